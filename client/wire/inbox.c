@@ -1,0 +1,60 @@
+#include "wire/inbox.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    READ_BYTES = 16 << 10,  /* The least room offered to a read. */
+    KEPT_BYTES = 512 << 10, /* An empty inbox keeps no more. */
+};
+
+void inbox_deinit(struct inbox *inbox)
+{
+    free(inbox->bytes);
+    *inbox = (struct inbox){ .limits = inbox->limits };
+}
+
+char *inbox_space(struct inbox *inbox, size_t *size)
+{
+    if (inbox->start && inbox->capacity - inbox->end < READ_BYTES) {
+        memmove(inbox->bytes, inbox->bytes + inbox->start, inbox_size(inbox));
+        inbox->end -= inbox->start;
+        inbox->start = 0;
+    }
+    if (inbox->capacity - inbox->end < READ_BYTES) {
+        /* Grows with the bytes that came, never with those that a header promises. */
+        size_t capacity = max_u64(2 * inbox->capacity, READ_BYTES);
+        char *bytes = realloc(inbox->bytes, capacity);
+        if (!bytes)
+            return NULL;
+        inbox->bytes = bytes;
+        inbox->capacity = capacity;
+    }
+    *size = inbox->capacity - inbox->end;
+    return inbox->bytes + inbox->end;
+}
+
+gpuc_status inbox_take(struct inbox *inbox, struct message **message, struct error *err)
+{
+    *message = NULL;
+    if (!inbox_size(inbox))
+        return GPUC_OK;
+
+    const char *bytes = inbox->bytes + inbox->start;
+    gpuc_status st = scan_resume(&inbox->scan, bytes, inbox_size(inbox), inbox->limits, err);
+    if (st != GPUC_OK || !inbox->scan.complete)
+        return st;
+
+    *message = message_new(bytes, inbox->scan.size);
+    if (!*message)
+        return error_no_memory(err);
+
+    inbox->start += inbox->scan.size;
+    inbox->scan = (struct scan){ 0 };
+    if (!inbox_size(inbox)) {
+        inbox->start = inbox->end = 0;
+        if (inbox->capacity > KEPT_BYTES)
+            inbox_deinit(inbox);
+    }
+    return GPUC_OK;
+}

@@ -1,0 +1,28 @@
+/*
+ * Finds the end of a msgpack message without allocating. msgpack-c sizes a container from its
+ * header alone, so it may see only what has passed here.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "wire/error.h"
+#include "wire/limits.h"
+
+struct scan_limits {
+    size_t size_bytes;
+    size_t n_items;
+};
+
+/* Zero it for each message. */
+struct scan {
+    bool complete;
+    size_t size;    /* Bytes accounted for; more than have arrived, within a long string. */
+    size_t n_items; /* Promised by container headers so far. */
+    unsigned depth;
+    size_t left[WIRE_MESSAGE_DEPTH]; /* Items still to come in each open container. */
+};
+
+/* Go on where the last call stopped. `bytes` is the message's start, and may run past its end. */
+gpuc_status scan_resume(struct scan *scan, const char *bytes, size_t size,
+                        struct scan_limits limits, struct error *err);

@@ -1,0 +1,119 @@
+/*
+ * The device interface. A backend has two kinds of entry: those that the loop thread calls, which
+ * never block and never enter a driver, and slow ones that workers call, several at a time.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "ir/stage.h"
+#include "wire/error.h"
+
+struct backend;
+
+/* The compiled form of one stage, held for one run of it. */
+struct kernels;
+
+/* Device memory that outlives this process as long as anyone has `fd`. */
+struct memory {
+    uint64_t size_bytes; /* A multiple of the granularity. */
+    uint64_t address;
+    uint64_t handle; /* The backend's own. */
+    int fd;          /* Close-on-exec. The caller closes it, after `unmap`. */
+};
+
+/* Each lane runs its jobs in order, and beside the other lanes. */
+enum lane {
+    LANE_UPLOAD,
+    LANE_READBACK,
+    LANE_COMPUTE,
+    LANE_EXPRESS, /* Small jobs of any kind, ahead of the rest. */
+    LANE_COUNT
+};
+
+enum job_kind {
+    JOB_UPLOAD,   /* `from` is an address that `pin` gave. */
+    JOB_READBACK, /* `to` is. */
+    JOB_COPY,     /* Within the device; the ranges do not overlap. */
+    JOB_ZERO,
+    JOB_RUN,
+};
+
+/* The submitter keeps a job, and all that it touches, alive until it is finished. */
+struct job {
+    enum job_kind kind;
+    enum lane lane;
+    union {
+        struct { /* Any alignment; never empty. */
+            uint64_t to, from, size_bytes;
+        };
+        struct {
+            const struct ir_stage *stage;
+            struct kernels *kernels;
+            const uint64_t *buffers; /* Addresses, by number; some are of pinned memory. */
+            uint64_t scratch, scratch_bytes;
+        };
+    };
+
+    /* Called once, on the backend's thread, when the job's writes are visible everywhere. */
+    void (*finished)(struct job *job);
+    struct error *err;
+    gpuc_status status;
+    bool started; /* If not, a failed job wrote nothing. */
+    bool fatal;   /* The failure is sticky: only a new process can use the device again. */
+
+    atomic_uint progress; /* A backend whose jobs can take long bumps this as it goes. */
+    struct job *next;     /* For whichever queue holds the job. */
+};
+
+struct backend_ops {
+    /* Slow. `alloc` takes `size_bytes`; its contents are arbitrary. `import` takes `fd` as well. */
+    gpuc_status (*alloc)(struct backend *be, struct memory *memory, struct error *err);
+    gpuc_status (*import)(struct backend *be, struct memory *memory, struct error *err);
+    void (*unmap)(struct backend *be, struct memory *memory);
+
+    /* Slow. Whole pages of a shared mapping, which jobs then know by `address`. */
+    gpuc_status (*pin)(struct backend *be, void *host, size_t size, uint64_t *address,
+                       struct error *err);
+    void (*unpin)(struct backend *be, void *host);
+
+    /* Slow. For a stage that `find_kernels` does not have. */
+    gpuc_status (*compile)(struct backend *be, const struct ir_stage *stage,
+                           struct kernels **kernels, struct error *err);
+
+    /* Loop thread. Kernels may be NULL where a stage needs none. */
+    bool (*find_kernels)(struct backend *be, const struct ir_stage *stage,
+                         struct kernels **kernels);
+    void (*release_kernels)(struct backend *be, struct kernels *kernels);
+    uint64_t (*scratch_bytes)(struct backend *be, const struct ir_stage *stage);
+    void (*submit)(struct backend *be, struct job *job);
+
+    /* With no job in flight, and nothing mapped or pinned. Reports a device error met on the way.
+     */
+    gpuc_status (*close)(struct backend *be, struct error *err);
+};
+
+struct backend {
+    const struct backend_ops *ops;
+    const char *name;
+    char device_name[96];
+    char uuid[48]; /* As nvidia-smi prints it; "cpu" for that backend. */
+    uint64_t total_bytes;
+    uint64_t granularity_bytes;
+    uint64_t work_limit; /* The cost of what it runs in some tens of seconds at worst. */
+
+    atomic_uint_fast64_t kernels_compiled, kernels_from_disk, kernels_cached;
+};
+
+struct backend_config {
+    const char *device;    /* An index or a UUID. */
+    const char *cache_dir; /* For compiled kernels, made when first needed; NULL for none. */
+    uint64_t cache_limit_bytes;
+    uint64_t poll_ns; /* How long a thread with nothing to do polls before it sleeps. */
+};
+
+typedef gpuc_status backend_open_fn(const struct backend_config *config, struct backend **be,
+                                    struct error *err);
+
+backend_open_fn cpu_backend_open;
+backend_open_fn cuda_backend_open; /* In cuda/, where the build has the toolkit. */
