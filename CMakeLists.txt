@@ -4,6 +4,8 @@ project(gpustage VERSION 0.1.0 LANGUAGES C DESCRIPTION "Named vectors on a GPU, 
 option(GPUSTAGE_CUDA "Build the cuda backend where there is a CUDA Toolkit" ON)
 option(GPUSTAGE_STATIC_DEPS "Link libuv, msgpack-c and jansson into the programs" OFF)
 option(GPUSTAGE_WERROR "Treat warnings as errors" OFF)
+option(GPUSTAGE_TESTS "Build the tests and the programs that they run" ${PROJECT_IS_TOP_LEVEL})
+option(GPUSTAGE_FUZZ "Build the libFuzzer targets, which need clang" OFF)
 set(GPUSTAGE_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -25,6 +27,10 @@ endif()
 if(GPUSTAGE_SANITIZE)
   list(APPEND c_flags -fsanitize=${GPUSTAGE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${GPUSTAGE_SANITIZE})
+endif()
+if(GPUSTAGE_FUZZ)
+  list(APPEND c_flags -fsanitize=fuzzer-no-link)
+  add_link_options(-fsanitize=fuzzer-no-link)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:${c_flags}>")
 
@@ -51,3 +57,8 @@ gpustage_dependency(uv MODULES libuv ARCHIVES libuv_a.a libuv.a)
 
 add_subdirectory(client)
 add_subdirectory(daemon)
+
+if(GPUSTAGE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,44 @@
+"""What is under test, as the environment says.
+
+GPUSTAGE_BUILD          the build folder (build)
+GPUSTAGE_TEST_BACKEND   cpu or cuda (cpu)
+GPUSTAGE_TEST_WRAPPER   a command to run each daemon under, such as compute-sanitizer
+GPUSTAGE_TEST_LARGE     1 to run the tests marked `large`
+GPUSTAGE_TEST_DATA      the folder with the bunny (../shared/data)
+"""
+
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = Path(os.environ.get("GPUSTAGE_BUILD", ROOT / "build")).resolve()
+BACKEND = os.environ.get("GPUSTAGE_TEST_BACKEND", "cpu")
+WRAPPER = shlex.split(os.environ.get("GPUSTAGE_TEST_WRAPPER", ""))
+LARGE = os.environ.get("GPUSTAGE_TEST_LARGE") == "1"
+DATA = Path(os.environ.get("GPUSTAGE_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
+
+
+def _sanitizers():
+    cache = BUILD / "CMakeCache.txt"
+    found = cache.exists() and re.search(r"^GPUSTAGE_SANITIZE:\w+=(.*)$", cache.read_text(), re.M)
+    return found[1] if found else ""
+
+
+SANITIZE = _sanitizers()  # As -fsanitize took them; empty for a plain build.
+
+
+def program(name):
+    """The path of one of the project's programs, which must have been built."""
+    path = BUILD / "bin" / name
+    assert path.exists(), f"{path} is not built; run scripts/build, or set GPUSTAGE_BUILD"
+    return path
+
+
+def tool(name):
+    """The path of a program from outside the project. Skips the test if there is none."""
+    return shutil.which(name) or pytest.skip(f"{name} is not installed")

@@ -1,0 +1,1 @@
+# gpustage_fuzzer(NAME LIBRARY...) builds fuzz_NAME.c.

@@ -1,0 +1,1 @@
+# gpustage_unit_test(NAME LIBRARY...) builds test_NAME.c.
