@@ -1,4 +1,21 @@
-/* libgpuclient: named vectors on a GPU, through gpustaged. */
+/*
+ * libgpuclient: named vectors on a GPU, through gpustaged.
+ *
+ * A gpuc_request describes any operation. gpuc_call runs one and blocks, gpuc_submit and gpuc_next
+ * pipeline them, and GPUC_BATCH groups them. The commonest have shorthands:
+ *
+ *     gpuc_connect(NULL, &conn);
+ *     gpuc_put(conn, "x", &GPUC_TYPE(GPUC_F32, n), x);
+ *     gpuc_eval(conn, "y = x * k", (gpuc_binding[]){ gpuc_bind_float("k", 2) }, 1, NULL);
+ *     gpuc_get(conn, "y", y, n * sizeof *y);
+ *     gpuc_close(conn);
+ *
+ * A connection, with its results, buffers and mappings, belongs to one thread at a time. Those may
+ * be freed before or after it is closed. The library never prints, exits or raises a signal.
+ *
+ * Structs that you fill start with their own size, and 0 is each field's default. Structs that the
+ * library allocates are for reading only. Both kinds grow only at the end.
+ */
 #ifndef GPUCLIENT_H
 #define GPUCLIENT_H
 
@@ -8,6 +25,8 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+
+#define GPUC_API __attribute__((visibility("default")))
 
 #define GPUC_MAX_DIMS 8
 
@@ -80,6 +99,448 @@ typedef struct gpuc_type {
     uint64_t shape[GPUC_MAX_DIMS];
     const gpuc_record *record; /**< For GPUC_RECORD, else NULL. */
 } gpuc_type;
+
+/** In C, the type of an array of scalars: GPUC_TYPE(GPUC_F32, n, 3). */
+#define GPUC_TYPE(dtype_, ...)                                                    \
+    ((gpuc_type){ .dtype = (dtype_),                                              \
+                  .ndim = sizeof((uint64_t[]){ __VA_ARGS__ }) / sizeof(uint64_t), \
+                  .shape = { __VA_ARGS__ } })
+
+/** The library's release, such as "1.2.3". */
+GPUC_API const char *gpuc_version(void);
+/** "NOT_FOUND" for GPUC_E_NOT_FOUND; "UNKNOWN" for a code from a later release. */
+GPUC_API const char *gpuc_status_name(gpuc_status status);
+/** "f32" for GPUC_F32; NULL if it is no scalar type. */
+GPUC_API const char *gpuc_dtype_name(gpuc_dtype dtype);
+/** GPUC_F32 for "f32"; 0 if there is none. */
+GPUC_API gpuc_dtype gpuc_dtype_from_name(const char *name);
+/** The size of all the elements; UINT64_MAX if the type is malformed or too large. */
+GPUC_API uint64_t gpuc_type_bytes(const gpuc_type *type);
+
+/* Connections */
+
+typedef struct gpuc_conn gpuc_conn;
+
+/** As a time: never give up. */
+#define GPUC_FOREVER UINT32_MAX
+
+/** For gpuc_options.flags. */
+enum {
+    GPUC_NO_RECONNECT = 1 << 0, /**< Fail what is pending when the daemon goes away. */
+    GPUC_NO_POLLING = 1 << 1,   /**< Sleep at once while waiting: less CPU, more latency. */
+    GPUC_INLINE_ONLY = 1 << 2,  /**< Send ordinary memory and files through the socket. */
+};
+
+typedef struct gpuc_options {
+    size_t struct_size;
+    /** NULL: $GPUSTAGE_SOCKET, else the user's socket if its folder exists, else the system's. */
+    const char *socket_path;
+    uint32_t timeout_ms;   /**< For connecting, and for each request. 0: GPUC_FOREVER. */
+    uint32_t reconnect_ms; /**< How long to wait for a daemon that went away. 0: 10 seconds. */
+    /** Threads that copy a large transfer, the caller's included: 1 starts none. 0: by the CPUs. */
+    uint32_t staging_threads;
+    uint32_t flags;
+} gpuc_options;
+
+/** In C: `&GPUC_OPTIONS(.timeout_ms = 500)`. */
+#define GPUC_OPTIONS(...) ((gpuc_options){ .struct_size = sizeof(gpuc_options), __VA_ARGS__ })
+
+/**
+ * Connect, and block until the daemon answers. `options` may be NULL.
+ *
+ * Even a failure sets `*conn`, so that gpuc_message can say why: close it either way. After `fork`
+ * the child may go on using `*conn`, which connects anew and leaves the parent's requests alone.
+ */
+GPUC_API gpuc_status gpuc_connect(const gpuc_options *options, gpuc_conn **conn);
+
+/** Close, and drop pending requests as gpuc_cancel does. Takes NULL. */
+GPUC_API void gpuc_close(gpuc_conn *conn);
+
+/** The cause of the last failed call, as printable UTF-8. Valid until the next call. Takes NULL. */
+GPUC_API const char *gpuc_message(const gpuc_conn *conn);
+
+/** The socket that `conn` uses, or tried. */
+GPUC_API const char *gpuc_socket_path(const gpuc_conn *conn);
+
+/* Where a request's bytes come from, or go to */
+
+typedef enum gpuc_io_kind {
+    GPUC_IO_NONE = 0,
+    GPUC_IO_MEMORY = 1,   /**< At `context`. Within a gpuc_buffer, no host copy is made. */
+    GPUC_IO_FILE = 2,     /**< `fd` from `offset_bytes`, by pread or pwrite on several threads. */
+    GPUC_IO_STREAM = 3,   /**< `fd` from where it stands, by read or write: a pipe will do. */
+    GPUC_IO_CALLBACK = 4, /**< `callback`, in order, on the thread that uses the connection. */
+    GPUC_IO_PARALLEL = 5, /**< `callback`, on several threads, in any order, perhaps again. */
+} gpuc_io_kind;
+
+/**
+ * Fill, or take, all `size_bytes` at `bytes`, which stand at `offset_bytes` in the transfer. Pieces
+ * are cut at multiples of 4096. Any status but GPUC_OK fails the request with that status. It must
+ * not use the connection.
+ */
+typedef gpuc_status gpuc_io_fn(void *context, uint64_t offset_bytes, void *bytes,
+                               size_t size_bytes);
+
+/** Exactly `size_bytes` move. Make one with the functions below. This layout never changes. */
+typedef struct gpuc_io {
+    gpuc_io_kind kind;
+    int fd;
+    uint64_t offset_bytes;
+    uint64_t size_bytes;
+    void *context;
+    gpuc_io_fn *callback;
+} gpuc_io;
+
+static inline gpuc_io gpuc_io_memory(const void *data, uint64_t size_bytes)
+{
+    gpuc_io io = { GPUC_IO_MEMORY, -1, 0, size_bytes, (void *)data, NULL };
+    return io;
+}
+
+static inline gpuc_io gpuc_io_file(int fd, uint64_t offset_bytes, uint64_t size_bytes)
+{
+    gpuc_io io = { GPUC_IO_FILE, fd, offset_bytes, size_bytes, NULL, NULL };
+    return io;
+}
+
+static inline gpuc_io gpuc_io_stream(int fd, uint64_t size_bytes)
+{
+    gpuc_io io = { GPUC_IO_STREAM, fd, 0, size_bytes, NULL, NULL };
+    return io;
+}
+
+static inline gpuc_io gpuc_io_callback(gpuc_io_fn *callback, void *context, uint64_t size_bytes)
+{
+    gpuc_io io = { GPUC_IO_CALLBACK, -1, 0, size_bytes, context, callback };
+    return io;
+}
+
+static inline gpuc_io gpuc_io_parallel(gpuc_io_fn *callback, void *context, uint64_t size_bytes)
+{
+    gpuc_io io = { GPUC_IO_PARALLEL, -1, 0, size_bytes, context, callback };
+    return io;
+}
+
+/** Called as pieces finish, on the thread that uses the connection. It must not use it. */
+typedef void gpuc_progress_fn(void *context, uint64_t done_bytes, uint64_t total_bytes);
+
+/* What a program's identifiers stand for */
+
+/** As an `if_version`: the vector must not exist. 0 sets no condition. */
+#define GPUC_ABSENT UINT64_MAX
+
+typedef enum gpuc_binding_kind {
+    GPUC_BIND_VECTOR = 0, /**< The vector named by `data`; if that is NULL, by `ident`. */
+    GPUC_BIND_BOOL = 1,   /**< `integer` */
+    GPUC_BIND_INT = 2,    /**< `integer` */
+    GPUC_BIND_UINT = 3,   /**< `integer`, taken as a uint64_t */
+    GPUC_BIND_FLOAT = 4,  /**< `real` */
+    GPUC_BIND_ARRAY = 5,  /**< `type` and `data`, which travel with the request: 4 MiB in all. */
+} gpuc_binding_kind;
+
+/** Make one with the functions below. This layout never changes. */
+typedef struct gpuc_binding {
+    const char *ident;
+    gpuc_binding_kind kind;
+    int64_t integer;
+    double real;
+    const gpuc_type *type;
+    const void *data;
+    uint64_t if_version; /**< For a vector: run the program only if it has this version. */
+} gpuc_binding;
+
+static inline gpuc_binding gpuc_bind_vector(const char *ident, const char *name)
+{
+    gpuc_binding binding = { ident, GPUC_BIND_VECTOR, 0, 0, NULL, name, 0 };
+    return binding;
+}
+
+static inline gpuc_binding gpuc_bind_int(const char *ident, int64_t value)
+{
+    gpuc_binding binding = { ident, GPUC_BIND_INT, value, 0, NULL, NULL, 0 };
+    return binding;
+}
+
+static inline gpuc_binding gpuc_bind_float(const char *ident, double value)
+{
+    gpuc_binding binding = { ident, GPUC_BIND_FLOAT, 0, value, NULL, NULL, 0 };
+    return binding;
+}
+
+static inline gpuc_binding gpuc_bind_array(const char *ident, const gpuc_type *type,
+                                           const void *data)
+{
+    gpuc_binding binding = { ident, GPUC_BIND_ARRAY, 0, 0, type, data, 0 };
+    return binding;
+}
+
+/* Results */
+
+typedef enum gpuc_state {
+    GPUC_STATE_OK = 0,
+    GPUC_STATE_TORN = 1, /**< See GPUC_E_TORN. */
+    GPUC_STATE_LOST = 2, /**< See GPUC_E_LOST. */
+} gpuc_state;
+
+/** Describes a vector. */
+typedef struct gpuc_info {
+    const char *name;
+    gpuc_type type;
+    uint64_t size_bytes;
+    uint64_t capacity; /**< In rows: steps along the first axis. */
+    uint64_t version;
+    const char *owner;
+    const char *group;
+    uint32_t uid;
+    uint32_t gid;
+    uint32_t mode;
+    gpuc_state state;
+    uint64_t n_mappings;
+} gpuc_info;
+
+/** One version of a vector, or one value of a program, held until its result is freed. */
+typedef struct gpuc_value {
+    gpuc_type type;
+    uint64_t size_bytes;
+    /** The elements, aligned, if they came with the reply; else NULL. GPUC_READ works for both. */
+    const void *data;
+} gpuc_value;
+
+/** A vector that a program assigned. This layout never changes. */
+typedef struct gpuc_assigned {
+    const char *ident;
+    uint64_t version;
+} gpuc_assigned;
+
+/** The answer to a request. What a method does not give is NULL or 0. */
+typedef struct gpuc_result {
+    gpuc_status status;
+    const char *message;   /**< The cause of a failure, else "". */
+    void *tag;             /**< The request's. */
+    const gpuc_info *info; /**< From each method that names a vector, but GPUC_RM. */
+
+    const gpuc_value *const *values; /**< GPUC_EVAL; GPUC_GET with no `io` gives one. */
+    size_t n_values;
+    const gpuc_assigned *assigned; /**< GPUC_EVAL */
+    size_t n_assigned;
+
+    const gpuc_info *const *vectors; /**< GPUC_LS, in byte order of their names. */
+    size_t n_vectors;
+    int more; /**< Ask again, with the last name as `after`. */
+
+    /** GPUC_BATCH: one for each request that took effect. They belong to this result. */
+    const struct gpuc_result *const *results;
+    size_t n_results;
+    size_t failed_index; /**< GPUC_BATCH: the request that caused the failure, else SIZE_MAX. */
+
+    const char *json; /**< GPUC_STATS and GPUC_HELLO: an object, as docs/protocol.md has it. */
+} gpuc_result;
+
+/** Takes NULL. Does not block. */
+GPUC_API void gpuc_result_free(gpuc_result *result);
+
+/* Requests */
+
+/**
+ * Each method, with the fields of gpuc_request that it needs; then, after the semicolon, those that
+ * it may have. Each with a vector's `name` may also have `if_version`.
+ */
+typedef enum gpuc_method {
+    GPUC_CREATE = 1, /**< name, type; capacity, mode, group. Zeros; GPUC_E_EXISTS if taken. */
+    GPUC_PUT = 2,    /**< name, type, io; mode, group. Makes or replaces, whole or not at all. */
+    GPUC_APPEND = 3, /**< name, type, io; mode, group. Adds rows or one row, or makes the vector. */
+    GPUC_WRITE = 4,  /**< name, io; offset_bytes. Overwrites in place, as one commit. */
+    GPUC_RESERVE = 5, /**< name, capacity. Never shrinks. */
+    GPUC_RESIZE = 6,  /**< name, length. New rows are zero. */
+    GPUC_RM = 7,      /**< name */
+    GPUC_MV = 8,      /**< name, to; GPUC_NO_REPLACE */
+    GPUC_CHMOD = 9,   /**< name, mode */
+    GPUC_CHGRP = 10,  /**< name, group */
+    GPUC_STAT = 11,   /**< name */
+    GPUC_LS = 12,     /**< ; prefix, after, limit */
+    GPUC_GET = 13,    /**< name; io, offset_bytes. Reads a range into `io`, or gives a value. */
+    GPUC_READ = 14,   /**< value, io; offset_bytes. Not in a batch. */
+    GPUC_WAIT = 15,   /**< name; version. Until it exists with a later one. Not in a batch. */
+    GPUC_EVAL = 16,   /**< program; bindings, mode, group */
+    GPUC_BATCH = 17,  /**< requests; GPUC_ATOMIC. One round trip, up to the first failure. */
+    GPUC_COMMIT = 18, /**< mapping, length; if_version. See gpuc_commit. */
+    GPUC_STATS = 19,
+    GPUC_HELLO = 20,
+} gpuc_method;
+
+/** For gpuc_request.flags. */
+enum {
+    /** Commit all or none. For create, put, append, rm, mv, chmod and chgrp. */
+    GPUC_ATOMIC = 1 << 0,
+    GPUC_NO_REPLACE = 1 << 1, /**< Fail with GPUC_E_EXISTS if `to` is taken. */
+    GPUC_SET_MODE = 1 << 2,   /**< `mode` is meant, even if it is 0. */
+};
+
+typedef struct gpuc_mapping gpuc_mapping;
+
+typedef struct gpuc_request {
+    size_t struct_size;
+    gpuc_method method;
+    uint32_t flags;
+
+    const char *name; /**< In your name space; "~user/name" is in another's. */
+    uint64_t if_version;
+    const gpuc_type *type;
+    gpuc_io io; /**< With `type`, of exactly that size. Any size will do, in a batch too. */
+    uint64_t offset_bytes;
+    uint64_t capacity; /**< In rows. */
+    uint64_t length;   /**< In rows. */
+    uint64_t version;
+    const char *to;
+    const char *group; /**< A name or a number. */
+    uint32_t mode;     /**< Bits within 0666. */
+
+    uint32_t limit;     /**< 0: 1,000. */
+    const char *prefix; /**< "~user/" lists what you may use there, and "~" everywhere. */
+    const char *after;
+
+    const char *program;
+    const gpuc_binding *bindings;
+    size_t n_bindings;
+
+    const struct gpuc_request *requests;
+    size_t n_requests;
+
+    const gpuc_value *value;
+    const gpuc_mapping *mapping;
+
+    /* A request within a batch has none of the rest. */
+    gpuc_progress_fn *progress;
+    void *tag;           /**< Yours: the context of `progress`, and it comes back in the result. */
+    uint64_t timeout_ms; /**< 0: the connection's. */
+} gpuc_request;
+
+/** In C: `&GPUC_REQUEST(GPUC_MV, .name = "a", .to = "b")`. */
+#define GPUC_REQUEST(...) \
+    ((gpuc_request){ .struct_size = sizeof(gpuc_request), .method = __VA_ARGS__ })
+
+/**
+ * Run a request, after any that are pending, and block until its memory may be reused.
+ *
+ * If the daemon restarts, the library connects again, and repeats a read, or a write that had not
+ * been sent. A write that was sent and got no answer is never repeated. A failed read may have
+ * overwritten any part of its `io`.
+ *
+ * @param result  NULL, or where to put a result for you to free. A failure gives NULL, but for a
+ *                batch that was answered, whose result says how far it got.
+ * @retval GPUC_E_TIMEOUT          The time ran out, and nothing was changed.
+ * @retval GPUC_E_DISCONNECTED     The daemon is gone, and nothing was changed.
+ * @retval GPUC_E_OUTCOME_UNKNOWN  One of those befell a write that was sent: look before retrying.
+ */
+GPUC_API gpuc_status gpuc_call(gpuc_conn *conn, const gpuc_request *request, gpuc_result **result);
+
+/* Shorthands for gpuc_call */
+
+/** Make or replace a vector. */
+GPUC_API gpuc_status gpuc_put(gpuc_conn *conn, const char *name, const gpuc_type *type,
+                              const void *data);
+/** Add rows, or one row, at the end. Makes the vector if there is none. */
+GPUC_API gpuc_status gpuc_append(gpuc_conn *conn, const char *name, const gpuc_type *type,
+                                 const void *data);
+/** Read a whole vector. GPUC_E_RANGE unless it has exactly `size_bytes`. */
+GPUC_API gpuc_status gpuc_get(gpuc_conn *conn, const char *name, void *data, uint64_t size_bytes);
+/** Read a range of a value into memory. */
+GPUC_API gpuc_status gpuc_read(gpuc_conn *conn, const gpuc_value *value, uint64_t offset_bytes,
+                               void *data, uint64_t size_bytes);
+/** Describe a vector, in `(*result)->info`. */
+GPUC_API gpuc_status gpuc_stat(gpuc_conn *conn, const char *name, gpuc_result **result);
+GPUC_API gpuc_status gpuc_rm(gpuc_conn *conn, const char *name);
+/** Run a program of docs/transforms.md. `result` may be NULL. */
+GPUC_API gpuc_status gpuc_eval(gpuc_conn *conn, const char *program, const gpuc_binding *bindings,
+                               size_t n_bindings, gpuc_result **result);
+
+/* Pipelining */
+
+/**
+ * Start a request without waiting for the daemon. Requests take effect in order, and go on after a
+ * failure. The struct is copied; all that it points to is borrowed until gpuc_next gives its
+ * result. A request that fails here has no result.
+ *
+ * @retval GPUC_E_LIMIT  64 results are yet to be taken.
+ */
+GPUC_API gpuc_status gpuc_submit(gpuc_conn *conn, const gpuc_request *request);
+
+/**
+ * Move pending requests along, and take the result of the oldest, whose own outcome is in its
+ * `status`. Waits at most `timeout_ms`, which may be 0 or GPUC_FOREVER.
+ *
+ * @retval GPUC_E_TIMEOUT    It has not finished, and goes on.
+ * @retval GPUC_E_NOT_FOUND  No request is pending.
+ */
+GPUC_API gpuc_status gpuc_next(gpuc_conn *conn, uint32_t timeout_ms, gpuc_result **result);
+
+/**
+ * A descriptor that polls readable when gpuc_next has work to do. It is the library's, and stays
+ * the same across restarts of the daemon; after `fork`, ask again.
+ */
+GPUC_API gpuc_status gpuc_fd(gpuc_conn *conn, int *fd);
+
+/** End each pending request now, as if its time had run out. The results remain to be taken. */
+GPUC_API void gpuc_cancel(gpuc_conn *conn);
+
+/* Pinned buffers */
+
+/** Host memory that the device reads and writes directly. Use `data` as a plain array. */
+typedef struct gpuc_buffer {
+    void *data; /**< Aligned to a page. At first it holds zeros, or your own user's old bytes. */
+    uint64_t size_bytes;
+} gpuc_buffer;
+
+/**
+ * Borrow pinned memory. It keeps its address and contents until it is freed. After a restart of the
+ * daemon or a timeout, and on other connections, it serves as ordinary memory.
+ *
+ * @retval GPUC_E_NO_MEMORY    The pool is full; ordinary memory still works.
+ * @retval GPUC_E_UNSUPPORTED  The socket passes no descriptors.
+ */
+GPUC_API gpuc_status gpuc_buffer_new(gpuc_conn *conn, uint64_t size_bytes, gpuc_buffer **buffer);
+
+/** No pending request may be using it. Takes NULL. Does not block. */
+GPUC_API void gpuc_buffer_free(gpuc_buffer *buffer);
+
+/* Raw pointers */
+
+/** A vector's own memory, in this process. */
+struct gpuc_mapping {
+    void *data;            /**< A device pointer; host memory if `device` is -1. */
+    const gpuc_info *info; /**< The vector when it was mapped: type, length and capacity. */
+    int device;            /**< The card's CUDA ordinal in this process; -1 on the cpu backend. */
+    uint32_t flags;
+};
+
+/** For gpuc_map. */
+enum { GPUC_MAP_WRITE = 1 << 0 };
+
+/**
+ * Map a vector with no copy, read-only unless asked. It needs read and write permission either way.
+ *
+ * Loads libcuda, and uses the calling thread's context if that is on the daemon's card, else the
+ * card's primary context, which is the CUDA runtime's. The mapping outlives the connection and the
+ * daemon. If the name is replaced or removed, it stays on the old value.
+ *
+ * @retval GPUC_E_DEVICE  There is no driver, or this process cannot see the card.
+ */
+GPUC_API gpuc_status gpuc_map(gpuc_conn *conn, const char *name, uint32_t flags,
+                              gpuc_mapping **mapping);
+
+/** As a mapping's `length`: leave it as it is. */
+#define GPUC_SAME_LENGTH UINT64_MAX
+
+/**
+ * Wait for the work of the mapping's context, then announce its writes as a new version, of
+ * `length` rows within the capacity.
+ *
+ * @retval GPUC_E_CHANGED  The name no longer has this memory.
+ */
+GPUC_API gpuc_status gpuc_commit(gpuc_conn *conn, const gpuc_mapping *mapping, uint64_t length);
+
+/** Waits for the work of the mapping's context. Takes NULL. */
+GPUC_API void gpuc_unmap(gpuc_mapping *mapping);
 
 #ifdef __cplusplus
 }
