@@ -4,3 +4,4 @@ target_include_directories(daemon_base INTERFACE .)
 target_link_libraries(daemon_base INTERFACE wire Threads::Threads)
 
 add_subdirectory(backend)
+add_subdirectory(service)

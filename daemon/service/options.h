@@ -13,6 +13,7 @@ struct options {
     const char *backend; /* "cuda" or "cpu". */
     const char *device;  /* "0". */
     bool no_keeper;
+    uint64_t watchdog_ms; /* The keeper's: 30 s; 0 for none. */
     enum log_level log_level;
 
     uint64_t pinned_limit_bytes; /* A quarter of the host's memory. */

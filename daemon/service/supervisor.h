@@ -24,22 +24,23 @@ void supervisor_close(struct supervisor *supervisor);
 /* Non-blocking, inherited or made here. The supervisor keeps it. */
 int supervisor_listener(const struct supervisor *supervisor);
 
-/* How many descriptors the store takes; 0 if there is none. Overflow is silent, so callers count.
- */
+/* How many descriptors the store takes, or 0. Overflow is silent, so callers count. */
 size_t supervisor_store_budget(const struct supervisor *supervisor);
 
 /* How the last daemon ended, such as "killed by SIGKILL", if the supervisor says; else NULL. */
 const char *supervisor_last_exit(const struct supervisor *supervisor);
 
-/* What an earlier daemon stored. Whoever takes a descriptor sets `fd` to -1; the rest are closed
- * last. */
+/* What an earlier daemon stored. To take one, set `fd` to -1; supervisor_close closes the rest. */
 struct stored_fd {
     const char *name;
     int fd;
 };
 struct stored_fd *supervisor_stored(struct supervisor *supervisor, size_t *n_stored);
 
-/* Any thread; they may block. Once `store` returns, the descriptor survives this process. */
+/*
+ * Any thread; they may block. Once `store` returns, the descriptor survives this process. A name is
+ * 1 to 30 letters, digits and hyphens.
+ */
 gpuc_status supervisor_store(struct supervisor *supervisor, const char *name, int fd,
                              struct error *err);
 void supervisor_forget(struct supervisor *supervisor, const char *name);

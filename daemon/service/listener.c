@@ -1,0 +1,160 @@
+#include "service/listener.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static gpuc_status fail(struct error *err, const char *action, const char *path)
+{
+    return error_set(err, GPUC_E_IO, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static int socket_new(void)
+{
+    return socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static gpuc_status make_folders(struct sockaddr_un address, struct error *err)
+{
+    char *path = address.sun_path;
+
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (access(path, F_OK) < 0 && mkdir(path, 0755) < 0 && errno != EEXIST)
+            return error_set(err, GPUC_E_IO,
+                             "cannot make the socket's folder %s: %s; --socket names another", path,
+                             strerror(errno));
+        *slash = '/';
+    }
+    return GPUC_OK;
+}
+
+/* Its holder removes the file before letting go, so a lock on a removed file counts for nothing. */
+static int lock_take(const char *path)
+{
+    for (;;) {
+        int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+        struct stat file;
+
+        if (fd < 0)
+            return -1;
+        bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0 && fstat(fd, &file) == 0;
+        if (locked && file.st_nlink > 0)
+            return fd;
+        close(fd);
+        if (!locked)
+            return -1;
+    }
+}
+
+static gpuc_status remove_stale(const struct sockaddr_un *address, struct error *err)
+{
+    const char *path = address->sun_path;
+    struct stat file;
+
+    if (lstat(path, &file) < 0)
+        return GPUC_OK; /* If it matters, bind says why. */
+    if (!S_ISSOCK(file.st_mode))
+        return error_set(err, GPUC_E_EXISTS, "%s exists, and is not a socket", path);
+
+    int probe = socket_new();
+    if (probe < 0)
+        return fail(err, "examine", path);
+
+    gpuc_status status = GPUC_OK;
+    if (connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN)
+        status = error_set(err, GPUC_E_EXISTS, "another daemon is already listening on %s", path);
+    else if (errno != ECONNREFUSED && errno != ENOENT)
+        status = fail(err, "examine", path);
+    else if (unlink(path) < 0 && errno != ENOENT)
+        status = fail(err, "remove the stale socket", path);
+    close(probe);
+    return status;
+}
+
+static gpuc_status listener_bind(struct listener *listener, struct error *err)
+{
+    const char *path = listener->address.sun_path;
+    struct stat file;
+
+    listener->fd = socket_new();
+    if (listener->fd < 0)
+        return fail(err, "listen on", path);
+
+    mode_t mask = umask(0117);
+    int bound = bind(listener->fd, (struct sockaddr *)&listener->address, sizeof listener->address);
+    umask(mask);
+    if (bound < 0 || lstat(path, &file) < 0)
+        return fail(err, "listen on", path);
+    listener->inode = file.st_ino;
+    return listen(listener->fd, SOMAXCONN) < 0 ? fail(err, "listen on", path) : GPUC_OK;
+}
+
+/* Between bind and listen a socket looks stale, so daemons that start together take turns. */
+static gpuc_status listener_claim(struct listener *listener, struct error *err)
+{
+    const char *path = listener->address.sun_path;
+    char lock_path[sizeof listener->address.sun_path + sizeof ".lock"];
+
+    snprintf(lock_path, sizeof lock_path, "%s.lock", path);
+    int lock = lock_take(lock_path);
+    if (lock < 0 && errno == EWOULDBLOCK)
+        return error_set(err, GPUC_E_EXISTS, "another daemon is already starting on %s", path);
+    if (lock < 0)
+        return fail(err, "listen on", path);
+
+    gpuc_status status = remove_stale(&listener->address, err);
+    if (status == GPUC_OK)
+        status = listener_bind(listener, err);
+    unlink(lock_path);
+    close(lock);
+    return status;
+}
+
+gpuc_status listener_open(struct listener *listener, const char *path, struct error *err)
+{
+    *listener = (struct listener){ .fd = -1 };
+
+    gpuc_status status = socket_address(&listener->address, path, err);
+    if (status == GPUC_OK)
+        status = make_folders(listener->address, err);
+    if (status == GPUC_OK)
+        status = listener_claim(listener, err);
+    if (status != GPUC_OK)
+        listener_close(listener);
+    return status;
+}
+
+static int socket_option(int fd, int option)
+{
+    int value;
+
+    return getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){ sizeof value }) < 0 ? -1
+                                                                                        : value;
+}
+
+bool listener_adopt(struct listener *listener, int fd)
+{
+    if (socket_option(fd, SO_DOMAIN) != AF_UNIX || socket_option(fd, SO_TYPE) != SOCK_STREAM ||
+        socket_option(fd, SO_ACCEPTCONN) != 1 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+        return false;
+    *listener = (struct listener){ .fd = fd };
+    return true;
+}
+
+void listener_close(struct listener *listener)
+{
+    struct stat file;
+
+    /* The file goes first: while the socket is open, no other daemon takes it for stale. */
+    if (listener->inode && lstat(listener->address.sun_path, &file) == 0 &&
+        file.st_ino == listener->inode)
+        unlink(listener->address.sun_path);
+    if (listener->fd >= 0)
+        close(listener->fd);
+    *listener = (struct listener){ .fd = -1 };
+}

@@ -1,0 +1,271 @@
+#include "service/supervisor.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "service/fd_store.h"
+#include "service/keeper.h"
+#include "service/listener.h"
+#include "wire/text.h"
+
+/* A pat is dropped when the supervisor's queue is full, so there are several to a period. */
+enum { PATS_PER_PERIOD = 8 };
+
+struct supervisor {
+    struct listener listener;
+    int notify_fd; /* -1 with no supervisor. */
+    size_t budget;
+    uint64_t pat_interval_ms;
+    char last_exit[128];
+
+    struct stored_fd *stored;
+    size_t n_stored;
+    char *names; /* What `stored` points into. */
+};
+
+/* 0 unless the variable holds a number. */
+static uint64_t getenv_number(const char *variable)
+{
+    const char *text = getenv(variable);
+    char *end;
+
+    if (!text)
+        return 0;
+    uint64_t number = strtoull(text, &end, 10);
+    return *end ? 0 : number;
+}
+
+static void process_prepare(void)
+{
+    struct rlimit open_files;
+
+    if (getrlimit(RLIMIT_NOFILE, &open_files) == 0) {
+        open_files.rlim_cur = open_files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &open_files);
+    }
+    signal(SIGPIPE, SIG_IGN); /* Whoever reads the log may go away. */
+
+    /* With standard error closed, the log would go into whatever took its number: a vector, say. */
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+/* Sort what was passed into the listener, the keeper's socket and the store. */
+static gpuc_status supervisor_inherit(struct supervisor *supervisor, struct error *err)
+{
+    uint64_t count = getenv_number("LISTEN_FDS");
+    const char *names = getenv("LISTEN_FDNAMES");
+
+    if (getenv_number("LISTEN_PID") != (uint64_t)getpid() || count == 0 || count > INT_MAX / 2)
+        return GPUC_OK;
+    supervisor->stored = calloc(count, sizeof *supervisor->stored);
+    supervisor->names = strdup(names ? names : "");
+    if (!supervisor->stored || !supervisor->names)
+        return error_no_memory(err);
+
+    char *rest = supervisor->names;
+    for (int fd = FD_STORE_FIRST_FD; fd < FD_STORE_FIRST_FD + (int)count; fd++) {
+        const char *name = rest ? strsep(&rest, ":") : "";
+
+        if (fcntl(fd, F_SETFD, FD_CLOEXEC) < 0)
+            return error_set(err, GPUC_E_INVALID,
+                             "LISTEN_FDS counts descriptor %d, but it is closed", fd);
+        if (strcmp(name, KEEPER_NOTIFY_NAME) == 0)
+            supervisor->notify_fd = fd;
+        else if (supervisor->listener.fd >= 0 || !listener_adopt(&supervisor->listener, fd))
+            supervisor->stored[supervisor->n_stored++] = (struct stored_fd){ name, fd };
+    }
+    return GPUC_OK;
+}
+
+static gpuc_status supervisor_connect(struct supervisor *supervisor, struct error *err)
+{
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un address;
+
+    if (supervisor->notify_fd >= 0 || !path || !*path)
+        return GPUC_OK;
+
+    gpuc_status status = socket_address(&address, path, err);
+    if (status != GPUC_OK)
+        return status;
+    if (*path == '@') /* An abstract address, whose length counts. */
+        address.sun_path[0] = '\0';
+
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(path));
+    supervisor->notify_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (supervisor->notify_fd < 0 ||
+        connect(supervisor->notify_fd, (struct sockaddr *)&address, size) < 0)
+        return error_set(err, GPUC_E_IO, "cannot reach NOTIFY_SOCKET, %s: %s", path,
+                         strerror(errno));
+    return GPUC_OK;
+}
+
+static void supervisor_read_terms(struct supervisor *supervisor)
+{
+    uint64_t watched_pid = getenv_number("WATCHDOG_PID");
+    uint64_t period_us = getenv_number("WATCHDOG_USEC");
+    const char *last_exit = getenv(KEEPER_LAST_EXIT);
+
+    supervisor->budget = getenv_number("FDSTORE");
+    if (!supervisor->budget)
+        log_warning("vectors will not survive a restart: the unit must set FileDescriptorStoreMax, "
+                    "and FDSTORE to the same number");
+    if (period_us && (!watched_pid || watched_pid == (uint64_t)getpid()))
+        supervisor->pat_interval_ms = max_u64(period_us / 1000 / PATS_PER_PERIOD, 1);
+    if (last_exit &&
+        supervisor->n_stored) /* With nothing stored, this is a start, not a restart. */
+        text_escape(supervisor->last_exit, sizeof supervisor->last_exit, last_exit,
+                    strlen(last_exit), TEXT_ONE_LINE);
+}
+
+/* These are meant for one process, not for those that it or the driver starts. */
+static void environment_clear(void)
+{
+    static const char *const variables[] = {
+        "FDSTORE",       "LISTEN_FDNAMES", "LISTEN_FDS",    "LISTEN_PID",
+        "NOTIFY_SOCKET", "WATCHDOG_PID",   "WATCHDOG_USEC", KEEPER_LAST_EXIT,
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(variables); i++)
+        unsetenv(variables[i]);
+}
+
+gpuc_status supervisor_open(const struct options *options, char **argv,
+                            struct supervisor **supervisor, struct error *err)
+{
+    struct supervisor *opened = malloc(sizeof *opened);
+    if (!opened)
+        return error_no_memory(err);
+    *opened = (struct supervisor){ .listener.fd = -1, .notify_fd = -1 };
+
+    process_prepare();
+    gpuc_status status = supervisor_inherit(opened, err);
+    if (status == GPUC_OK)
+        status = supervisor_connect(opened, err);
+    if (status == GPUC_OK && opened->listener.fd < 0)
+        status = listener_open(&opened->listener, options->socket, err);
+    if (status != GPUC_OK) {
+        supervisor_close(opened);
+        return status;
+    }
+
+    bool supervised = opened->notify_fd >= 0;
+    if (supervised)
+        supervisor_read_terms(opened);
+    environment_clear();
+    if (!supervised && !options->no_keeper) {
+        int exit_status = keeper_run(options, argv, &opened->listener);
+        supervisor_close(opened);
+        exit(exit_status);
+    }
+    *supervisor = opened;
+    return GPUC_OK;
+}
+
+void supervisor_close(struct supervisor *supervisor)
+{
+    if (!supervisor)
+        return;
+    listener_close(&supervisor->listener);
+    if (supervisor->notify_fd >= 0)
+        close(supervisor->notify_fd);
+    for (size_t i = 0; i < supervisor->n_stored; i++) {
+        if (supervisor->stored[i].fd >= 0)
+            close(supervisor->stored[i].fd);
+    }
+    free(supervisor->stored);
+    free(supervisor->names);
+    free(supervisor);
+}
+
+int supervisor_listener(const struct supervisor *supervisor)
+{
+    return supervisor->listener.fd;
+}
+
+size_t supervisor_store_budget(const struct supervisor *supervisor)
+{
+    return supervisor->budget;
+}
+
+const char *supervisor_last_exit(const struct supervisor *supervisor)
+{
+    return *supervisor->last_exit ? supervisor->last_exit : NULL;
+}
+
+struct stored_fd *supervisor_stored(struct supervisor *supervisor, size_t *n_stored)
+{
+    *n_stored = supervisor->n_stored;
+    return supervisor->stored;
+}
+
+/* One datagram: `head`, `tail`, and `fd` unless that is -1. On failure errno says why. */
+static bool supervisor_notify(const struct supervisor *supervisor, const char *head,
+                              const char *tail, int fd)
+{
+    const struct iovec parts[] = { { (char *)head, strlen(head) }, { (char *)tail, strlen(tail) } };
+
+    return supervisor->notify_fd < 0 ||
+           socket_send(supervisor->notify_fd, parts, ARRAY_LEN(parts), fd) >= 0;
+}
+
+/*
+ * No answer is needed: the datagram holds the descriptor, and a supervisor reads its messages
+ * before it acts on the sender's death.
+ */
+gpuc_status supervisor_store(struct supervisor *supervisor, const char *name, int fd,
+                             struct error *err)
+{
+    assert(fd_store_name_is_valid(name));
+    if (supervisor->budget &&
+        !supervisor_notify(supervisor, "FDSTORE=1\nFDPOLL=0\nFDNAME=", name, fd))
+        return error_set(err, GPUC_E_UNAVAILABLE, "cannot reach the descriptor store: %s",
+                         strerror(errno));
+    return GPUC_OK;
+}
+
+void supervisor_forget(struct supervisor *supervisor, const char *name)
+{
+    if (supervisor->budget && !supervisor_notify(supervisor, "FDSTOREREMOVE=1\nFDNAME=", name, -1))
+        log_warning("cannot remove '%s' from the descriptor store: %s", name, strerror(errno));
+}
+
+void supervisor_ready(struct supervisor *supervisor, const char *status)
+{
+    char line[256];
+
+    text_escape(line, sizeof line, status, strlen(status), TEXT_ONE_LINE);
+    if (!supervisor_notify(supervisor, "READY=1\nSTATUS=", line, -1))
+        log_warning("cannot report readiness: %s", strerror(errno));
+}
+
+void supervisor_stopping(struct supervisor *supervisor)
+{
+    supervisor_notify(supervisor, "STOPPING=1", "", -1);
+}
+
+uint64_t supervisor_pat_interval_ms(const struct supervisor *supervisor)
+{
+    return supervisor->pat_interval_ms;
+}
+
+void supervisor_pat(struct supervisor *supervisor)
+{
+    static const char pat[] = "WATCHDOG=1";
+
+    if (supervisor->notify_fd >= 0)
+        send(supervisor->notify_fd, pat, sizeof pat - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
