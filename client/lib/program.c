@@ -1,0 +1,47 @@
+/* Reads just enough of a program to find its assignments. In doubt, it finds one. Any thread. */
+#include "lib/program.h"
+
+#include <string.h>
+
+#define WORD_BYTES "_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+
+static size_t token_length(const char *at)
+{
+    size_t length = strspn(at, WORD_BYTES);
+
+    if (length)
+        return length;
+    if (*at == '#')
+        return strcspn(at, "\r\n");
+    if (*at == '\'' || *at == '"') {
+        for (length = 1; at[length] && at[length] != *at; length++)
+            length += at[length] == '\\' && at[length + 1];
+        return length + (at[length] != '\0');
+    }
+    if (((*at == '<' || *at == '>') && at[1] == *at) || (*at == '\\' && at[1] == '\n'))
+        return 2; /* So `x <<= 1` holds no comparison, and a continued line no end. */
+    return strchr("=!<>", *at) && at[1] == '=' ? 2 : 1;
+}
+
+bool program_may_assign(const char *program)
+{
+    unsigned depth = 0;
+    bool names_vector = false; /* So far in this statement. */
+
+    for (const char *at = program; *at;) {
+        size_t length = token_length(at);
+
+        if (*at == '(' || *at == '[')
+            depth++;
+        else if ((*at == ')' || *at == ']') && depth)
+            depth--;
+        else if ((*at == ';' || *at == '\n') && !depth)
+            names_vector = false;
+        else if (*at == '=' && length == 1 && !depth && names_vector)
+            return true;
+        else if (*at != '_' && (strchr(WORD_BYTES, *at) || *at & 0x80))
+            names_vector = true;
+        at += length;
+    }
+    return false;
+}

@@ -1,0 +1,329 @@
+/* Drives a connection's ops, on the thread that uses the connection. */
+#include "lib/pump.h"
+
+#include <sched.h>
+
+#include "lib/buffer.h"
+
+enum {
+    /* How long to poll before sleeping: waking costs as much as a small request. */
+    POLL_NS = 50 * 1000,
+    TRANSFER_POLL_NS = 300 * 1000,
+    EVAL_POLL_NS = 2000 * 1000,
+    COPY_CHECK_NS = 50 * 1000, /* The staging threads have no way to wake this one. */
+    LINGER_NS = 100 * 1000 * 1000,
+    WAIT_GRACE_NS = 1000 * 1000 * 1000, /* For the daemon to end a wait itself. */
+};
+
+static bool op_is_started(const struct op *op)
+{
+    return op->state != OP_QUEUED && op->state != OP_DONE;
+}
+
+static struct op *pump_first_pending(const gpuc_conn *conn)
+{
+    struct op *op = TAILQ_FIRST(&conn->ops);
+
+    while (op && op->state == OP_DONE)
+        op = TAILQ_NEXT(op, link);
+    return op;
+}
+
+/* A daemon that lives may still be copying, and the caller is about to get its memory back. */
+static void op_reclaim_buffers(const struct op *op)
+{
+    for (size_t i = 0; op_is_started(op) && i < op->n_parts; i++)
+        if (op->parts[i].road == ROAD_PINNED)
+            buffer_reclaim(&op->parts[i].request.io);
+}
+
+/* Close the socket. Each op that is pending ends with `cause`, or is queued again. */
+static void pump_hang_up(gpuc_conn *conn, const struct error *cause, bool may_repeat)
+{
+    bool overtaken = false;
+    struct op *op;
+
+    /* A read that is repeated must not see a write that was asked for after it. */
+    TAILQ_FOREACH_REVERSE(op, &conn->ops, op_list, link) {
+        bool may_have_written = op_may_have_written(op) && op->state != OP_DONE;
+
+        if (!conn->channel.broken)
+            op_reclaim_buffers(op);
+        op_interrupt(op, cause, may_repeat && !overtaken);
+        overtaken |= may_have_written;
+    }
+    conn_hang_up(conn);
+    if (!pump_first_pending(conn))
+        conn->give_up_ns = conn->retry_ns = 0;
+}
+
+void pump_abort(gpuc_conn *conn, const struct error *cause)
+{
+    if (pump_first_pending(conn))
+        pump_hang_up(conn, cause, false);
+}
+
+static uint64_t op_expiry_ns(const struct op *op)
+{
+    bool has_grace =
+        op->request.method == GPUC_WAIT && op_is_started(op) && op->deadline_ns != UINT64_MAX;
+
+    return op->state == OP_DONE ? UINT64_MAX : op->deadline_ns + (has_grace ? WAIT_GRACE_NS : 0);
+}
+
+/* Closing the socket is the only way to call a request off. */
+static void pump_expire(gpuc_conn *conn, uint64_t now_ns)
+{
+    struct error err;
+    struct op *op;
+
+    TAILQ_FOREACH(op, &conn->ops, link) {
+        if (now_ns < op_expiry_ns(op))
+            continue;
+
+        bool was_started = op_is_started(op);
+        error_set(&err, GPUC_E_TIMEOUT, "the daemon at '%s' did not answer in time",
+                  conn->address.sun_path);
+        op_reclaim_buffers(op);
+        op_interrupt(op, &err, false);
+        if (was_started || (!conn->greeted && !pump_first_pending(conn))) {
+            error_set(&err, GPUC_E_DISCONNECTED, "another request's timeout closed the connection");
+            pump_hang_up(conn, &err, true);
+        }
+    }
+}
+
+static gpuc_status pump_dispatch(gpuc_conn *conn, struct reply *reply, struct error *err)
+{
+    struct op *op;
+
+    if (reply->step == STEP_REFUSED)
+        return reply_status(reply, err);
+    if (reply->step == STEP_HELLO && !conn->greeted)
+        return conn_greet(conn, reply, err);
+    if (reply->step == STEP_RELEASE && conn->n_releases) {
+        conn->n_releases--;
+        return GPUC_OK;
+    }
+    TAILQ_FOREACH(op, &conn->ops, link) {
+        if (!op->n_unanswered)
+            continue;
+
+        gpuc_status st = op_receive(op, reply, err);
+        /* An op that has its answer must be done before any loss of the socket is seen. */
+        if (st == GPUC_OK && op->state == OP_REQUESTED)
+            op_advance(op);
+        return st;
+    }
+    return error_set(err, GPUC_E_PROTOCOL, "the daemon answered a request that was not made");
+}
+
+static gpuc_status pump_read(gpuc_conn *conn, bool *received, struct error *err)
+{
+    gpuc_status st = channel_receive(&conn->channel, received, err);
+    struct reply reply;
+
+    while (st == GPUC_OK && (st = channel_take(&conn->channel, &reply, err)) == GPUC_OK &&
+           reply.message) {
+        st = pump_dispatch(conn, &reply, err);
+        reply_deinit(&reply);
+    }
+    return st;
+}
+
+/* True if anything happened. */
+static bool pump_receive(gpuc_conn *conn)
+{
+    struct error err;
+    bool received;
+
+    if (conn->channel.fd < 0)
+        return false;
+    if (pump_read(conn, &received, &err) != GPUC_OK) {
+        pump_hang_up(conn, &err, false);
+        return true;
+    }
+    /* After a send has failed, the replies that came before are still read first. */
+    if (received || !conn->channel.broken)
+        return received;
+    error_set(&err, GPUC_E_DISCONNECTED, "the daemon at '%s' closed the connection",
+              conn->address.sun_path);
+    pump_hang_up(conn, &err, !(conn->options.flags & GPUC_NO_RECONNECT));
+    return true;
+}
+
+/* True if that makes for work: an upload through the socket packs a piece once the last has left.
+ */
+static bool pump_flush(gpuc_conn *conn)
+{
+    struct channel *channel = &conn->channel;
+    bool had_unsent = channel_unsent(channel);
+
+    channel_flush(channel);
+    return channel->broken ||
+           (had_unsent && !channel_unsent(channel) && conn->transfer.op && !conn->transfer.ring);
+}
+
+/* Do all that needs no reply. True if there may be more of it. */
+static bool pump_advance(gpuc_conn *conn, uint64_t now_ns)
+{
+    bool worked = false;
+    struct error err;
+
+    pump_expire(conn, now_ns);
+
+    struct op *op = pump_first_pending(conn);
+    if (op && !conn->greeted && conn_dial(conn, now_ns, &err) != GPUC_OK)
+        pump_abort(conn, &err);
+    for (; op && conn->greeted && !conn->channel.broken; op = TAILQ_NEXT(op, link)) {
+        if (op->state == OP_QUEUED)
+            op_start(op);
+        worked |= op_advance(op);
+        if (op->exclusive)
+            break;
+    }
+    return pump_flush(conn) || worked;
+}
+
+/* When there is work to do even if the socket stays silent. */
+static uint64_t pump_wake_ns(const gpuc_conn *conn, uint64_t now_ns)
+{
+    uint64_t wake_ns = conn_dial_ns(conn);
+    const struct op *op;
+
+    TAILQ_FOREACH(op, &conn->ops, link)
+        wake_ns = min_u64(wake_ns, op_expiry_ns(op));
+    if (transfer_is_copying(&conn->transfer))
+        wake_ns = min_u64(wake_ns, now_ns + COPY_CHECK_NS);
+    return wake_ns;
+}
+
+static uint64_t op_poll_ns(const struct op *op)
+{
+    if (!op->conn->polls || !op->conn->greeted || op->request.method == GPUC_WAIT)
+        return 0;
+    if (op->request.method == GPUC_EVAL || op->request.method == GPUC_BATCH)
+        return EVAL_POLL_NS;
+    return op->total_bytes ? TRANSFER_POLL_NS : POLL_NS;
+}
+
+void pump_kick(gpuc_conn *conn)
+{
+    conn->has_work = pump_advance(conn, clock_now_ns());
+}
+
+void pump_run(gpuc_conn *conn, const struct op *op, uint64_t until_ns)
+{
+    uint64_t now_ns = clock_now_ns(), busy_ns = now_ns;
+
+    for (bool is_last = false;; now_ns = clock_now_ns()) {
+        conn->has_work = pump_advance(conn, now_ns);
+        if (op->state == OP_DONE || is_last)
+            return;
+        is_last = now_ns >= until_ns;
+
+        bool worked = (conn->transfer.op && conn->stager && stager_help(conn->stager));
+        if (!worked && !conn->has_work) {
+            if (now_ns - busy_ns >= op_poll_ns(op))
+                channel_sleep(&conn->channel, min_u64(until_ns, pump_wake_ns(conn, now_ns)));
+            else if (now_ns - busy_ns >= POLL_NS)
+                sched_yield(); /* The daemon may be waiting for this very processor. */
+        }
+        if (pump_receive(conn) || worked || conn->has_work)
+            busy_ns = clock_now_ns();
+    }
+}
+
+void pump_linger(gpuc_conn *conn)
+{
+    uint64_t until_ns = clock_now_ns() + LINGER_NS;
+
+    while (conn->n_releases && clock_now_ns() < until_ns) {
+        channel_flush(&conn->channel);
+        if (!pump_receive(conn))
+            channel_sleep(&conn->channel, until_ns);
+    }
+}
+
+void pump_enter(gpuc_conn *conn)
+{
+    if (!conn->forked)
+        return;
+
+    conn->transfer.op = NULL;
+    stager_abandon(conn->stager);
+    conn->stager = NULL;
+    conn_hang_up(conn);
+    while (!TAILQ_EMPTY(&conn->ops))
+        result_free(pump_take(conn, TAILQ_FIRST(&conn->ops)));
+    conn->n_submitted = 0;
+    conn->give_up_ns = conn->retry_ns = 0;
+    conn->forked = false;
+}
+
+void pump_leave(gpuc_conn *conn)
+{
+    const struct op *first = TAILQ_FIRST(&conn->ops);
+    struct channel *channel = &conn->channel;
+
+    conn->has_work |= pump_flush(conn);
+    /* The daemon stops reading releases if their replies are never read. */
+    while (!first && channel_unsent(channel) && pump_receive(conn))
+        channel_flush(channel);
+    if (conn->poller.fd < 0)
+        return;
+
+    uint64_t now_ns = clock_now_ns();
+    uint64_t wake_ns = first ? pump_wake_ns(conn, now_ns) : UINT64_MAX;
+    if (!poller_watch(&conn->poller, first ? channel : NULL))
+        wake_ns = min_u64(wake_ns, now_ns + MS_NS);
+    if (first && (first->state == OP_DONE || conn->has_work || channel->broken))
+        wake_ns = 0;
+    poller_wake_at(&conn->poller, wake_ns);
+}
+
+void pump_add(gpuc_conn *conn, struct op *op)
+{
+    /* Bytes that cannot be had again must not go to a daemon that has died in the meantime. */
+    for (size_t i = 0; i < op->n_parts; i++) {
+        if (io_is_sequential(&op->parts[i].request.io)) {
+            while (pump_receive(conn))
+                continue;
+            break;
+        }
+    }
+    TAILQ_INSERT_TAIL(&conn->ops, op, link);
+}
+
+struct result *pump_take(gpuc_conn *conn, struct op *op)
+{
+    struct result *result = op->result;
+
+    TAILQ_REMOVE(&conn->ops, op, link);
+    op->result = NULL;
+    op_free(op);
+    return result;
+}
+
+gpuc_status pump_call(gpuc_conn *conn, const gpuc_request *request, struct result **result)
+{
+    struct op *op;
+    gpuc_status st = op_new(conn, request, &op);
+
+    *result = NULL;
+    if (st != GPUC_OK)
+        return st;
+    pump_add(conn, op);
+    pump_run(conn, op, UINT64_MAX);
+    *result = pump_take(conn, op);
+    if ((*result)->err.code != GPUC_OK)
+        conn->err = (*result)->err;
+    return (*result)->err.code;
+}
+
+void pump_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease)
+{
+    pump_enter(conn);
+    conn_release(conn, epoch, lease);
+    pump_leave(conn);
+}
