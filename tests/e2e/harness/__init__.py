@@ -2,8 +2,9 @@
 
 from .arrays import SCALARS, assert_same, from_wire, sample, to_wire
 from .client import Client, DaemonError, refused
-from .daemon import Daemon, eventually
+from .daemon import Daemon, eventually, in_parallel
 from .settings import BACKEND, BUILD, ROOT, SANITIZE, WRAPPER, program, tool
+from .users import User
 
 __all__ = [
     "BACKEND",
@@ -15,9 +16,11 @@ __all__ = [
     "Client",
     "Daemon",
     "DaemonError",
+    "User",
     "assert_same",
     "eventually",
     "from_wire",
+    "in_parallel",
     "program",
     "refused",
     "sample",

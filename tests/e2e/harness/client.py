@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import fcntl
 import mmap
 import os
 import re
 import socket
+import termios
 
 import msgpack
 import numpy as np
@@ -30,21 +32,24 @@ class DaemonError(Exception):
 
 @contextlib.contextmanager
 def refused(name, match=""):
-    """The block must get the error `name`, with `match` in its message. Yields pytest's record."""
+    """The block must get the error `name`, or one of a set, with `match` in its message."""
     __tracebackhide__ = True
     with pytest.raises(DaemonError) as caught:
         yield caught
-    assert caught.value.name == name, str(caught.value)
+    assert caught.value.name in ({name} if isinstance(name, str) else name), str(caught.value)
     assert re.search(match, caught.value.message), str(caught.value)
 
 
 class Client:
     """One connection. A daemon that has gone away shows as ConnectionError."""
 
-    def __init__(self, path, timeout=120):
+    def __init__(self, path, timeout=120, user=None):
         self.socket = socket.socket(socket.AF_UNIX)
         try:
-            self.socket.connect(str(path))
+            if user:
+                user.connect(self.socket, path)
+            else:
+                self.socket.connect(str(path))
         except OSError:
             self.socket.close()
             raise
@@ -71,6 +76,11 @@ class Client:
         self.socket.sendall(msgpack.packb([0, self._last_id, method, [params]]))
         self._unanswered.append(self._last_id)
 
+    @property
+    def is_read(self):
+        """Whether the daemon has read all that was sent."""
+        return not any(fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))
+
     def receive_message(self):
         """The next message, unchecked."""
         while (message := next(self._replies, None)) is None:
@@ -96,6 +106,26 @@ class Client:
         __tracebackhide__ = True
         self.send(method, **params)
         return self.receive()
+
+    def batch(self, *requests, **params):
+        """The results of `(method, params)` pairs."""
+        return self.call("batch", requests=requests, **params)["results"]
+
+    def pipeline(self, requests, window=64):
+        """Yield the result, or else the DaemonError, of each `(method, params)`."""
+
+        def outcome():
+            try:
+                return self.receive()
+            except DaemonError as error:
+                return error
+
+        for method, params in requests:
+            if len(self._unanswered) >= window:
+                yield outcome()
+            self.send(method, **params)
+        while self._unanswered:
+            yield outcome()
 
     def stats(self):
         return self.call("stats")

@@ -1,6 +1,7 @@
 """A private gpustaged, and the checks that every one of them must pass."""
 
 import collections
+import concurrent.futures
 import contextlib
 import os
 import re
@@ -34,6 +35,12 @@ def eventually(check, timeout=PATIENCE_S):
     result = check()
     assert result, f"still false after {timeout} s"
     return result
+
+
+def in_parallel(function, arguments):
+    """Call `function` on each argument, each on a thread of its own, and give the results."""
+    with concurrent.futures.ThreadPoolExecutor(len(arguments)) as pool:
+        return list(pool.map(function, arguments))
 
 
 def private_folder():
