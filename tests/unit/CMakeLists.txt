@@ -1,1 +1,2 @@
 # gpustage_unit_test(NAME LIBRARY...) builds test_NAME.c.
+gpustage_unit_test(fd_store service)
