@@ -1,0 +1,287 @@
+#include "lib/files/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { OUTPUT_BUFFER_BYTES = 1 << 16, MAX_LINKS = 40 };
+
+/* /var/tmp comes first because /tmp is often memory. */
+static const char *spool_folder(void)
+{
+    const char *folder = secure_getenv("TMPDIR");
+
+    if (folder && *folder)
+        return folder;
+    return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
+}
+
+static gpuc_status write_failed(const struct output *out, struct error *err)
+{
+    const char *cause = strerror(errno);
+
+    if (out->spool)
+        return error_set(err, GPUC_E_IO, "cannot write a temporary file in %s: %s; set TMPDIR",
+                         spool_folder(), cause);
+    return error_set(err, GPUC_E_IO, "cannot write: %s", cause);
+}
+
+/* A closed pipe and a limit on a file's size each raise a signal. Hold both back. */
+static void signals_hold(sigset_t *before)
+{
+    sigset_t held;
+
+    sigemptyset(&held);
+    sigaddset(&held, SIGPIPE);
+    sigaddset(&held, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &held, before);
+}
+
+/* Drop the signal that goes with `failure`, an errno or 0, which is left in errno. */
+static void signals_release(const sigset_t *before, int failure)
+{
+    if (failure == EPIPE || failure == EFBIG) {
+        sigset_t raised;
+
+        sigemptyset(&raised);
+        sigaddset(&raised, failure == EPIPE ? SIGPIPE : SIGXFSZ);
+        sigtimedwait(&raised, NULL, &(struct timespec){ 0 });
+    }
+    pthread_sigmask(SIG_SETMASK, before, NULL);
+    errno = failure;
+}
+
+gpuc_status output_write_at(struct output *out, uint64_t offset_bytes, const void *bytes,
+                            size_t size, struct error *err)
+{
+    sigset_t before;
+    int failure = 0;
+
+    signals_hold(&before);
+    for (size_t done = 0; done < size && !failure;) {
+        const char *rest = (const char *)bytes + done;
+        ssize_t n = out->positioned
+                        ? pwrite(out->fd, rest, size - done, (off_t)(offset_bytes + done))
+                        : write(out->fd, rest, size - done);
+        if (n >= 0)
+            done += (size_t)n;
+        else if (errno == EAGAIN || errno == EINTR)
+            poll(&(struct pollfd){ .fd = out->fd, .events = POLLOUT }, 1, -1);
+        else
+            failure = errno;
+    }
+    signals_release(&before, failure);
+    out->size_bytes = max_u64(out->size_bytes, offset_bytes + size);
+    return failure ? write_failed(out, err) : GPUC_OK;
+}
+
+gpuc_status output_flush(struct output *out, struct error *err)
+{
+    size_t size = out->used;
+
+    out->used = 0;
+    return size ? output_write_at(out, out->size_bytes, out->buffer, size, err) : GPUC_OK;
+}
+
+gpuc_status output_write(struct output *out, const void *bytes, size_t size, struct error *err)
+{
+    if (size > OUTPUT_BUFFER_BYTES - out->used) {
+        gpuc_status st = output_flush(out, err);
+        if (st != GPUC_OK)
+            return st;
+    }
+    if (size >= OUTPUT_BUFFER_BYTES)
+        return output_write_at(out, out->size_bytes, bytes, size, err);
+    memcpy(out->buffer + out->used, bytes, size);
+    out->used += size;
+    return GPUC_OK;
+}
+
+/* Take the room at once, so that a full disk shows before the bytes have crossed the link. */
+static bool take_room(const struct output *out, uint64_t size_bytes)
+{
+    sigset_t before;
+
+    signals_hold(&before);
+    bool taken = fallocate(out->fd, 0, (off_t)out->size_bytes, (off_t)size_bytes) == 0;
+    if (!taken && (errno == EOPNOTSUPP || errno == ENOSYS || errno == EINTR))
+        taken = ftruncate(out->fd, (off_t)(out->size_bytes + size_bytes)) == 0;
+    signals_release(&before, taken ? 0 : errno);
+    return taken;
+}
+
+gpuc_status output_reserve(struct output *out, uint64_t size_bytes, gpuc_io *io, struct error *err)
+{
+    gpuc_status st = output_flush(out, err);
+    if (st != GPUC_OK)
+        return st;
+    if (out->positioned && size_bytes && !take_room(out, size_bytes))
+        return write_failed(out, err);
+
+    *io = out->positioned ? gpuc_io_file(out->fd, out->size_bytes, size_bytes)
+                          : gpuc_io_stream(out->fd, size_bytes);
+    out->size_bytes += size_bytes;
+    return GPUC_OK;
+}
+
+/* The path of `name` in the folder that holds `path`; NULL if memory runs out. */
+static char *path_beside(const char *path, const char *name)
+{
+    const char *slash = strrchr(path, '/');
+    int folder_length = slash && name[0] != '/' ? (int)(slash + 1 - path) : 0;
+    char *joined;
+
+    return asprintf(&joined, "%.*s%s", folder_length, path, name) < 0 ? NULL : joined;
+}
+
+/* Where `path` leads, so that a link stays a link. The file need not exist. NULL sets errno. */
+static char *path_follow(const char *path)
+{
+    char *current = strdup(path);
+
+    for (int i = 0; current && i < MAX_LINKS; i++) {
+        char link[PATH_MAX];
+        ssize_t length = readlink(current, link, sizeof link - 1);
+        if (length < 0)
+            break;
+
+        link[length] = '\0';
+        char *next = path_beside(current, link);
+        free(current);
+        current = next;
+    }
+    return current;
+}
+
+static int open_folder(const struct output *out, int flags)
+{
+    char *folder = path_beside(out->target, ".");
+    int fd = folder ? open(folder, flags | O_CLOEXEC, 0666) : -1;
+
+    free(folder);
+    return fd;
+}
+
+/* Give the new file a name beside the target, and make it first if it is not open yet. */
+static bool draft_name(struct output *out)
+{
+    char name[64], self[32];
+
+    snprintf(name, sizeof name, ".gpustage-%d-%" PRIx64, (int)gettid(), clock_now_ns());
+    snprintf(self, sizeof self, "/proc/self/fd/%d", out->fd);
+
+    char *draft = path_beside(out->target, name);
+    if (!draft)
+        return false;
+
+    bool named = out->fd >= 0
+                     ? linkat(AT_FDCWD, self, AT_FDCWD, draft, AT_SYMLINK_FOLLOW) == 0
+                     : (out->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) >= 0;
+    if (named)
+        out->draft = draft;
+    else
+        free(draft);
+    return named;
+}
+
+/* Where the file system allows it the draft has no name, so that even SIGKILL leaves nothing. */
+static bool draft_open(struct output *out, const char *path, const struct stat *old)
+{
+    out->positioned = true;
+    out->target = path_follow(path);
+    if (!out->target || (old && access(out->target, W_OK) != 0))
+        return false;
+    if (access("/proc/self/fd", F_OK) == 0)
+        out->fd = open_folder(out, O_WRONLY | O_TMPFILE);
+    if (out->fd < 0 && !draft_name(out))
+        return false;
+    if (old) {
+        bool same_group = fchown(out->fd, old->st_uid, old->st_gid) == 0 ||
+                          fchown(out->fd, (uid_t)-1, old->st_gid) == 0;
+        /* Rights that were meant for the old group must not pass to ours. */
+        fchmod(out->fd, old->st_mode & (same_group ? 0777U : 0707U));
+    }
+    return true;
+}
+
+/* /dev/stdout and its kin lead to a file that someone has open, and would lose by a rename. */
+static bool names_a_descriptor(const char *path)
+{
+    return strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
+           strncmp(path, "/proc/self/fd/", 14) == 0;
+}
+
+static bool path_open(struct output *out, const char *path)
+{
+    struct stat old;
+
+    if (stat(path, &old) != 0)
+        return errno == ENOENT && draft_open(out, path, NULL);
+    if (S_ISREG(old.st_mode) && !names_a_descriptor(path))
+        return draft_open(out, path, &old);
+    out->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | (S_ISREG(old.st_mode) ? O_APPEND : 0));
+    return out->fd >= 0;
+}
+
+gpuc_status output_open(struct output *out, const char *path, int fd, struct error *err)
+{
+    *out = (struct output){ .fd = path ? -1 : fd, .owns_fd = path != NULL };
+    out->buffer = malloc(OUTPUT_BUFFER_BYTES);
+    if (!out->buffer)
+        return error_no_memory(err);
+    return !path || path_open(out, path) ? GPUC_OK : write_failed(out, err);
+}
+
+gpuc_status output_open_spool(struct output *out, struct error *err)
+{
+    char path[PATH_MAX];
+    gpuc_status st = output_open(out, NULL, -1, err);
+    if (st != GPUC_OK)
+        return st;
+
+    out->owns_fd = out->positioned = out->spool = true;
+    snprintf(path, sizeof path, "%s/gpustage-XXXXXX", spool_folder());
+    out->fd = mkostemp(path, O_CLOEXEC);
+    return out->fd >= 0 && unlink(path) == 0 ? GPUC_OK : write_failed(out, err);
+}
+
+gpuc_status output_commit(struct output *out, struct error *err)
+{
+    gpuc_status st = output_flush(out, err);
+    if (st != GPUC_OK || !out->target)
+        return st;
+
+    if (fsync(out->fd) != 0 || (!out->draft && !draft_name(out)) ||
+        rename(out->draft, out->target) != 0)
+        return write_failed(out, err);
+    free(out->draft);
+    out->draft = NULL;
+
+    /* The file is whole either way; this only hastens its name to the disk. */
+    int folder = open_folder(out, O_RDONLY);
+    if (folder >= 0) {
+        fsync(folder);
+        close(folder);
+    }
+    return GPUC_OK;
+}
+
+void output_close(struct output *out)
+{
+    if (out->draft)
+        unlink(out->draft);
+    if (out->owns_fd && out->fd >= 0)
+        close(out->fd);
+    free(out->draft);
+    free(out->target);
+    free(out->buffer);
+    *out = (struct output){ .fd = -1 };
+}

@@ -1,0 +1,185 @@
+/*
+ * Vectors to a safetensors file. One version of each is held first, so that the header stays true
+ * whatever happens to the names. The connection's thread.
+ */
+#include <stdlib.h>
+#include <string.h>
+
+#include "lib/conn_error.h"
+#include "lib/files/file.h"
+#include "lib/files/safetensors.h"
+#include "wire/type.h"
+
+/* As many as one commit takes back, with room for the longest names and shapes. */
+enum { MAX_VECTORS = 32768 };
+
+struct entry {
+    const char *name; /* In the file. */
+    const gpuc_result *got;
+};
+
+struct save {
+    gpuc_conn *conn;
+    const gpuc_file *file;
+    struct error *err;
+    gpuc_request *gets; /* These own their names. */
+    size_t n_gets;
+    gpuc_result *held;
+    struct entry *entries;
+    uint64_t done_bytes, total_bytes;
+};
+
+static gpuc_status add_name(struct save *save, const char *name)
+{
+    const char *prefix = save->file->prefix;
+
+    if (save->n_gets == MAX_VECTORS)
+        return error_set(save->err, GPUC_E_LIMIT,
+                         "one file takes at most %d vectors; save them in parts, by prefix",
+                         MAX_VECTORS);
+    if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
+        return error_set(save->err, GPUC_E_INVALID, "'%.300s' does not start with the prefix",
+                         name ? name : "");
+
+    char *copy = strdup(name);
+    if (!copy)
+        return error_no_memory(save->err);
+    save->gets[save->n_gets++] = GPUC_REQUEST(GPUC_GET, .name = copy);
+    return GPUC_OK;
+}
+
+static gpuc_status add_listed(struct save *save)
+{
+    const char *prefix = save->file->flags & GPUC_ALL_USERS ? "~" : save->file->prefix;
+    gpuc_status st = GPUC_OK;
+
+    for (bool more = true; st == GPUC_OK && more;) {
+        const char *after = save->n_gets ? save->gets[save->n_gets - 1].name : NULL;
+        gpuc_result *page = NULL;
+
+        st = gpuc_call(save->conn, &GPUC_REQUEST(GPUC_LS, .prefix = prefix, .after = after), &page);
+        for (size_t i = 0; st == GPUC_OK && i < page->n_vectors; i++)
+            st = add_name(save, page->vectors[i]->name);
+        more = st == GPUC_OK && page->more;
+        gpuc_result_free(page);
+    }
+    /* An empty file must not take the place of yesterday's because the daemon has just started. */
+    if (st == GPUC_OK && !save->n_gets)
+        return error_set(save->err, GPUC_E_NOT_FOUND, "there is no vector to save");
+    return st;
+}
+
+/* The widest elements first, which leaves each tensor aligned. */
+static int entry_compare(const void *a, const void *b)
+{
+    const struct entry *x = a, *y = b;
+    size_t x_bytes = dtype_bytes(x->got->info->type.dtype),
+           y_bytes = dtype_bytes(y->got->info->type.dtype);
+
+    return x_bytes != y_bytes ? (x_bytes < y_bytes ? 1 : -1) : strcmp(x->name, y->name);
+}
+
+static gpuc_status hold(struct save *save)
+{
+    gpuc_status st = gpuc_call(
+        save->conn, &GPUC_REQUEST(GPUC_BATCH, .requests = save->gets, .n_requests = save->n_gets),
+        &save->held);
+    if (st != GPUC_OK)
+        return st;
+
+    save->entries = calloc(save->n_gets + 1, sizeof *save->entries);
+    if (!save->entries)
+        return error_no_memory(save->err);
+    for (size_t i = 0; i < save->n_gets; i++) {
+        save->entries[i] = (struct entry){ save->gets[i].name + strlen(save->file->prefix),
+                                           save->held->results[i] };
+        save->total_bytes += save->held->results[i]->info->size_bytes;
+    }
+    qsort(save->entries, save->n_gets, sizeof *save->entries, entry_compare);
+    for (size_t i = 1; i < save->n_gets; i++)
+        if (strcmp(save->entries[i - 1].name, save->entries[i].name) == 0)
+            return error_set(save->err, GPUC_E_INVALID, "'%s' is named twice",
+                             save->entries[i].name);
+    return GPUC_OK;
+}
+
+static gpuc_status write_header(const struct save *save, struct output *out)
+{
+    struct tensor *tensors = calloc(save->n_gets + 1, sizeof *tensors);
+    if (!tensors)
+        return error_no_memory(save->err);
+
+    for (size_t i = 0; i < save->n_gets; i++) {
+        const gpuc_info *info = save->entries[i].got->info;
+
+        tensors[i] = (struct tensor){ save->entries[i].name, info->type, .group = info->group,
+                                      .has_mode = true, .mode = info->mode };
+    }
+
+    gpuc_status st = safetensors_write_header(tensors, save->n_gets, out, save->err);
+    free(tensors);
+    return st;
+}
+
+static void report_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    const struct save *save = context;
+
+    (void)total_bytes;
+    if (save->file->progress)
+        save->file->progress(save->file->tag, save->done_bytes + done_bytes, save->total_bytes);
+}
+
+static gpuc_status write_file(struct save *save)
+{
+    struct output out;
+    gpuc_status st = output_open(&out, save->file->path, save->file->fd, save->err);
+
+    if (st == GPUC_OK)
+        st = write_header(save, &out);
+    for (size_t i = 0; st == GPUC_OK && i < save->n_gets; i++) {
+        const gpuc_value *value = save->entries[i].got->values[0];
+        gpuc_request read =
+            GPUC_REQUEST(GPUC_READ, .value = value, .progress = report_progress, .tag = save);
+
+        st = output_reserve(&out, value->size_bytes, &read.io, save->err);
+        if (st == GPUC_OK)
+            st = gpuc_call(save->conn, &read, NULL);
+        save->done_bytes += value->size_bytes;
+    }
+    if (st == GPUC_OK)
+        st = output_commit(&out, save->err);
+    output_close(&out);
+    return file_blame_io(save->file, st, save->err);
+}
+
+gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_names,
+                           const gpuc_file *given)
+{
+    gpuc_file file;
+    struct save save = { conn, &file, conn_error(conn) };
+    gpuc_status st = file_adopt(&file, given, save.err);
+    if (st != GPUC_OK)
+        return st;
+    if ((file.flags & GPUC_ALL_USERS) && (n_names || file.prefix[0]))
+        return error_set(save.err, GPUC_E_INVALID, "--all-users takes no names and no prefix");
+
+    save.gets = calloc(MAX_VECTORS, sizeof *save.gets);
+    if (!save.gets)
+        return error_no_memory(save.err);
+    for (size_t i = 0; st == GPUC_OK && i < n_names; i++)
+        st = add_name(&save, names[i]);
+    if (!n_names)
+        st = add_listed(&save);
+    if (st == GPUC_OK)
+        st = hold(&save);
+    if (st == GPUC_OK)
+        st = write_file(&save);
+
+    for (size_t i = 0; i < save.n_gets; i++)
+        free((void *)save.gets[i].name);
+    free(save.gets);
+    free(save.entries);
+    gpuc_result_free(save.held);
+    return st;
+}

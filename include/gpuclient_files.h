@@ -1,0 +1,97 @@
+/* libgpuclient: vectors from and to .npy, raw, text and safetensors files. See docs/files.md. */
+#ifndef GPUCLIENT_FILES_H
+#define GPUCLIENT_FILES_H
+
+#include "gpuclient.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum gpuc_format {
+    GPUC_FORMAT_AUTO = 0, /**< By .npy's first bytes, else by the extension, else text. */
+    GPUC_FORMAT_NPY = 1,
+    GPUC_FORMAT_RAW = 2, /**< The elements alone: little-endian, in C order. */
+    GPUC_FORMAT_TEXT = 3,
+} gpuc_format;
+
+/** As the first length of gpuc_file.shape: as many rows as the file has. */
+#define GPUC_ANY_ROWS UINT64_MAX
+
+/** For gpuc_file.flags, beside GPUC_SET_MODE. */
+enum {
+    /** Save every user's vectors, as "~user/name"; let a file that is loaded hold such names. */
+    GPUC_ALL_USERS = 1 << 16,
+};
+
+/** A file, and how to take it. Messages spell these fields as gpuctl's options. */
+typedef struct gpuc_file {
+    size_t struct_size;
+    const char *path; /**< NULL: use `fd`, from where it stands. A pipe will do for either. */
+    int fd;
+    gpuc_format format;
+    uint32_t flags;
+
+    /* What is read. An .npy file must agree with `dtype`. */
+    gpuc_dtype dtype;      /**< Raw files need it. For text, 0 is i64 or f64, as fits. */
+    const uint64_t *shape; /**< NULL: the file's own. */
+    uint32_t ndim;
+
+    /* Text. */
+    char delimiter;      /**< ' ' stands for any white space. 0: find out. */
+    char decimal;        /**< '.' or ','. 0: find out. */
+    const char *columns; /**< Names, numbers from 1, and ranges: "x,y,4-6". NULL: all. */
+    uint64_t skip_lines;
+
+    /* The vectors, as in gpuc_request. */
+    const char *prefix; /**< Loading puts it before each name; saving takes it off. */
+    const char *group;
+    uint32_t mode;
+    uint64_t if_version; /**< Not for loading and saving. */
+
+    gpuc_progress_fn *progress; /**< A long text file counts twice: as it is parsed, then sent. */
+    void *tag;
+} gpuc_file;
+
+/** In C: `&GPUC_FILE(.path = "points.csv", .dtype = GPUC_F32)`. */
+#define GPUC_FILE(...) ((gpuc_file){ .struct_size = sizeof(gpuc_file), __VA_ARGS__ })
+
+/*
+ * All of these block, use memory that does not grow with the elements, and work in any locale. They
+ * fail as gpuc_call does, and with GPUC_E_IO and GPUC_E_FORMAT.
+ *
+ * A failure to read changes no vector. A `path` that is written appears whole or not at all, unless
+ * it names a pipe or a device.
+ */
+
+/** Make or replace a vector from a file. */
+GPUC_API gpuc_status gpuc_file_put(gpuc_conn *conn, const char *name, const gpuc_file *file);
+
+/** Add a file's rows to a vector, or make it. Text and raw files are read as the vector's type. */
+GPUC_API gpuc_status gpuc_file_append(gpuc_conn *conn, const char *name, const gpuc_file *file);
+
+/** Write one version of a vector to a file. */
+GPUC_API gpuc_status gpuc_file_get(gpuc_conn *conn, const char *name, const gpuc_file *file);
+
+/** Write a value, such as a program's, to a file. */
+GPUC_API gpuc_status gpuc_file_write(gpuc_conn *conn, const gpuc_value *value,
+                                     const gpuc_file *file);
+
+/**
+ * Put every tensor of a safetensors file, in one commit. A `path` that ends in .json is the index
+ * of a sharded model.
+ */
+GPUC_API gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *file);
+
+/**
+ * Write vectors to a safetensors file, with their groups, modes and record types. With no `names`
+ * it takes all that have the prefix.
+ */
+GPUC_API gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_names,
+                                    const gpuc_file *file);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
