@@ -1,0 +1,170 @@
+/* gpuctl ls: a table or JSON, printed a page at a time. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "call.h"
+#include "show.h"
+
+enum column { NAME, DTYPE, SHAPE, SIZE, VERSION, MODE, OWNER, STATE, N_COLUMNS };
+
+/* A longer name pushes its own row out of line, and no other. */
+enum { MAX_ALIGNED_COLUMNS = 64, CELL_BYTES = 560 };
+
+struct listing {
+    size_t n_listed;
+    int widths[N_COLUMNS];
+    bool out_of_memory;
+};
+
+struct row {
+    char cells[N_COLUMNS][CELL_BYTES];
+};
+
+static const char *const state_names[] = { "ok", "torn", "lost" };
+
+static const char *state_name(const gpuc_info *info)
+{
+    return info->state < COUNT(state_names) ? state_names[info->state] : "unknown";
+}
+
+static void row_fill(struct row *row, const gpuc_info *info)
+{
+    const gpuc_type *type = &info->type;
+    int used = snprintf(row->cells[SHAPE], CELL_BYTES, "%s", type->ndim ? "" : "scalar");
+
+    for (uint32_t i = 0; i < type->ndim; i++)
+        used += snprintf(row->cells[SHAPE] + used, (size_t)(CELL_BYTES - used), "%s%" PRIu64,
+                         i ? "," : "", type->shape[i]);
+    snprintf(row->cells[NAME], CELL_BYTES, "%s", info->name);
+    snprintf(row->cells[DTYPE], CELL_BYTES, "%s",
+             type->record ? "record" : gpuc_dtype_name(type->dtype));
+    snprintf(row->cells[SIZE], CELL_BYTES, "%s", show_bytes((double)info->size_bytes).text);
+    snprintf(row->cells[VERSION], CELL_BYTES, "%" PRIu64, info->version);
+    snprintf(row->cells[MODE], CELL_BYTES, "%03" PRIo32, info->mode);
+    snprintf(row->cells[OWNER], CELL_BYTES, "%s:%s", info->owner, info->group);
+    snprintf(row->cells[STATE], CELL_BYTES, "%s%s", state_name(info),
+             info->n_mappings ? ", mapped" : "");
+}
+
+static void row_measure(const struct row *row, int widths[N_COLUMNS])
+{
+    for (int i = 0; i < N_COLUMNS; i++) {
+        int width = show_width(row->cells[i]);
+
+        if (width > widths[i] && width <= MAX_ALIGNED_COLUMNS)
+            widths[i] = width;
+    }
+}
+
+static void row_print(const struct row *row, const int widths[N_COLUMNS])
+{
+    for (int i = 0; i < N_COLUMNS; i++) {
+        int padding = widths[i] - show_width(row->cells[i]);
+        bool number = i == SIZE || i == VERSION;
+
+        padding = padding > 0 && i != STATE ? padding : 0;
+        printf("%*s", number ? padding : 0, "");
+        show_text(stdout, row->cells[i]);
+        printf("%*s%s", number ? 0 : padding, "", i == STATE ? "\n" : "  ");
+    }
+}
+
+static gpuc_status print_table(struct call *call, const gpuc_result *page, void *context)
+{
+    static const struct row heading = { { "NAME", "DTYPE", "SHAPE", "SIZE", "VERSION", "MODE",
+                                          "OWNER", "STATE" } };
+    struct listing *listing = context;
+    struct row row;
+
+    (void)call;
+    row_measure(&heading, listing->widths);
+    for (size_t i = 0; i < page->n_vectors; i++) {
+        row_fill(&row, page->vectors[i]);
+        row_measure(&row, listing->widths);
+    }
+    for (size_t i = 0; i < page->n_vectors; i++) {
+        if (listing->n_listed++ == 0)
+            row_print(&heading, listing->widths);
+        row_fill(&row, page->vectors[i]);
+        row_print(&row, listing->widths);
+    }
+    return GPUC_OK;
+}
+
+/* These give NULL if memory runs out, which json_pack passes along. */
+static json_t *lengths_json(const uint64_t *lengths, uint32_t ndim)
+{
+    json_t *list = json_array();
+
+    while (ndim--) {
+        if (json_array_insert_new(list, 0, json_integer((json_int_t)lengths[ndim])) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
+static json_t *dtype_json(const gpuc_type *type)
+{
+    if (!type->record)
+        return json_string(gpuc_dtype_name(type->dtype));
+
+    json_t *fields = json_array();
+    for (uint32_t i = 0; i < type->record->n_fields; i++) {
+        const gpuc_field *field = &type->record->fields[i];
+        json_t *item = json_pack(
+            "{ss ss sI so}", "name", field->name, "dtype", gpuc_dtype_name(field->dtype), "offset",
+            (json_int_t)field->offset_bytes, "shape", lengths_json(field->shape, field->ndim));
+
+        if (json_array_append_new(fields, item) != 0) {
+            json_decref(fields);
+            return NULL;
+        }
+    }
+    return json_pack("{sI so}", "size", (json_int_t)type->record->item_bytes, "fields", fields);
+}
+
+static gpuc_status print_json(struct call *call, const gpuc_result *page, void *context)
+{
+    struct listing *listing = context;
+
+    (void)call;
+    for (size_t i = 0; i < page->n_vectors; i++) {
+        const gpuc_info *v = page->vectors[i];
+        json_t *item =
+            json_pack("{ss so so sI sI sI ss sI ss sI si ss sI}", "name", v->name, "dtype",
+                      dtype_json(&v->type), "shape", lengths_json(v->type.shape, v->type.ndim),
+                      "bytes", (json_int_t)v->size_bytes, "capacity", (json_int_t)v->capacity,
+                      "version", (json_int_t)v->version, "owner", v->owner, "uid",
+                      (json_int_t)v->uid, "group", v->group, "gid", (json_int_t)v->gid, "mode",
+                      (int)v->mode, "state", state_name(v), "mappings", (json_int_t)v->n_mappings);
+
+        fputs(listing->n_listed++ ? ",\n  " : "[\n  ", stdout);
+        listing->out_of_memory =
+            !item || (json_dumpf(item, stdout, JSON_ENSURE_ASCII) != 0 && !ferror(stdout));
+        json_decref(item);
+        if (listing->out_of_memory)
+            return GPUC_E_NO_MEMORY;
+    }
+    return GPUC_OK;
+}
+
+int run_ls(struct call *call)
+{
+    const char *prefix = call->n_operands ? call->operands[0] : call->options[OPT_PREFIX];
+    bool json = call->options[OPT_JSON];
+    struct listing listing = { 0 };
+
+    if (call->n_operands + !!call->options[OPT_PREFIX] + !!call->options[OPT_ALL_USERS] > 1)
+        return fail_usage(call, "give one prefix, or --all-users");
+
+    gpuc_status st = call_connect(call);
+    if (st == GPUC_OK)
+        st = call_each_page(call, call->options[OPT_ALL_USERS] ? "~" : prefix,
+                            json ? print_json : print_table, &listing);
+    if (st == GPUC_OK && json)
+        puts(listing.n_listed ? "\n]" : "[]");
+    return listing.out_of_memory ? fail("out of memory") : call_report(call, st);
+}

@@ -1,0 +1,137 @@
+/* The commands that move no elements: rm, mv, chmod, chgrp and wait. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "call.h"
+
+/* Like rm(1), it goes on after a name fails, but not once the daemon does. */
+static int run_on_each(struct call *call, gpuc_request request, const char *const *names,
+                       int n_names)
+{
+    int status = call_condition(call, &request);
+
+    if (status || (status = call_report(call, call_connect(call))))
+        return status;
+    for (int i = 0; i < n_names; i++) {
+        request.name = names[i];
+
+        gpuc_status st = gpuc_call(call->conn, &request, NULL);
+        if (st != GPUC_E_NOT_FOUND || !call->options[OPT_FORCE])
+            status |= call_report(call, st);
+        if (st == GPUC_E_DISCONNECTED || st == GPUC_E_OUTCOME_UNKNOWN || st == GPUC_E_TIMEOUT)
+            break;
+    }
+    return status;
+}
+
+struct removal {
+    size_t n_found;
+    bool out_of_memory;
+};
+
+static gpuc_status remove_page(struct call *call, const gpuc_result *page, void *context)
+{
+    struct removal *removal = context;
+    gpuc_request *requests = calloc(page->n_vectors + 1, sizeof *requests);
+    gpuc_status st = GPUC_OK;
+
+    removal->out_of_memory = !requests;
+    if (!requests)
+        return GPUC_E_NO_MEMORY;
+    removal->n_found += page->n_vectors;
+    for (size_t i = 0; i < page->n_vectors; i++)
+        requests[i] = GPUC_REQUEST(GPUC_RM, .name = page->vectors[i]->name);
+
+    /* A name that someone else has just removed is skipped. */
+    for (size_t done = 0; st == GPUC_OK && done < page->n_vectors;) {
+        gpuc_result *result = NULL;
+
+        st = gpuc_call(call->conn,
+                       &GPUC_REQUEST(GPUC_BATCH, .requests = requests + done,
+                                     .n_requests = page->n_vectors - done),
+                       &result);
+        done += result ? result->n_results + 1 : 0;
+        st = st == GPUC_E_NOT_FOUND && result ? GPUC_OK : st;
+        gpuc_result_free(result);
+    }
+    free(requests);
+    return st;
+}
+
+int run_rm(struct call *call)
+{
+    const char *prefix = call->options[OPT_PREFIX];
+    struct removal removal = { 0 };
+
+    if (!prefix == !call->n_operands || (prefix && call->options[OPT_IF_VERSION]))
+        return fail_usage(call, "rm needs either names or --prefix");
+    if (!prefix)
+        return run_on_each(call, GPUC_REQUEST(GPUC_RM), call->operands, call->n_operands);
+    /* More often a variable that was not set than a wish to remove everything. */
+    if (!prefix[0] && !call->options[OPT_FORCE])
+        return fail_usage(call, "an empty prefix would remove all your vectors; add --force");
+
+    gpuc_status st = call_connect(call);
+    if (st == GPUC_OK)
+        st = call_each_page(call, prefix, remove_page, &removal);
+    if (removal.out_of_memory)
+        return fail("out of memory");
+    if (st == GPUC_OK && !removal.n_found && !call->options[OPT_FORCE])
+        return fail("no vector's name starts with '%s'", prefix);
+    return call_report(call, st);
+}
+
+int run_mv(struct call *call)
+{
+    uint32_t flags = call->options[OPT_NO_REPLACE] ? GPUC_NO_REPLACE : 0;
+
+    return run_on_each(call, GPUC_REQUEST(GPUC_MV, .flags = flags, .to = call->operands[1]),
+                       call->operands, 1);
+}
+
+int run_chmod(struct call *call)
+{
+    gpuc_request request = GPUC_REQUEST(GPUC_CHMOD);
+
+    call->options[OPT_MODE] = call->operands[0];
+
+    int status = call_sharing(call, &request);
+    return status ? status : run_on_each(call, request, call->operands + 1, call->n_operands - 1);
+}
+
+int run_chgrp(struct call *call)
+{
+    return run_on_each(call, GPUC_REQUEST(GPUC_CHGRP, .group = call->operands[0]),
+                       call->operands + 1, call->n_operands - 1);
+}
+
+/* 0 if there is no such vector yet. */
+static gpuc_status current_version(gpuc_conn *conn, const char *name, uint64_t *version)
+{
+    gpuc_result *result = NULL;
+    gpuc_status st = gpuc_stat(conn, name, &result);
+
+    *version = st == GPUC_OK ? result->info->version : 0;
+    gpuc_result_free(result);
+    return st == GPUC_E_NOT_FOUND ? GPUC_OK : st;
+}
+
+int run_wait(struct call *call)
+{
+    const char *after = call->options[OPT_AFTER];
+    gpuc_request request = GPUC_REQUEST(GPUC_WAIT, .name = call->operands[0]);
+    gpuc_result *result = NULL;
+
+    if (after && !parse_count(after, &request.version))
+        return fail_usage(call, "'%s' is no version", after);
+
+    gpuc_status st = call_connect(call);
+    if (st == GPUC_OK && !after)
+        st = current_version(call->conn, request.name, &request.version);
+    if (st == GPUC_OK)
+        st = gpuc_call(call->conn, &request, &result);
+    if (st == GPUC_OK)
+        printf("%" PRIu64 "\n", result->info->version);
+    gpuc_result_free(result);
+    return call_report(call, st);
+}

@@ -1,0 +1,158 @@
+/* The statistics in Prometheus's text format. Every sample is labelled with its device's UUID. */
+#include <string.h>
+
+#include "stats.h"
+
+/* Where a family's samples are: once at the top, or once for each member of a group. */
+enum scope { ONCE, EACH_ROAD, EACH_METHOD, EACH_USER };
+
+struct metric {
+    const char *name;
+    const char *help; /* NULL: more samples of the family before. */
+    enum scope scope;
+    const char *path;
+    const char *label; /* A fixed one, or NULL. */
+};
+
+/* clang-format off */
+static const struct metric metrics[] = {
+    { "uptime_seconds", "Time since the serving process started.", ONCE, "uptime_ms" },
+    { "survival", "Whether the vectors would outlive a crash.", ONCE, "survival" },
+    { "restarts_total", "Restarts in this store's life.", ONCE, "restarts" },
+    { "clients", "Open connections.", ONCE, "clients" },
+    { "vectors", "Vectors, of all users.", ONCE, "vectors" },
+    { "damaged_vectors", "Vectors that refuse reads.", ONCE, "torn", "state=\"torn\"" },
+    { "damaged_vectors", NULL, ONCE, "lost", "state=\"lost\"" },
+    { "mappings", "Live mappings of vectors into clients.", ONCE, "mappings" },
+    { "catalog_bytes", "Size of the catalog.", ONCE, "catalog_bytes" },
+    { "device_size_bytes", "Memory of the device.", ONCE, "device.total_bytes" },
+    { "device_limit_bytes", "Device memory that may be taken.", ONCE, "device.limit_bytes" },
+    { "device_reserved_bytes", "Device memory taken from the driver.", ONCE, "device.reserved_bytes" },
+    { "device_used_bytes", "Device memory in vectors and scratch.", ONCE, "device.used_bytes" },
+    { "device_allocations", "Allocations taken from the driver.", ONCE, "device.allocations" },
+    { "device_allocations_limit", "Allocations that may be taken.", ONCE, "device.allocation_limit" },
+    { "pinned_limit_bytes", "Host memory that may be pinned.", ONCE, "pinned.limit_bytes" },
+    { "pinned_pool_bytes", "Host memory that is pinned.", ONCE, "pinned.pool_bytes" },
+    { "pinned_used_bytes", "Pinned memory lent to clients.", ONCE, "pinned.used_bytes" },
+    { "requests_in_progress", "Requests that have started.", ONCE, "work.requests" },
+    { "requests_queued", "Requests that wait for a name.", ONCE, "work.queued" },
+    { "stall_seconds", "Longest time that work has made no progress.", ONCE, "work.oldest_ms" },
+    { "jobs", "Device work in flight.", ONCE, "work.upload", "stream=\"upload\"" },
+    { "jobs", NULL, ONCE, "work.readback", "stream=\"readback\"" },
+    { "jobs", NULL, ONCE, "work.compute", "stream=\"compute\"" },
+    { "jobs", NULL, ONCE, "work.express", "stream=\"express\"" },
+    { "worker_calls", "Slow calls in flight on workers.", ONCE, "work.calls" },
+    { "kernels_compiled_total", "Kernels compiled.", ONCE, "kernels.compiled" },
+    { "kernels_from_disk_total", "Kernels read from the disk cache.", ONCE, "kernels.from_disk" },
+    { "kernels_cached", "Kernels that are loaded.", ONCE, "kernels.cached" },
+    { "moved_bytes_total", "Elements moved.", EACH_ROAD, "up_bytes", "direction=\"up\"" },
+    { "moved_bytes_total", NULL, EACH_ROAD, "down_bytes", "direction=\"down\"" },
+    { "request_errors_total", "Requests that failed.", EACH_METHOD, "errors" },
+    { "request_seconds", "Time to answer a request.", EACH_METHOD, "p50_us", "quantile=\"0.5\"" },
+    { "request_seconds", NULL, EACH_METHOD, "p99_us", "quantile=\"0.99\"" },
+    { "request_seconds", NULL, EACH_METHOD, "max_us", "quantile=\"1\"" },
+    { "request_seconds_sum", NULL, EACH_METHOD, "total_us" },
+    { "request_seconds_count", NULL, EACH_METHOD, "count" },
+    { "user_device_bytes", "A user's device memory.", EACH_USER, "device_bytes" },
+    { "user_pinned_bytes", "A user's pinned memory.", EACH_USER, "pinned_bytes" },
+    { "user_vectors", "A user's vectors.", EACH_USER, "names" },
+    { "user_clients", "A user's connections.", EACH_USER, "connections" },
+    { "user_device_limit_bytes", "Device memory for each user.", ONCE, "user_limits.device_bytes" },
+    { "user_pinned_limit_bytes", "Pinned memory for each user.", ONCE, "user_limits.pinned_bytes" },
+    { "user_vectors_limit", "Vectors for each user.", ONCE, "user_limits.names" },
+    { "user_clients_limit", "Connections for each user.", ONCE, "user_limits.connections" },
+};
+/* clang-format on */
+
+static void print_label(char before, const char *name, const char *value)
+{
+    printf("%c%s=\"", before, name);
+    for (; *value; value++) {
+        if (*value == '\\' || *value == '"' || *value == '\n')
+            putchar('\\');
+        putchar(*value == '\n' ? 'n' : *value);
+    }
+    putchar('"');
+}
+
+static void print_family(const char *name, const char *help, const char *type)
+{
+    printf("# HELP gpustage_%s %s\n# TYPE gpustage_%s %s\n", name, help, name, type);
+}
+
+static void begin_sample(const json_t *stats, const char *name)
+{
+    printf("gpustage_%s", name);
+    print_label('{', "uuid", stats_text(stats, "device.uuid"));
+}
+
+/* `key` and `member` make the label that tells this sample from the others in its group. */
+static void print_sample(const json_t *stats, const struct metric *metric, const json_t *object,
+                         const char *key, const char *member)
+{
+    const json_t *value = stats_find(object, metric->path);
+    double per_unit = strstr(metric->path, "_ms") ? 1e3 : strstr(metric->path, "_us") ? 1e6 : 1;
+    char uid[24];
+
+    if (!json_is_number(value) && !json_is_boolean(value))
+        return;
+    begin_sample(stats, metric->name);
+    if (key)
+        print_label(',', key, member);
+    if (metric->scope == EACH_USER) {
+        snprintf(uid, sizeof uid, "%.0f", stats_number(object, "uid"));
+        print_label(',', "uid", uid);
+    }
+    printf("%s%s} %.*f\n", metric->label ? "," : "", metric->label ? metric->label : "",
+           per_unit > 1 ? 6 : 0, stats_number(object, metric->path) / per_unit);
+}
+
+static void print_samples(const json_t *stats, const struct metric *metric)
+{
+    bool roads = metric->scope == EACH_ROAD;
+    const char *name;
+    json_t *member;
+    size_t i;
+
+    if (metric->scope == ONCE) {
+        print_sample(stats, metric, stats, NULL, NULL);
+    } else if (metric->scope == EACH_USER) {
+        json_array_foreach(stats_find(stats, "users"), i, member)
+            print_sample(stats, metric, member, "user", stats_text(member, "user"));
+    } else {
+        json_object_foreach(stats_find(stats, roads ? "roads" : "methods"), name, member)
+            print_sample(stats, metric, member, roads ? "road" : "method", name);
+    }
+}
+
+static const char *metric_type(const struct metric *metric)
+{
+    if (metric->label && strstr(metric->label, "quantile"))
+        return "summary";
+    return strstr(metric->name, "_total") ? "counter" : "gauge";
+}
+
+void prometheus_print(const json_t *stats)
+{
+    static const char *const states[] = { "ok", "stalled", "unavailable" };
+
+    print_family("info", "The daemon's release, backend and device.", "gauge");
+    begin_sample(stats, "info");
+    print_label(',', "version", stats_text(stats, "version"));
+    print_label(',', "backend", stats_text(stats, "backend"));
+    print_label(',', "device", stats_text(stats, "device.name"));
+    puts("} 1");
+
+    print_family("state", "1 for the state that the daemon is in.", "gauge");
+    for (size_t i = 0; i < COUNT(states); i++) {
+        begin_sample(stats, "state");
+        print_label(',', "state", states[i]);
+        printf("} %d\n", strcmp(stats_text(stats, "state"), states[i]) == 0);
+    }
+
+    for (const struct metric *metric = metrics; metric < metrics + COUNT(metrics); metric++) {
+        if (metric->help)
+            print_family(metric->name, metric->help, metric_type(metric));
+        print_samples(stats, metric);
+    }
+}

@@ -1,0 +1,223 @@
+/* Also gpuctl stats, and its screen of 80 columns. */
+#include "stats.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "show.h"
+
+enum { GAUGE_COLUMNS = 20, MAX_USERS_SHOWN = 5 };
+
+json_t *stats_fetch(gpuc_conn *conn, gpuc_status *st)
+{
+    gpuc_result *result = NULL;
+
+    *st = gpuc_call(conn, &GPUC_REQUEST(GPUC_STATS), &result);
+
+    json_t *stats = *st == GPUC_OK ? json_loads(result->json, 0, NULL) : NULL;
+    gpuc_result_free(result);
+    return stats;
+}
+
+json_t *stats_find(const json_t *object, const char *path)
+{
+    for (const char *dot; (dot = strchr(path, '.')); path = dot + 1) {
+        char key[32];
+
+        snprintf(key, sizeof key, "%.*s", (int)(dot - path), path);
+        object = json_object_get(object, key);
+    }
+    return json_object_get(object, path);
+}
+
+double stats_number(const json_t *object, const char *path)
+{
+    const json_t *value = stats_find(object, path);
+
+    return json_is_true(value) ? 1 : json_number_value(value);
+}
+
+const char *stats_text(const json_t *object, const char *path)
+{
+    const char *text = json_string_value(stats_find(object, path));
+
+    return text ? text : "";
+}
+
+static struct shown bytes_at(const json_t *object, const char *path)
+{
+    return show_bytes(stats_number(object, path));
+}
+
+static struct shown count_at(const json_t *object, const char *path)
+{
+    return show_count(stats_number(object, path));
+}
+
+void stats_print_title(FILE *out, const json_t *stats, int columns)
+{
+    char left[256], right[64];
+
+    snprintf(left, sizeof left, "gpustaged %s, %s backend, on %s", stats_text(stats, "version"),
+             stats_text(stats, "backend"), stats_text(stats, "device.name"));
+    snprintf(right, sizeof right, "  %.16s, up %s", stats_text(stats, "state"),
+             show_time(stats_number(stats, "uptime_ms") * 1000).text);
+    show_cell(out, left, columns - show_width(right));
+    show_text(out, right);
+    fputc('\n', out);
+}
+
+static void print_daemon(const json_t *stats)
+{
+    double restarts = stats_number(stats, "restarts");
+
+    stats_print_title(stdout, stats, SCREEN_COLUMNS);
+    putchar('\n');
+    show_wrapped(stdout, "PROBLEM  ", stats_text(stats, "reason"));
+    printf("Daemon   pid %.0f, %.0f restart%s; vectors %s a crash\n", stats_number(stats, "pid"),
+           restarts, restarts == 1 ? "" : "s",
+           stats_number(stats, "survival") > 0 ? "survive" : "would NOT survive");
+    show_wrapped(stdout, "Restart  ", stats_text(stats, "last_restart"));
+}
+
+static void print_memory(const json_t *stats)
+{
+    double total = stats_number(stats, "device.total_bytes"),
+           limit = stats_number(stats, "device.limit_bytes");
+
+    limit = limit > 0 && limit < total ? limit : total;
+    printf("Device   ");
+    show_gauge(stdout, GAUGE_COLUMNS, stats_number(stats, "device.used_bytes"),
+               stats_number(stats, "device.reserved_bytes"), limit);
+    printf(" %9s used, %9s reserved, of %s\n", bytes_at(stats, "device.used_bytes").text,
+           bytes_at(stats, "device.reserved_bytes").text, show_bytes(limit).text);
+    printf("Pinned   ");
+    show_gauge(stdout, GAUGE_COLUMNS, stats_number(stats, "pinned.used_bytes"),
+               stats_number(stats, "pinned.pool_bytes"), stats_number(stats, "pinned.limit_bytes"));
+    printf(" %9s lent, %9s in pool,  of %s\n", bytes_at(stats, "pinned.used_bytes").text,
+           bytes_at(stats, "pinned.pool_bytes").text, bytes_at(stats, "pinned.limit_bytes").text);
+}
+
+static void print_activity(const json_t *stats)
+{
+    static const char *const notable[][2] = { { "mappings", "mapped" },
+                                              { "torn", "TORN" },
+                                              { "lost", "LOST" } };
+    const json_t *work = stats_find(stats, "work");
+
+    printf("Vectors  %s", count_at(stats, "vectors").text);
+    for (size_t i = 0; i < COUNT(notable); i++)
+        if (stats_number(stats, notable[i][0]) > 0)
+            printf(", %s %s", count_at(stats, notable[i][0]).text, notable[i][1]);
+    printf("\nClients  %s\n", count_at(stats, "clients").text);
+
+    printf("Work     %s in progress, %s queued", count_at(work, "requests").text,
+           count_at(work, "queued").text);
+    if (stats_number(work, "oldest_ms") > 0)
+        printf(", no progress for %s", show_time(stats_number(work, "oldest_ms") * 1000).text);
+    printf("\nJobs     %s upload, %s readback, %s compute, %s express, %s on workers\n",
+           count_at(work, "upload").text, count_at(work, "readback").text,
+           count_at(work, "compute").text, count_at(work, "express").text,
+           count_at(work, "calls").text);
+    if (strcmp(stats_text(stats, "backend"), "cpu") != 0)
+        printf("Kernels  %s compiled, %s from disk, %s cached\n",
+               count_at(stats, "kernels.compiled").text, count_at(stats, "kernels.from_disk").text,
+               count_at(stats, "kernels.cached").text);
+}
+
+static void print_roads(const json_t *stats)
+{
+    const char *name;
+    json_t *road;
+
+    printf("\n%-14s%11s%11s\n", "ROAD", "UP", "DOWN");
+    json_object_foreach(stats_find(stats, "roads"), name, road) {
+        show_cell(stdout, name, 14);
+        printf("%11s%11s\n", bytes_at(road, "up_bytes").text, bytes_at(road, "down_bytes").text);
+    }
+}
+
+static void print_methods(const json_t *stats)
+{
+    const char *name;
+    json_t *method;
+
+    printf("\n%-14s%11s%11s%11s%11s%11s%11s\n", "METHOD", "COUNT", "ERRORS", "MEAN", "MEDIAN",
+           "P99", "MAX");
+    json_object_foreach(stats_find(stats, "methods"), name, method) {
+        double count = stats_number(method, "count");
+
+        if (count == 0)
+            continue;
+        show_cell(stdout, name, 14);
+        printf("%11s%11s%11s%11s%11s%11s\n", show_count(count).text,
+               count_at(method, "errors").text,
+               show_time(stats_number(method, "total_us") / count).text,
+               show_time(stats_number(method, "p50_us")).text,
+               show_time(stats_number(method, "p99_us")).text,
+               show_time(stats_number(method, "max_us")).text);
+    }
+}
+
+/* A user's use, or the limits, where one that is absent shows as a dash. */
+static void print_use(const char *label, const json_t *use)
+{
+    static const char *const keys[] = { "device_bytes", "pinned_bytes", "names", "connections" };
+
+    show_cell(stdout, label, 14);
+    for (size_t i = 0; i < COUNT(keys); i++)
+        printf("%11s", !json_is_number(stats_find(use, keys[i])) ? "-"
+                       : strstr(keys[i], "bytes")                ? bytes_at(use, keys[i]).text
+                                                                 : count_at(use, keys[i]).text);
+    putchar('\n');
+}
+
+/* Those with most on the device. They are taken out of `stats`. */
+static void print_users(const json_t *stats)
+{
+    json_t *users = stats_find(stats, "users");
+
+    printf("\n%-14s%11s%11s%11s%11s\n", "USER", "DEVICE", "PINNED", "VECTORS", "CLIENTS");
+    for (int shown = 0; shown < MAX_USERS_SHOWN && json_array_size(users); shown++) {
+        size_t most = 0;
+
+        for (size_t i = 1; i < json_array_size(users); i++)
+            if (stats_number(json_array_get(users, i), "device_bytes") >
+                stats_number(json_array_get(users, most), "device_bytes"))
+                most = i;
+        print_use(stats_text(json_array_get(users, most), "user"), json_array_get(users, most));
+        json_array_remove(users, most);
+    }
+    if (json_array_size(users))
+        printf("(%zu more)\n", json_array_size(users));
+    print_use("(limit, each)", stats_find(stats, "user_limits"));
+}
+
+int run_stats(struct call *call)
+{
+    if (call->options[OPT_JSON] && call->options[OPT_PROMETHEUS])
+        return fail_usage(call, "give either --json or --prometheus");
+
+    gpuc_status st = call_connect(call);
+    json_t *stats = st == GPUC_OK ? stats_fetch(call->conn, &st) : NULL;
+    int status = 0;
+    if (!stats)
+        return st == GPUC_OK ? fail("out of memory") : call_report(call, st);
+
+    if (call->options[OPT_JSON]) {
+        if (json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) != 0 && !ferror(stdout))
+            status = fail("out of memory");
+        putchar('\n');
+    } else if (call->options[OPT_PROMETHEUS]) {
+        prometheus_print(stats);
+    } else {
+        print_daemon(stats);
+        print_memory(stats);
+        print_activity(stats);
+        print_roads(stats);
+        print_methods(stats);
+        print_users(stats);
+    }
+    json_decref(stats);
+    return status;
+}

@@ -1,0 +1,19 @@
+/* The daemon's statistics, as docs/protocol.md has them, and the ways to show them. */
+#pragma once
+
+#include <jansson.h>
+
+#include "call.h"
+
+/* NULL after a failure, whose status is in `*st`: GPUC_OK there means that memory ran out. */
+json_t *stats_fetch(gpuc_conn *conn, gpuc_status *st);
+
+/* By a path such as "device.used_bytes". What is absent is NULL, 0 or "". */
+json_t *stats_find(const json_t *object, const char *path);
+double stats_number(const json_t *object, const char *path);
+const char *stats_text(const json_t *object, const char *path);
+
+/* The first line of a screen: the daemon, its device, and its state. */
+void stats_print_title(FILE *out, const json_t *stats, int columns);
+
+void prometheus_print(const json_t *stats);

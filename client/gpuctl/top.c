@@ -1,0 +1,234 @@
+/* gpuctl top: rates from one sample of the statistics to the next, charted and by client. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "show.h"
+#include "stats.h"
+#include "terminal.h"
+
+enum { HISTORY = 512, MAX_CLIENTS = 256, CHART_MARGIN = 36, LINES_ABOVE_CLIENTS = 15 };
+enum series { UP, DOWN, DEVICE, PINNED, N_SERIES };
+
+struct client {
+    const json_t *now;
+    double up_rate, down_rate, request_rate;
+};
+
+struct top {
+    json_t *now, *before; /* `before` is NULL if the counters have just started. */
+    double now_s, elapsed_s;
+    double history[N_SERIES][HISTORY];
+    size_t n_samples;
+    char problem[256]; /* Why the last sample failed, or "". */
+};
+
+/* Of a counter. One that is new counts from 0. */
+static double rate_of(const struct top *top, const json_t *now, const json_t *before,
+                      const char *path)
+{
+    return top->before ? (stats_number(now, path) - stats_number(before, path)) / top->elapsed_s
+                       : 0;
+}
+
+static void top_record(struct top *top, json_t *stats)
+{
+    bool same_run = top->now && stats_number(stats, "pid") == stats_number(top->now, "pid") &&
+                    stats_number(stats, "uptime_ms") >= stats_number(top->now, "uptime_ms");
+    size_t slot = top->n_samples++ % HISTORY;
+
+    json_decref(top->before);
+    if (!same_run)
+        json_decref(top->now);
+    top->before = same_run ? top->now : NULL;
+    top->now = stats;
+    top->elapsed_s = seconds_now() - top->now_s;
+    top->now_s += top->elapsed_s;
+
+    top->history[UP][slot] = rate_of(top, stats, top->before, "roads.inline.up_bytes") +
+                             rate_of(top, stats, top->before, "roads.pinned.up_bytes");
+    top->history[DOWN][slot] = rate_of(top, stats, top->before, "roads.inline.down_bytes") +
+                               rate_of(top, stats, top->before, "roads.pinned.down_bytes");
+    top->history[DEVICE][slot] = stats_number(stats, "device.used_bytes");
+    top->history[PINNED][slot] = stats_number(stats, "pinned.used_bytes");
+}
+
+/* Two lines high, with the newest sample on the right, scaled to the highest in view. */
+static void print_chart(FILE *out, const struct top *top, enum series series, int columns)
+{
+    static const char *const labels[] = { "Link up", "Link down", "Device used", "Pinned lent" };
+    struct shown (*show)(double) = series <= DOWN ? show_rate : show_bytes;
+    size_t width = columns > CHART_MARGIN ? (size_t)(columns - CHART_MARGIN) : 1;
+    double values[HISTORY] = { 0 }, peak = 0;
+
+    width = width < HISTORY ? width : HISTORY;
+    for (size_t age = 0; age < width && age < top->n_samples; age++) {
+        values[age] = top->history[series][(top->n_samples - 1 - age) % HISTORY];
+        peak = values[age] > peak ? values[age] : peak;
+    }
+    for (int upper = 1; upper >= 0; upper--) {
+        fprintf(out, "%-11s %10s |", upper ? labels[series] : "",
+                upper ? show(values[0]).text : "");
+        for (size_t age = width; age--;)
+            fputs(show_level(peak > 0 ? 2 * values[age] / peak - upper : 0), out);
+        fprintf(out, "|%s%s\n", upper ? " " : "", upper ? show(peak).text : "");
+    }
+}
+
+static int client_compare(const void *a, const void *b)
+{
+    const struct client *x = a, *y = b;
+    double order = (y->up_rate + y->down_rate) - (x->up_rate + x->down_rate);
+
+    if (order == 0)
+        order = y->request_rate - x->request_rate;
+    if (order == 0)
+        order = stats_number(x->now, "id") - stats_number(y->now, "id");
+    return (order > 0) - (order < 0);
+}
+
+static struct client client_of(const struct top *top, const json_t *now)
+{
+    const json_t *before = NULL, *candidate;
+    size_t i;
+
+    json_array_foreach(stats_find(top->before, "connections"), i, candidate)
+        if (stats_number(candidate, "id") == stats_number(now, "id"))
+            before = candidate;
+    /* An old client that has only now made the list has no rate yet. */
+    if (!before && stats_number(now, "age_ms") > top->elapsed_s * 1000)
+        before = now;
+    return (struct client){ now, rate_of(top, now, before, "up_bytes"),
+                            rate_of(top, now, before, "down_bytes"),
+                            rate_of(top, now, before, "requests") };
+}
+
+static void print_client(FILE *out, const struct client *client)
+{
+    double pid = stats_number(client->now, "pid");
+    char path[48], program[32] = "";
+
+    snprintf(path, sizeof path, "/proc/%.0f/comm", pid);
+    FILE *comm = fopen(path, "re");
+    if (comm) {
+        if (fgets(program, sizeof program, comm))
+            program[strcspn(program, "\n")] = '\0';
+        fclose(comm);
+    }
+    fprintf(out, "%7.0f ", pid);
+    show_cell(out, stats_text(client->now, "user"), 9);
+    fputc(' ', out);
+    show_cell(out, program, 13);
+    fprintf(out, "%11s%11s%7s%10s%10s\n", show_rate(client->up_rate).text,
+            show_rate(client->down_rate).text, show_count(client->request_rate).text,
+            show_bytes(stats_number(client->now, "pinned_bytes")).text,
+            show_time(stats_number(client->now, "age_ms") * 1000).text);
+}
+
+static void print_clients(FILE *out, const struct top *top, int max_lines)
+{
+    const json_t *connections = stats_find(top->now, "connections");
+    struct client clients[MAX_CLIENTS];
+    size_t n = 0;
+
+    for (; n < MAX_CLIENTS && n < json_array_size(connections); n++)
+        clients[n] = client_of(top, json_array_get(connections, n));
+    qsort(clients, n, sizeof clients[0], client_compare);
+
+    fprintf(out, "\n%7s %-9s %-13s%11s%11s%7s%10s%10s\n", "PID", "USER", "PROGRAM", "UP", "DOWN",
+            "REQ/S", "PINNED", "AGE");
+    for (int i = 0; i < (int)n && i < max_lines; i++)
+        print_client(out, &clients[i]);
+}
+
+static void print_screen(FILE *out, const struct top *top, int columns, int max_clients)
+{
+    const char *problem = top->problem[0] ? top->problem : stats_text(top->now, "reason");
+
+    stats_print_title(out, top->now, columns > 40 ? columns : 40);
+    fprintf(out, "Vectors %.0f, clients %.0f, requests in progress %.0f, restarts %.0f\n",
+            stats_number(top->now, "vectors"), stats_number(top->now, "clients"),
+            stats_number(top->now, "work.requests"), stats_number(top->now, "restarts"));
+    show_text(out, problem);
+    fprintf(out, "\n%22s%*s\n", "NOW", columns > CHART_MARGIN ? columns - CHART_MARGIN + 8 : 9,
+            "PEAK");
+    for (int series = 0; series < N_SERIES; series++)
+        print_chart(out, top, (enum series)series, columns);
+    print_clients(out, top, max_clients);
+}
+
+/* Over the old screen, in one write, so that it does not flicker. */
+static void draw(const struct top *top)
+{
+    char *text = NULL;
+    size_t size;
+    int columns, rows;
+    FILE *screen = open_memstream(&text, &size);
+    if (!screen)
+        return;
+
+    terminal_size(STDOUT_FILENO, &columns, &rows);
+    print_screen(screen, top, columns, rows - LINES_ABOVE_CLIENTS);
+    if (fclose(screen) == 0) {
+        char *rest = text;
+
+        for (int row = 1; row <= rows; row++)
+            printf("\033[%dH\033[K%s", row, rest ? strsep(&rest, "\n") : "");
+    }
+    free(text);
+}
+
+static void watch(struct call *call, struct top *top, uint32_t interval_ms, uint64_t count)
+{
+    static char buffer[1 << 16];
+    setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
+
+    bool live = terminal_enter();
+    if (live)
+        draw(top);
+    for (uint64_t n = 0; n < count && fflush(stdout) == 0; n++) {
+        if (!terminal_wait(seconds_now() + interval_ms / 1000.0))
+            break;
+
+        gpuc_status st;
+        json_t *stats = stats_fetch(call->conn, &st);
+        snprintf(top->problem, sizeof top->problem, "%s",
+                 stats           ? ""
+                 : st == GPUC_OK ? "out of memory"
+                                 : gpuc_message(call->conn));
+        if (stats)
+            top_record(top, stats);
+        if (live) {
+            draw(top);
+        } else {
+            print_screen(stdout, top, SCREEN_COLUMNS, MAX_CLIENTS);
+            putchar('\n');
+        }
+    }
+    fflush(stdout);
+    terminal_leave();
+}
+
+int run_top(struct call *call)
+{
+    const char *interval = call->options[OPT_INTERVAL], *count_text = call->options[OPT_COUNT];
+    uint32_t interval_ms = 1000;
+    uint64_t count = UINT64_MAX;
+    struct top top = { 0 };
+
+    if (interval && !parse_seconds(interval, &interval_ms))
+        return fail_usage(call, "'%s' is no number of seconds above 0", interval);
+    if (count_text && !parse_count(count_text, &count))
+        return fail_usage(call, "'%s' is no count", count_text);
+
+    gpuc_status st = call_connect(call);
+    json_t *stats = st == GPUC_OK ? stats_fetch(call->conn, &st) : NULL;
+    if (!stats)
+        return st == GPUC_OK ? fail("out of memory") : call_report(call, st);
+
+    top_record(&top, stats);
+    watch(call, &top, interval_ms, count);
+    json_decref(top.now);
+    json_decref(top.before);
+    return top.problem[0] ? fail("%s", top.problem) : 0;
+}
