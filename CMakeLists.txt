@@ -56,6 +56,10 @@ gpustage_dependency(jansson MODULES jansson ARCHIVES libjansson.a)
 gpustage_dependency(uv MODULES libuv ARCHIVES libuv_a.a libuv.a)
 
 add_subdirectory(client)
+include(cuda/toolkit.cmake)
+if(GPUSTAGE_HAVE_CUDA)
+  add_subdirectory(cuda)
+endif()
 add_subdirectory(daemon)
 
 if(GPUSTAGE_TESTS)

@@ -1,0 +1,27 @@
+include(embed.cmake)
+
+set(kernel_files
+    access.cuh bincount.cuh map.cuh ops.cuh order.cuh plan.h reduce.cuh reducers.cuh scalar.cuh
+    search.cuh sort.cuh topk.cuh walk.cuh)
+list(TRANSFORM kernel_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/)
+embed_source_files(${CMAKE_CURRENT_BINARY_DIR}/source_files.c ${kernel_files})
+
+# From a step to machine code. This part needs no GPU.
+add_library(cuda_compiler STATIC compiler.c disk_cache.c form.c source.c
+                                 ${CMAKE_CURRENT_BINARY_DIR}/source_files.c)
+target_include_directories(cuda_compiler PUBLIC .)
+target_include_directories(cuda_compiler SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_compile_definitions(cuda_compiler PRIVATE
+                           NVRTC_SONAME="libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}"
+                           NVRTC_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
+target_link_libraries(cuda_compiler PUBLIC daemon_base ${CMAKE_DL_LIBS})
+
+add_library(cuda_algorithms STATIC algorithms/copy.cu algorithms/scan.cu algorithms/sort.cu)
+target_include_directories(cuda_algorithms PRIVATE . ../include)
+target_compile_definitions(cuda_algorithms PRIVATE CCCL_DISABLE_NVTX)
+target_compile_options(cuda_algorithms PRIVATE -Xcompiler=-g0) # Tens of megabytes of templates.
+target_link_libraries(cuda_algorithms PUBLIC CUDA::cudart_static)
+
+add_library(cuda_backend STATIC allocation.c backend.c device_thread.c driver.c launch.c
+                                launch_sort.c launch_tree.c module.c module_cache.c stream.c)
+target_link_libraries(cuda_backend PRIVATE backend cuda_algorithms cuda_compiler)

@@ -1,0 +1,138 @@
+#include "compiler.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "source.h"
+
+/* Division, square roots and subnormals are exact by default. */
+#define COMPILER_OPTIONS "--std=c++17", "--fmad=false", "--minimal", "--disable-warnings"
+
+void compiler_init(struct compiler *compiler, unsigned architecture)
+{
+    *compiler = (struct compiler){ .mutex = PTHREAD_MUTEX_INITIALIZER };
+    snprintf(compiler->target, sizeof(compiler->target), "--gpu-architecture=sm_%u", architecture);
+}
+
+/* The library stays loaded: it has exit handlers. */
+void compiler_deinit(struct compiler *compiler)
+{
+    pthread_mutex_destroy(&compiler->mutex);
+}
+
+static void compiler_identify(struct compiler *compiler)
+{
+    static const char *const options[] = { COMPILER_OPTIONS };
+    uint64_t hash = 0;
+    int major = 0;
+    int minor = 0;
+
+    for (size_t i = 0; i < ARRAY_LEN(options); i++)
+        hash = XXH64(options[i], strlen(options[i]), hash);
+    for (int i = 0; i < source_file_count; i++)
+        hash = XXH64(source_file_texts[i], strlen(source_file_texts[i]), hash);
+    compiler->nvrtcVersion(&major, &minor);
+    snprintf(compiler->identity, sizeof(compiler->identity), "NVRTC %d.%d %s %016" PRIx64, major,
+             minor, compiler->target, hash);
+}
+
+static gpuc_status compiler_open_library(struct compiler *compiler, struct error *err)
+{
+    static const struct {
+        const char *name;
+        size_t offset;
+    } calls[] = {
+#define X(name) { #name, offsetof(struct compiler, name) },
+        COMPILER_CALLS(X)
+#undef X
+    };
+
+    /* The system's own, else that of the toolkit, whose folder the loader is often not told of. */
+    void *library = dlopen(NVRTC_SONAME, RTLD_LAZY);
+    if (!library)
+        library = dlopen(NVRTC_FOLDER "/" NVRTC_SONAME, RTLD_LAZY);
+    if (!library)
+        return error_set(err, GPUC_E_DEVICE,
+                         "cannot load " NVRTC_SONAME ", the CUDA Toolkit's run-time compiler: %s",
+                         dlerror()); // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
+
+    for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
+        void *address = dlsym(library, calls[i].name);
+
+        if (!address) {
+            dlclose(library);
+            return error_set(err, GPUC_E_DEVICE, NVRTC_SONAME " lacks %s", calls[i].name);
+        }
+        memcpy((char *)compiler + calls[i].offset, &address, sizeof(address));
+    }
+    compiler->library = library;
+    compiler_identify(compiler);
+    return GPUC_OK;
+}
+
+gpuc_status compiler_load(struct compiler *compiler, struct error *err)
+{
+    pthread_mutex_lock(&compiler->mutex);
+    gpuc_status status = compiler->library ? GPUC_OK : compiler_open_library(compiler, err);
+    pthread_mutex_unlock(&compiler->mutex);
+    return status;
+}
+
+static nvrtcResult compiler_take_cubin(const struct compiler *compiler, nvrtcProgram program,
+                                       struct cubin *cubin)
+{
+    nvrtcResult result = compiler->nvrtcGetCUBINSize(program, &cubin->size);
+
+    if (result)
+        return result;
+    cubin->bytes = malloc(cubin->size);
+    if (!cubin->bytes)
+        return NVRTC_ERROR_OUT_OF_MEMORY;
+    result = compiler->nvrtcGetCUBIN(program, cubin->bytes);
+    if (result) {
+        free(cubin->bytes);
+        cubin->bytes = NULL;
+    }
+    return result;
+}
+
+static gpuc_status compiler_fail(const struct compiler *compiler, nvrtcProgram program,
+                                 nvrtcResult result, struct error *err)
+{
+    size_t size = 0;
+
+    if (result == NVRTC_ERROR_OUT_OF_MEMORY)
+        return error_no_memory(err);
+
+    char *log = program && !compiler->nvrtcGetProgramLogSize(program, &size) ? malloc(size) : NULL;
+    bool has_log = log && !compiler->nvrtcGetProgramLog(program, log);
+    error_set(err, GPUC_E_DEVICE, "cannot compile a kernel: %s\n%s",
+              compiler->nvrtcGetErrorString(result), has_log ? log : "");
+    free(log);
+    return err->code;
+}
+
+gpuc_status compiler_compile(const struct compiler *compiler, const char *source,
+                             struct cubin *cubin, struct error *err)
+{
+    const char *const options[] = { compiler->target, COMPILER_OPTIONS };
+    nvrtcProgram program = NULL;
+    nvrtcResult result = compiler->nvrtcCreateProgram(
+        &program, source, "generated.cu", source_file_count, source_file_texts, source_file_names);
+
+    if (!result)
+        result = compiler->nvrtcCompileProgram(program, ARRAY_LEN(options), options);
+    if (!result)
+        result = compiler_take_cubin(compiler, program, cubin);
+
+    gpuc_status status = result ? compiler_fail(compiler, program, result, err) : GPUC_OK;
+    if (program)
+        compiler->nvrtcDestroyProgram(&program);
+    return status;
+}

@@ -1,0 +1,49 @@
+/*
+ * NVRTC, which turns source into machine code and needs no GPU. It is a large library, so it is
+ * loaded at first use. Workers, several at a time.
+ */
+#pragma once
+
+#include <nvrtc.h>
+#include <pthread.h>
+
+#include "wire/error.h"
+
+#define COMPILER_CALLS(X)     \
+    X(nvrtcCompileProgram)    \
+    X(nvrtcCreateProgram)     \
+    X(nvrtcDestroyProgram)    \
+    X(nvrtcGetCUBIN)          \
+    X(nvrtcGetCUBINSize)      \
+    X(nvrtcGetErrorString)    \
+    X(nvrtcGetProgramLog)     \
+    X(nvrtcGetProgramLogSize) \
+    X(nvrtcVersion)
+
+struct compiler {
+    char target[32]; /* The option that names the architecture. */
+    pthread_mutex_t mutex;
+
+    /* Set once, by compiler_load. */
+    void *library;
+    char identity[128]; /* All but the source that the output depends on, as text. */
+#define X(name) __typeof__(name) *(name);
+    COMPILER_CALLS(X)
+#undef X
+};
+
+struct cubin {
+    char *bytes; /* From malloc. */
+    size_t size;
+};
+
+/* `architecture` is 90 for compute capability 9.0. */
+void compiler_init(struct compiler *compiler, unsigned architecture);
+void compiler_deinit(struct compiler *compiler);
+
+/* Quick once it has succeeded. */
+gpuc_status compiler_load(struct compiler *compiler, struct error *err);
+
+/* After compiler_load. The source may include the files of kernels/. */
+gpuc_status compiler_compile(const struct compiler *compiler, const char *source,
+                             struct cubin *cubin, struct error *err);

@@ -1,0 +1,95 @@
+#include "device_thread.h"
+
+#include <sys/prctl.h>
+
+enum {
+    SPIN_NS = 2000000, /* After a job starts or ends, if polling is allowed at all. */
+    NAP_MIN_NS = 20000,
+    NAP_MAX_NS = 1000000,
+    NAP_FRACTION = 256, /* A nap is this small a part of the wait so far. */
+    TIMER_SLACK_NS = 1000,
+};
+
+static bool device_thread_advance(struct device_thread *device)
+{
+    bool advanced = false;
+
+    for (struct job *job = job_queue_take(&device->queue), *next; job; job = next) {
+        next = job->next;
+        stream_add(&device->streams[job->lane], job);
+    }
+    /* The express lane is the last, and goes first. */
+    for (int lane = LANE_COUNT - 1; lane >= 0; lane--)
+        advanced |= stream_advance(&device->streams[lane]);
+    return advanced;
+}
+
+static bool device_thread_is_idle(const struct device_thread *device)
+{
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        if (!stream_is_idle(&device->streams[lane]))
+            return false;
+    return true;
+}
+
+/* While jobs are on the device, and nothing has happened for `quiet_ns`. A new job ends it. */
+static void device_thread_pause(struct device_thread *device, uint64_t quiet_ns)
+{
+    if (device->poll_ns && quiet_ns < SPIN_NS) {
+        cpu_relax();
+        return;
+    }
+    job_queue_wait(&device->queue, 0,
+                   min_u64(max_u64(quiet_ns / NAP_FRACTION, NAP_MIN_NS), NAP_MAX_NS));
+}
+
+static void *device_thread_run(void *argument)
+{
+    struct device_thread *device = argument;
+    uint64_t advanced_ns = 0;
+
+    prctl(PR_SET_NAME, "device");
+    prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK_NS);
+    driver_enter(device->cu);
+    for (;;) {
+        if (device_thread_advance(device))
+            advanced_ns = clock_now_ns();
+        else if (!device_thread_is_idle(device))
+            device_thread_pause(device, clock_now_ns() - advanced_ns);
+        else if (!job_queue_wait(&device->queue, device->poll_ns, UINT64_MAX))
+            return NULL;
+    }
+}
+
+static void device_thread_deinit(struct device_thread *device)
+{
+    for (int lane = 0; lane < LANE_COUNT; lane++)
+        stream_deinit(&device->streams[lane]);
+    job_queue_deinit(&device->queue);
+}
+
+gpuc_status device_thread_start(struct device_thread *device, struct driver *cu, uint64_t poll_ns,
+                                struct error *err)
+{
+    CUresult result = CUDA_SUCCESS;
+
+    device->cu = cu;
+    device->poll_ns = poll_ns;
+    job_queue_init(&device->queue);
+    for (enum lane lane = 0; lane < LANE_COUNT && !result; lane++)
+        result = stream_init(&device->streams[lane], cu, lane);
+
+    gpuc_status status = driver_check(cu, result, "create the GPU's streams", err);
+    if (!status && pthread_create(&device->thread, NULL, device_thread_run, device) != 0)
+        status = error_set(err, GPUC_E_NO_MEMORY, "cannot start the device thread");
+    if (status)
+        device_thread_deinit(device);
+    return status;
+}
+
+void device_thread_stop(struct device_thread *device)
+{
+    job_queue_close(&device->queue);
+    pthread_join(device->thread, NULL);
+    device_thread_deinit(device);
+}

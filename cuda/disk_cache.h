@@ -1,0 +1,22 @@
+/*
+ * Compiled kernels in a folder, which daemons may share. It is only a cache: whatever goes wrong,
+ * the answer is a miss. Workers, several at a time.
+ *
+ * An entry is a file named for the hash of its key. It holds the machine code, then the key, then
+ * a checksum of both.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "compiler.h"
+
+struct disk_cache {
+    const char *folder; /* NULL: keep nothing. */
+    uint64_t limit_bytes;
+};
+
+bool disk_cache_read(const struct disk_cache *cache, const char *key, struct cubin *cubin);
+
+/* Makes the folder if need be, and room, by removing the entries that were used longest ago. */
+void disk_cache_write(const struct disk_cache *cache, const char *key, const struct cubin *cubin);

@@ -1,0 +1,48 @@
+/*
+ * Adds to bins that start as zeros. Output 0 is the bin, and output 1 the weight if the generated
+ * source sets WEIGHTED. Where the bins fit, each block counts in shared memory first.
+ */
+#include "walk.cuh"
+
+#if WEIGHTED
+using block_bin = f64;
+using grid_bin = f64;
+#define WEIGHT(out, j) (out).o1[j]
+#else
+using block_bin = u32;
+using grid_bin = u64;
+#define WEIGHT(out, j) 1u
+#endif
+
+constexpr u32 N_BLOCK_BINS = (32 << 10) / sizeof(block_bin);
+
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) bincount(const params p)
+{
+    __shared__ block_bin block_bins[N_BLOCK_BINS];
+    grid_bin *grid_bins = (grid_bin *)p.plan.bins.out;
+    u32 n_block_bins = u32(lesser<u64>(p.plan.bins.n_bins, N_BLOCK_BINS));
+    u64 span = BLOCK_THREADS * BATCH;
+
+    auto count = [&](const place &where, const outputs &out) {
+#pragma unroll
+        for (int j = 0; j < PACK; j++) {
+            u64 bin = j < where.count ? u64(out.o0[j]) : ~0ull;
+
+            if (bin < n_block_bins)
+                atomicAdd(&block_bins[bin], WEIGHT(out, j));
+            else if (bin < p.plan.bins.n_bins)
+                atomicAdd(&grid_bins[bin], grid_bin(WEIGHT(out, j)));
+        }
+    };
+
+    for (u32 bin = threadIdx.x; bin < n_block_bins; bin += BLOCK_THREADS)
+        block_bins[bin] = 0;
+    __syncthreads();
+#pragma unroll 1
+    for (u64 i = blockIdx.x * span + threadIdx.x; i < p.plan.n_packs; i += gridDim.x * span)
+        walk_batch(p, place{}, i, BLOCK_THREADS, count);
+    __syncthreads();
+    for (u32 bin = threadIdx.x; bin < n_block_bins; bin += BLOCK_THREADS)
+        if (block_bins[bin] != 0)
+            atomicAdd(&grid_bins[bin], grid_bin(block_bins[bin]));
+}

@@ -1,0 +1,42 @@
+/*
+ * The order of sorting, on an item's bits. The type and the direction are parameters, so that one
+ * kernel serves every type of a width.
+ *
+ * An item's code is a bijection of its bits that rises in the order wanted, with NaNs of both signs
+ * at the top. Its rank is the code with the differences taken out that sorting must not see.
+ */
+#pragma once
+
+#include "plan.h"
+
+template <typename Bits> __device__ __forceinline__ Bits flip_negative(const order &o, Bits bits)
+{
+    Bits sign = Bits(0) - Bits(bits >> (8 * sizeof(Bits) - 1));
+
+    return bits ^ (sign & Bits(o.negative_flip));
+}
+
+template <typename Bits> __device__ __forceinline__ Bits order_encode(const order &o, Bits bits)
+{
+    return (flip_negative(o, bits) ^ Bits(o.flip)) + Bits(o.bias);
+}
+
+template <typename Bits> __device__ __forceinline__ Bits order_decode(const order &o, Bits code)
+{
+    return flip_negative<Bits>(o, (code - Bits(o.bias)) ^ Bits(o.flip));
+}
+
+template <typename Bits> __device__ __forceinline__ Bits rank_of_code(const order &o, Bits code)
+{
+    if (code >= Bits(o.first_last))
+        return Bits(-1);
+    if constexpr (sizeof(Bits) == 1)
+        return o.boolean ? 0 : code;
+    else
+        return code + (code == Bits(o.first_zero));
+}
+
+template <typename Bits> __device__ __forceinline__ Bits rank_of(const order &o, Bits bits)
+{
+    return rank_of_code(o, order_encode(o, bits));
+}

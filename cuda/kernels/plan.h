@@ -1,0 +1,81 @@
+/* What the host passes to kernels. Compiled as C, and as device code by NVRTC and nvcc. */
+#pragma once
+
+#ifdef __CUDACC_RTC__
+typedef unsigned int uint32_t;
+typedef unsigned long long uint64_t;
+#else
+#include <stdint.h>
+#endif
+
+enum {
+    BLOCK_BITS = 8,
+    BLOCK_THREADS = 1 << BLOCK_BITS,
+    WARP_BITS = 5,
+    WARP_THREADS = 1 << WARP_BITS,
+    WIDEST_ACCESS_BYTES = 16,
+    PARTIAL_BYTES = 16, /* The room for one block's share of one result of a reduction. */
+    TOPK_THREADS = 1024,
+    TOPK_MAX_K = TOPK_THREADS / 2,
+};
+
+/* For n below 2^63, n / value is (the high half of n * magic, plus n) >> shift. */
+struct divisor {
+    uint64_t value, magic, shift;
+};
+
+/*
+ * Several lanes share each output of a reduction. A thread's lane is the `lane_bits` bits of its
+ * index from `lane_shift` up, which are the lowest or the highest; the rest pick its output.
+ */
+struct fold_plan {
+    uint64_t n_outputs;
+    uint32_t lane_shift, lane_bits;
+    uint64_t partials;
+    uint64_t tickets; /* A u32 for each column of the grid: zero before and after the kernel. */
+};
+
+struct bins_plan {
+    uint64_t out, n_bins;
+};
+
+/*
+ * The head of a tree kernel's parameters. Threads walk all the axes, or those that a reduction
+ * folds, in packs of consecutive elements along the last.
+ */
+struct tree_plan {
+    uint64_t report;
+    uint64_t n_packs;
+    uint64_t last_length;
+    uint64_t aligned; /* Every whole pack that is dense can be loaded in one piece. */
+    union {
+        struct fold_plan fold;
+        struct bins_plan bins;
+    };
+};
+
+/* Turns the bits of any element type into an unsigned rank, for either direction. See order.cuh. */
+struct order {
+    uint64_t negative_flip; /* The bits to flip in a negative item. */
+    uint64_t flip, bias;
+    uint64_t first_zero; /* This code ranks with the next. */
+    uint64_t first_last; /* This code and all above it share the last rank. */
+    uint64_t boolean;    /* All below it share the first. */
+};
+
+struct rows_plan {
+    struct order order;
+    uint64_t in, values, indices; /* An output that nobody wants is 0. */
+    uint64_t n_rows, n_columns, k;
+    uint64_t tags;       /* u64 each: row << column_bits | column. */
+    uint64_t tile_ranks; /* The best of each tile of each row. */
+    uint64_t n_tiles;    /* In a row; 0 if it is not cut into tiles. */
+    uint32_t column_bits, tile_bits;
+};
+
+struct search_plan {
+    struct order order;
+    uint64_t sorted, needles, indices;
+    uint64_t n_sorted, n_needles;
+    uint64_t right;
+};

@@ -1,0 +1,233 @@
+/* The steps that compare items: picks a way to sort, and queues it. Device thread. */
+#include "launch.h"
+
+#include "algorithms/algorithms.h"
+#include "wire/type.h"
+
+enum {
+    COUNTING_MAX_COLUMNS = 256,
+    SELECT_UNTILED_COLUMNS = 8 * TOPK_THREADS,
+    TILE_MIN_BITS = 8,
+};
+
+enum method {
+    BY_COUNTING,  /* Short rows, in one quadratic kernel. */
+    BY_SELECTING, /* A small k: see kernels/topk.cuh. */
+    BY_KEYS,      /* One whole row, with no indices: CUB and nothing else. */
+    BY_PAIRS,     /* One whole row, with its indices. */
+    BY_TAGS,      /* The rest: sort all items with their places, and then the places by row. */
+};
+
+/* Where the arrays of a method start in scratch; the first is at 0. */
+struct layout {
+    enum method method;
+    unsigned tile_bits;
+    uint64_t n_tiles;
+    uint64_t sorted_keys, sorted_tags, temp, size_bytes;
+};
+
+static struct order order_of(gpuc_dtype dtype, bool descending)
+{
+    uint64_t ones = UINT64_MAX >> (64 - 8 * dtype_bytes(dtype));
+    uint64_t magnitude = ones >> 1;
+    struct order order = { .flip = descending ? ones : 0, .first_zero = ones, .first_last = ones };
+
+    if (dtype == GPUC_BOOL)
+        return (struct order){ .bias = order.flip, .first_last = order.flip | 1, .boolean = true };
+    if (dtype_is_signed(dtype))
+        order.bias = magnitude + 1;
+    if (dtype_is_float(dtype)) {
+        static const unsigned fraction_bits[] = {
+            [GPUC_F16] = 10, [GPUC_BF16] = 7, [GPUC_F32] = 23, [GPUC_F64] = 52
+        };
+        uint64_t infinity = magnitude >> fraction_bits[dtype] << fraction_bits[dtype];
+
+        /* The first infinity gets code 0, so the NaNs before it wrap around to join the others. */
+        order.negative_flip = magnitude;
+        order.bias = infinity + 1;
+        order.first_zero = infinity;
+        order.first_last = 2 * order.bias;
+    }
+    return order;
+}
+
+static uint64_t results_per_row(const struct ir_step *step)
+{
+    return step->kind == IR_STEP_TOPK ? step->rows.k : step->rows.n_columns;
+}
+
+static enum method method_of(const struct ir_step *step)
+{
+    const struct ir_rows *rows = &step->rows;
+
+    if (rows->n_columns <= COUNTING_MAX_COLUMNS)
+        return BY_COUNTING;
+    if (step->kind == IR_STEP_TOPK && rows->k <= TOPK_MAX_K)
+        return BY_SELECTING;
+    if (rows->n_rows > 1 || results_per_row(step) < rows->n_columns)
+        return BY_TAGS;
+    return rows->indices.buffer == IR_NONE ? BY_KEYS : BY_PAIRS;
+}
+
+/* One block reads the ranks of n / tile tiles and then k * tile items, so balance the two. */
+static void layout_tiles(struct layout *layout, const struct ir_rows *rows)
+{
+    unsigned bits = (unsigned)max_u64((log2_up(rows->n_columns / rows->k) + 1) / 2, TILE_MIN_BITS);
+    uint64_t n_tiles = divide_up(rows->n_columns, UINT64_C(1) << bits);
+
+    if (rows->n_columns <= SELECT_UNTILED_COLUMNS || n_tiles < 2 * rows->k)
+        return;
+    layout->tile_bits = bits;
+    layout->n_tiles = n_tiles;
+    layout->size_bytes = rows->n_rows * n_tiles * dtype_bytes(rows->dtype);
+}
+
+static uint64_t layout_add(struct layout *layout, uint64_t size_bytes)
+{
+    uint64_t start = layout->size_bytes;
+
+    layout->size_bytes += round_up(size_bytes, IR_BUFFER_ALIGN);
+    return start;
+}
+
+static struct layout layout_of(const struct ir_step *step)
+{
+    const struct ir_rows *rows = &step->rows;
+    struct layout layout = { method_of(step) };
+    uint64_t n_items = rows->n_rows * rows->n_columns;
+    uint64_t key_bytes = dtype_bytes(rows->dtype);
+    uint64_t tag_bytes = layout.method == BY_KEYS ? 0 : sizeof(uint64_t);
+
+    if (layout.method == BY_SELECTING)
+        layout_tiles(&layout, rows);
+    if (layout.method == BY_SELECTING || layout.method == BY_COUNTING)
+        return layout;
+
+    layout_add(&layout, n_items * tag_bytes);
+    if (layout.method == BY_TAGS || rows->values.buffer == IR_NONE)
+        layout.sorted_keys = layout_add(&layout, n_items * key_bytes);
+    if (layout.method == BY_TAGS)
+        layout.sorted_tags = layout_add(&layout, n_items * tag_bytes);
+    layout.temp = layout_add(&layout, cub_sort_temp_bytes(n_items, key_bytes + tag_bytes));
+    return layout;
+}
+
+uint64_t launch_sort_scratch_bytes(const struct ir_step *step)
+{
+    return layout_of(step).size_bytes;
+}
+
+static CUresult launch_threads(const struct launch *launch, enum entry_point entry,
+                               uint64_t n_threads, void *params)
+{
+    struct grid grid = { divide_up(n_threads, BLOCK_THREADS), 1, BLOCK_THREADS };
+
+    return launch_kernel(launch, entry, grid, params);
+}
+
+static CUresult launch_selection(const struct launch *launch, struct rows_plan *plan)
+{
+    CUresult result = CUDA_SUCCESS;
+
+    if (plan->n_tiles)
+        result = launch_threads(launch, ENTRY_RANK_TILES,
+                                plan->n_rows * plan->n_tiles * WARP_THREADS, plan);
+    if (result)
+        return result;
+    return launch_kernel(launch, ENTRY_SELECT, (struct grid){ plan->n_rows, 1, TOPK_THREADS },
+                         plan);
+}
+
+/* The tags are in the order of their items. A stable sort by row keeps that within each row. */
+static CUresult launch_tags_to_results(const struct launch *launch, const struct cub_call *call,
+                                       uint64_t sorted_tags, struct rows_plan *plan)
+{
+    struct cub_sort by_row = {
+        .order = order_of(GPUC_U64, false),
+        .key_bytes = sizeof(uint64_t),
+        .n_keys = plan->n_rows * plan->n_columns,
+        .keys_in = sorted_tags,
+        .keys_out = plan->tags,
+        .begin_bit = (int)plan->column_bits,
+        .end_bit = (int)(plan->column_bits + log2_up(plan->n_rows)),
+    };
+    CUresult result = CUDA_SUCCESS;
+
+    if (plan->n_rows > 1)
+        result = cub_radix_sort(call, &by_row);
+    else
+        plan->tags = sorted_tags;
+    if (result)
+        return result;
+    return launch_threads(launch, ENTRY_FOLLOW_TAGS, plan->n_rows * plan->k, plan);
+}
+
+static CUresult launch_radix(const struct launch *launch, const struct layout *layout,
+                             struct rows_plan *plan)
+{
+    uint64_t key_bytes = launch->module->form->item_bytes;
+    struct cub_call call = { launch->stream, launch->scratch + layout->temp,
+                             layout->size_bytes - layout->temp };
+    struct cub_sort sort = {
+        .order = plan->order,
+        .key_bytes = key_bytes,
+        .n_keys = plan->n_rows * plan->n_columns,
+        .keys_in = plan->in,
+        .keys_out = layout->sorted_keys ? launch->scratch + layout->sorted_keys : plan->values,
+        .tags_in = layout->method == BY_KEYS ? 0 : plan->tags,
+        .tags_out = layout->sorted_tags ? launch->scratch + layout->sorted_tags : plan->indices,
+        .end_bit = (int)(8 * key_bytes),
+    };
+    CUresult result = CUDA_SUCCESS;
+
+    if (sort.tags_in)
+        result = launch_threads(launch, ENTRY_MAKE_TAGS, sort.n_keys, plan);
+    if (!result)
+        result = cub_radix_sort(&call, &sort);
+    if (!result && layout->method == BY_TAGS)
+        result = launch_tags_to_results(launch, &call, sort.tags_out, plan);
+    return result;
+}
+
+CUresult launch_sort(const struct launch *launch, const struct ir_step *step)
+{
+    const struct ir_rows *rows = &step->rows;
+    struct layout layout = layout_of(step);
+    struct rows_plan plan = {
+        .order = order_of(rows->dtype, rows->descending || step->kind == IR_STEP_TOPK),
+        .in = launch_address(launch, rows->in),
+        .values = launch_address(launch, rows->values),
+        .indices = launch_address(launch, rows->indices),
+        .n_rows = rows->n_rows,
+        .n_columns = rows->n_columns,
+        .k = results_per_row(step),
+        .tags = launch->scratch,
+        .tile_ranks = launch->scratch,
+        .n_tiles = layout.n_tiles,
+        .column_bits = log2_up(rows->n_columns),
+        .tile_bits = layout.tile_bits,
+    };
+
+    if (layout.size_bytes > launch->scratch_bytes)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (layout.method == BY_COUNTING)
+        return launch_threads(launch, ENTRY_MAIN, rows->n_rows * rows->n_columns, &plan);
+    if (layout.method == BY_SELECTING)
+        return launch_selection(launch, &plan);
+    return launch_radix(launch, &layout, &plan);
+}
+
+CUresult launch_search(const struct launch *launch, const struct ir_search *search)
+{
+    struct search_plan plan = {
+        .order = order_of(search->dtype, false),
+        .sorted = launch_address(launch, search->sorted),
+        .needles = launch_address(launch, search->needles),
+        .indices = launch_address(launch, search->indices),
+        .n_sorted = search->n_sorted,
+        .n_needles = search->n_needles,
+        .right = search->right,
+    };
+
+    return launch_threads(launch, ENTRY_MAIN, search->n_needles, &plan);
+}

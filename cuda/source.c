@@ -1,0 +1,235 @@
+#include "source.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "wire/type.h"
+
+static const struct {
+    const char *file;
+    const char *entries[ENTRY_COUNT];
+} kinds[] = {
+    [FORM_MAP] = { "map.cuh", { "map" } },
+    [FORM_REDUCE] = { "reduce.cuh", { "reduce" } },
+    [FORM_BINCOUNT] = { "bincount.cuh", { "bincount" } },
+    [FORM_SORT] = { "sort.cuh", { "sort_by_counting", "sort_make_tags", "sort_follow_tags" } },
+    [FORM_TOPK] = { "topk.cuh",
+                    { "sort_by_counting", "sort_make_tags", "sort_follow_tags", "topk_rank_tiles",
+                      "topk_select" } },
+    [FORM_SEARCH] = { "search.cuh", { "search" } },
+};
+
+static const struct {
+    const char *name, *libm;
+} ops[IR_OP_COUNT] = {
+    [IR_INDEX] = { "index", "NONE" },
+#define IR_OP(id, name, n_args, takes, gives, libm, ulps) [IR_##id] = { #name, #libm },
+#include "ir/ops.def"
+#undef IR_OP
+};
+
+static const char *const reducers[] = {
+    [IR_SUM] = "sum", [IR_PROD] = "prod",     [IR_MIN] = "min",
+    [IR_MAX] = "max", [IR_ARGMIN] = "argmin", [IR_ARGMAX] = "argmax",
+};
+
+static const char *const layouts[] = {
+    [FORM_DENSE] = "DENSE",
+    [FORM_STRIDED] = "STRIDED",
+    [FORM_UNALIGNED] = "UNALIGNED",
+};
+
+const char *source_entry_name(const struct form *form, enum entry_point entry)
+{
+    return kinds[form->kind].entries[entry];
+}
+
+/* The device's types have the protocol's names. */
+static const char *type_of(const struct form_node *node)
+{
+    return dtype_name(node->dtype);
+}
+
+static const struct form_node *output_of(const struct form *form, unsigned i)
+{
+    return &form->nodes[form->n_nodes + i];
+}
+
+/* Otherwise one element serves the whole pack. */
+static bool varies_in_pack(const struct form *form, const struct form_node *node)
+{
+    return form_node_moves(node, form->ndim - 1U);
+}
+
+static void write_constants(FILE *out, const struct form *form)
+{
+    unsigned n_values = 0;
+
+    for (unsigned i = 0; i < form->n_nodes; i++)
+        n_values += form->nodes[i].has_value;
+    fprintf(out, "constexpr int NDIM = %u, N_KEPT = %u, PACK = %u, BATCH = %u;\n", form->ndim,
+            form->n_kept, form->pack, form->batch);
+    fprintf(out, "constexpr int N_VIEWS = %u, N_VALUES = %u;\n",
+            form->n_accesses ? form->n_accesses : 1, n_values ? n_values : 1);
+    fputs("#include \"access.cuh\"\n", out);
+}
+
+static void write_types(FILE *out, const struct form *form)
+{
+    fputs("\nstruct inputs {\n", out);
+    for (unsigned i = 0; i < form->n_nodes; i++) {
+        const struct form_node *node = &form->nodes[i];
+
+        if (form_node_is_fetched(node))
+            fprintf(out, varies_in_pack(form, node) ? "    pack<%s> n%u;\n" : "    %s n%u;\n",
+                    type_of(node), i);
+    }
+    fputs("};\n\nstruct outputs {\n", out);
+    for (unsigned i = 0; i < form->n_outputs; i++)
+        fprintf(out, "    pack<%s> o%u;\n", type_of(&form->nodes[output_of(form, i)->args[0]]), i);
+    fputs("};\n", out);
+}
+
+static void write_fetch(FILE *out, const struct form *form)
+{
+    fputs("\ntemplate <bool WHOLE> INLINE inputs fetch(const params &p, const place &where)\n{\n"
+          "    inputs in;\n",
+          out);
+    for (unsigned i = 0; i < form->n_nodes; i++) {
+        const struct form_node *node = &form->nodes[i];
+
+        if (!form_node_is_fetched(node))
+            continue;
+        fprintf(out,
+                varies_in_pack(form, node)
+                    ? "    in.n%u = load_pack<%s, %s, %u, WHOLE>(p.views[%u], where);\n"
+                    : "    in.n%u = load_one<%s, %s>(address_of<%u>(p.views[%u], where));\n",
+                i, type_of(node), layouts[node->layout], node->axes, node->access);
+    }
+    fputs("    return in;\n}\n", out);
+}
+
+static void write_call(FILE *out, const struct form_node *node, unsigned value)
+{
+    if (dtype_is_float(node->dtype) && strcmp(ops[node->op].libm, "NONE") != 0)
+        fprintf(out, "cast<%s>(%s%s(", type_of(node), ops[node->op].libm,
+                node->dtype == GPUC_F64 ? "" : "f");
+    else
+        fprintf(out, "cast<%s>(op_%s(", type_of(node), ops[node->op].name);
+
+    for (size_t i = 0; i < ARRAY_LEN(node->args) && node->args[i] != FORM_NONE; i++)
+        fprintf(out, "%swiden(n%u)", i ? ", " : "", node->args[i]);
+    if (node->has_value)
+        fprintf(out, ", fault{ p.plan.report, p.values[%u] }", value);
+    fputs("))", out);
+}
+
+/* `value` is the number of its parameter, if it has one. */
+static void write_expression(FILE *out, const struct form *form, unsigned i, unsigned value)
+{
+    const struct form_node *node = &form->nodes[i];
+
+    switch (node->op) {
+    case IR_LOAD:
+        if (form_node_is_fetched(node))
+            fprintf(out, "in.n%u%s", i, varies_in_pack(form, node) ? "[j]" : "");
+        else
+            fprintf(out, "load_one<%s, %s>(address_of<%u>(p.views[%u], where, j) + n%u)",
+                    type_of(node), layouts[node->layout], node->axes, node->access, node->args[0]);
+        break;
+    case IR_CONSTANT:
+        fprintf(out, "from_bits<%s>(p.values[%u])", type_of(node), value);
+        break;
+    case IR_IOTA:
+        fprintf(out, "i64(address_of<%u>(p.views[%u], where, j))", node->axes, node->access);
+        break;
+    case IR_CAST:
+        fprintf(out, "cast<%s>(n%u)", type_of(node), node->args[0]);
+        break;
+    case IR_WHERE:
+        fprintf(out, "n%u ? n%u : n%u", node->args[0], node->args[1], node->args[2]);
+        break;
+    default:
+        write_call(out, node, value);
+    }
+}
+
+static void write_compute(FILE *out, const struct form *form)
+{
+    unsigned value = 0;
+
+    fputs("\nINLINE outputs compute(const params &p, const place &where, const inputs &in)\n{\n"
+          "    outputs out;\n#pragma unroll\n    for (int j = 0; j < PACK; j++) {\n",
+          out);
+    for (unsigned i = 0; i < form->n_nodes; i++) {
+        fprintf(out, "        const %s n%u = ", type_of(&form->nodes[i]), i);
+        write_expression(out, form, i, value);
+        fputs(";\n", out);
+        value += form->nodes[i].has_value;
+    }
+    for (unsigned i = 0; i < form->n_outputs; i++)
+        fprintf(out, "        out.o%u.set(j, n%u);\n", i, output_of(form, i)->args[0]);
+    fputs("    }\n    return out;\n}\n\n", out);
+}
+
+static void write_map_store(FILE *out, const struct form *form)
+{
+    fputs("INLINE void store(const params &p, const place &where, const outputs &out)\n{\n", out);
+    for (unsigned i = 0; i < form->n_outputs; i++) {
+        const struct form_node *output = output_of(form, i);
+
+        fprintf(out, "    store_pack<%s, %s, %u>(p.views[%u], where, out.o%u);\n", type_of(output),
+                layouts[output->layout], output->axes, output->access, i);
+    }
+    fputs("}\n", out);
+}
+
+static void write_reduce_store(FILE *out, const struct form *form)
+{
+    const struct form_node *output = output_of(form, 0);
+
+    fprintf(out, "#include \"reducers.cuh\"\nusing reducer = reduce_%s<%s>;\n\n",
+            reducers[form->reducer], type_of(&form->nodes[output->args[0]]));
+    fputs("template <typename T> INLINE void store(const params &p, const place &where, T x)\n{\n",
+          out);
+    fprintf(out, "    store_one<%s, %s>(address_of<%u>(p.views[%u], where), cast<%s>(x));\n}\n",
+            type_of(output), layouts[output->layout], output->axes, output->access,
+            type_of(output));
+}
+
+static void write_tree(FILE *out, const struct form *form)
+{
+    write_constants(out, form);
+    write_types(out, form);
+    write_fetch(out, form);
+    write_compute(out, form);
+    if (form->kind == FORM_MAP)
+        write_map_store(out, form);
+    else if (form->kind == FORM_REDUCE)
+        write_reduce_store(out, form);
+    else
+        fprintf(out, "#define WEIGHTED %d\n", form->n_outputs == 2);
+}
+
+char *source_generate(const struct form *form)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+
+    if (!out)
+        return NULL;
+    if (form->item_bytes)
+        fprintf(out, "#include \"scalar.cuh\"\nusing item = u%u;\n", 8 * form->item_bytes);
+    else
+        write_tree(out, form);
+    fprintf(out, "#include \"%s\"\n", kinds[form->kind].file);
+
+    bool failed = ferror(out);
+    if (fclose(out) != 0 || failed) {
+        free(text);
+        return NULL;
+    }
+    return text;
+}

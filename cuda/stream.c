@@ -1,0 +1,143 @@
+#include "stream.h"
+
+#include <limits.h>
+
+#include "algorithms/algorithms.h"
+#include "launch.h"
+#include "module_cache.h"
+
+/* An express copy up to this size is a kernel, since a copy engine ignores priority. */
+enum { KERNEL_COPY_BYTES = 1 << 20 };
+
+static CUresult stream_make_workspace(struct stream *stream)
+{
+    CUdeviceptr address = 0;
+    CUresult result = stream->cu->cuMemAlloc(&address, WORKSPACE_BYTES);
+
+    if (result)
+        return result;
+    stream->workspace = address;
+    return stream->cu->cuMemsetD8Async(address, 0, WORKSPACE_TICKET_BYTES, stream->handle);
+}
+
+CUresult stream_init(struct stream *stream, struct driver *cu, enum lane lane)
+{
+    *stream = (struct stream){ .cu = cu, .lane = lane, .waiting_end = &stream->waiting };
+
+    /* Lower is sooner, and the driver clamps it to what the card has. */
+    int priority = lane == LANE_EXPRESS ? SCHAR_MIN : 0;
+    CUresult result =
+        cu->cuStreamCreateWithPriority(&stream->handle, CU_STREAM_NON_BLOCKING, priority);
+
+    for (unsigned i = 0; i < STREAM_DEPTH && !result; i++)
+        result = cu->cuEventCreate(&stream->issued[i].done, CU_EVENT_DISABLE_TIMING);
+    return result ? result : stream_make_workspace(stream);
+}
+
+void stream_deinit(struct stream *stream)
+{
+    struct driver *cu = stream->cu;
+
+    if (!stream->handle)
+        return;
+    driver_note(cu, cu->cuStreamSynchronize(stream->handle));
+    if (stream->workspace)
+        driver_note(cu, cu->cuMemFree(stream->workspace));
+    for (unsigned i = 0; i < STREAM_DEPTH && stream->issued[i].done; i++)
+        driver_note(cu, cu->cuEventDestroy(stream->issued[i].done));
+    driver_note(cu, cu->cuStreamDestroy(stream->handle));
+}
+
+void stream_add(struct stream *stream, struct job *job)
+{
+    job->next = NULL;
+    *stream->waiting_end = job;
+    stream->waiting_end = &job->next;
+}
+
+static CUresult stream_run_stage(struct stream *stream, struct job *job)
+{
+    struct launch launch = {
+        .cu = stream->cu,
+        .stream = stream->handle,
+        .workspace = stream->workspace,
+        .buffers = job->buffers,
+        .scratch = job->scratch,
+        .scratch_bytes = job->scratch_bytes,
+    };
+    CUresult result = CUDA_SUCCESS;
+
+    for (size_t i = 0; i < job->stage->n_steps && !result; i++) {
+        launch.module = job->kernels->modules[i];
+        result = launch_step(&launch, &job->stage->steps[i]);
+    }
+    return result;
+}
+
+static CUresult stream_queue_work(struct stream *stream, struct job *job)
+{
+    if (job->kind == JOB_RUN)
+        return stream_run_stage(stream, job);
+    if (job->kind == JOB_ZERO)
+        return stream->cu->cuMemsetD8Async(job->to, 0, job->size_bytes, stream->handle);
+    if (stream->lane == LANE_EXPRESS && job->size_bytes <= KERNEL_COPY_BYTES)
+        return cub_copy(stream->handle, job->to, job->from, (uint32_t)job->size_bytes);
+    return stream->cu->cuMemcpyAsync(job->to, job->from, job->size_bytes, stream->handle);
+}
+
+/* A stream that cannot say where it is has met a sticky error, and will not write again. */
+static void stream_mark_fatal(const struct stream *stream, struct job *job, CUresult result)
+{
+    driver_check(stream->cu, result, "go on using the GPU", job->err);
+    job->status = job->err->code = GPUC_E_DEVICE;
+    job->fatal = true;
+}
+
+/* A job that fails halfway takes its turn like any other, since its first steps still run. */
+static void stream_issue(struct stream *stream)
+{
+    struct job *job = stream->waiting;
+    unsigned slot = (stream->oldest + stream->n_issued++) % STREAM_DEPTH;
+
+    stream->waiting = job->next;
+    if (!stream->waiting)
+        stream->waiting_end = &stream->waiting;
+    stream->issued[slot].job = job;
+
+    CUresult result = stream_queue_work(stream, job);
+    job->status = driver_check(stream->cu, result, "start work on the GPU", job->err);
+    job->started = !result || job->kind == JOB_RUN;
+    job->fatal = false;
+
+    result = stream->cu->cuEventRecord(stream->issued[slot].done, stream->handle);
+    if (result)
+        stream_mark_fatal(stream, job, result);
+}
+
+static bool stream_finish_oldest(struct stream *stream)
+{
+    struct job *job = stream->issued[stream->oldest].job;
+    CUresult result = stream->cu->cuEventQuery(stream->issued[stream->oldest].done);
+
+    if (result == CUDA_ERROR_NOT_READY)
+        return false;
+    if (result)
+        stream_mark_fatal(stream, job, result);
+    stream->oldest = (stream->oldest + 1) % STREAM_DEPTH;
+    stream->n_issued--;
+    job->finished(job);
+    return true;
+}
+
+bool stream_advance(struct stream *stream)
+{
+    bool advanced = false;
+
+    while (stream->n_issued && stream_finish_oldest(stream))
+        advanced = true;
+    if (stream->waiting && stream->n_issued < STREAM_DEPTH) {
+        stream_issue(stream);
+        advanced = true;
+    }
+    return advanced;
+}
