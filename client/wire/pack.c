@@ -34,6 +34,17 @@ void pack_truncate(struct pack *pack, size_t size)
     pack->failed = false;
 }
 
+void pack_shrink(struct pack *pack, size_t capacity)
+{
+    char *bytes = pack->capacity > capacity ? realloc(pack->bytes, capacity) : NULL;
+
+    if (bytes) {
+        pack->bytes = bytes;
+        pack->capacity = capacity;
+    }
+    pack_truncate(pack, 0);
+}
+
 void pack_raw(struct pack *pack, const void *bytes, size_t size)
 {
     if (size && pack_reserve(pack, size)) {
@@ -102,24 +113,42 @@ void pack_array(struct pack *pack, size_t n_items)
     msgpack_pack_array(PACKER(pack), n_items);
 }
 
+/* Opens a container with a 16-bit count, and returns where it starts. */
+static size_t counted_begin(struct pack *pack, unsigned char tag)
+{
+    size_t start = pack->size;
+
+    pack_raw(pack, (unsigned char[]){ tag, 0, 0 }, 3);
+    return start;
+}
+
+static void counted_set(struct pack *pack, size_t start, uint16_t count)
+{
+    if (!pack->failed) {
+        pack->bytes[start + 1] = (char)(count >> 8);
+        pack->bytes[start + 2] = (char)count;
+    }
+}
+
 struct pack_map pack_map(struct pack *pack)
 {
-    static const unsigned char empty_map16[] = { 0xde, 0, 0 };
-    struct pack_map map = { .pack = pack, .start = pack->size };
-
-    pack_raw(pack, empty_map16, sizeof empty_map16);
-    return map;
+    return (struct pack_map){ .pack = pack, .start = counted_begin(pack, 0xde) };
 }
 
 struct pack *pack_key(struct pack_map *map, const char *key)
 {
-    struct pack *pack = map->pack;
+    counted_set(map->pack, map->start, ++map->n_keys);
+    pack_str(map->pack, key);
+    return map->pack;
+}
 
-    map->n_keys++;
-    if (!pack->failed) {
-        pack->bytes[map->start + 1] = (char)(map->n_keys >> 8);
-        pack->bytes[map->start + 2] = (char)map->n_keys;
-    }
-    pack_str(pack, key);
-    return pack;
+struct pack_list pack_list(struct pack *pack)
+{
+    return (struct pack_list){ .pack = pack, .start = counted_begin(pack, 0xdc) };
+}
+
+struct pack *pack_item(struct pack_list *list)
+{
+    counted_set(list->pack, list->start, ++list->n_items);
+    return list->pack;
 }

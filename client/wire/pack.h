@@ -23,6 +23,9 @@ bool pack_reserve(struct pack *pack, size_t size);
 /* Drop all but the first `size` bytes, and forget a failure. */
 void pack_truncate(struct pack *pack, size_t size);
 
+/* Empty the buffer, and give back what it has grown past `capacity`. */
+void pack_shrink(struct pack *pack, size_t capacity);
+
 void pack_raw(struct pack *pack, const void *bytes, size_t size);
 void pack_nil(struct pack *pack);
 void pack_bool(struct pack *pack, bool value);
@@ -45,3 +48,13 @@ struct pack_map pack_map(struct pack *pack);
 
 /* Add a key, and return the buffer for its value: `pack_u64(pack_key(&map, "size"), 8)`. */
 struct pack *pack_key(struct pack_map *map, const char *key);
+
+/* An array that counts its own items, in the same way. */
+struct pack_list {
+    struct pack *pack;
+    size_t start;
+    uint16_t n_items;
+};
+
+struct pack_list pack_list(struct pack *pack);
+struct pack *pack_item(struct pack_list *list);

@@ -21,6 +21,12 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
+/* For qsort and trees. */
+static inline int compare_u64(uint64_t a, uint64_t b)
+{
+    return (a > b) - (a < b);
+}
+
 /* The caller rules out overflow. */
 static inline uint64_t round_up(uint64_t value, uint64_t step)
 {

@@ -1,0 +1,196 @@
+/*
+ * The cpu backend: memfds for device memory, a thread for each lane, and the interpreter for
+ * stages. An address is a host pointer.
+ */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "backend/backend.h"
+#include "backend/interp.h"
+#include "backend/job_queue.h"
+#include "backend/memfd.h"
+#include "wire/text.h"
+
+enum { COPY_STEP_BYTES = 16 << 20 }; /* Between signs of progress. */
+
+struct cpu_lane {
+    struct job_queue queue;
+    pthread_t thread;
+};
+
+struct cpu {
+    struct backend backend;
+    size_t n_lanes; /* Those with a thread. */
+    struct cpu_lane lanes[LANE_COUNT];
+};
+
+static void *pointer_at(uint64_t address)
+{
+    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static gpuc_status cpu_import(struct backend *be, struct memory *memory, struct error *err)
+{
+    struct stat file;
+
+    (void)be;
+    if (fstat(memory->fd, &file) < 0 || (uint64_t)file.st_size != memory->size_bytes)
+        return error_set(err, GPUC_E_DEVICE, "the descriptor is not memory of %s",
+                         size_text(memory->size_bytes).text);
+
+    void *host = mmap(NULL, memory->size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, 0);
+    if (host == MAP_FAILED)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot map %s: %m",
+                         size_text(memory->size_bytes).text);
+    memory->address = (uintptr_t)host;
+    return GPUC_OK;
+}
+
+static gpuc_status cpu_alloc(struct backend *be, struct memory *memory, struct error *err)
+{
+    memory->fd = memfd_sealed("gpustage-device", memory->size_bytes);
+    if (memory->fd < 0)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot make %s of device memory: %m",
+                         size_text(memory->size_bytes).text);
+
+    gpuc_status st = cpu_import(be, memory, err);
+    if (st != GPUC_OK)
+        close(memory->fd);
+    return st;
+}
+
+static void cpu_unmap(struct backend *be, struct memory *memory)
+{
+    (void)be;
+    munmap(pointer_at(memory->address), memory->size_bytes);
+}
+
+static gpuc_status cpu_pin(struct backend *be, void *host, size_t size, uint64_t *address,
+                           struct error *err)
+{
+    (void)be, (void)size, (void)err;
+    *address = (uintptr_t)host;
+    return GPUC_OK;
+}
+
+static void cpu_unpin(struct backend *be, void *host)
+{
+    (void)be, (void)host;
+}
+
+static bool cpu_find_kernels(struct backend *be, const struct ir_stage *stage,
+                             struct kernels **kernels)
+{
+    (void)be, (void)stage;
+    *kernels = NULL;
+    return true;
+}
+
+static uint64_t cpu_scratch_bytes(struct backend *be, const struct ir_stage *stage)
+{
+    (void)be;
+    return interp_scratch_bytes(stage);
+}
+
+static void job_move_bytes(struct job *job)
+{
+    for (uint64_t done = 0; done < job->size_bytes; done += COPY_STEP_BYTES) {
+        size_t size = min_u64(job->size_bytes - done, COPY_STEP_BYTES);
+
+        if (job->kind == JOB_ZERO)
+            memset(pointer_at(job->to + done), 0, size);
+        else
+            memcpy(pointer_at(job->to + done), pointer_at(job->from + done), size);
+        job->progress++;
+    }
+}
+
+static void *lane_main(void *argument)
+{
+    struct cpu_lane *lane = argument;
+
+    while (job_queue_wait(&lane->queue, 0, UINT64_MAX)) {
+        for (struct job *job = job_queue_take(&lane->queue), *next; job; job = next) {
+            next = job->next;
+            job->started = true;
+            if (job->kind == JOB_RUN)
+                interp_run(job);
+            else
+                job_move_bytes(job);
+            job->status = GPUC_OK;
+            job->finished(job);
+        }
+    }
+    return NULL;
+}
+
+static void cpu_submit(struct backend *be, struct job *job)
+{
+    job_queue_push(&CONTAINER_OF(be, struct cpu, backend)->lanes[job->lane].queue, job);
+}
+
+static gpuc_status cpu_close(struct backend *be, struct error *err)
+{
+    struct cpu *cpu = CONTAINER_OF(be, struct cpu, backend);
+
+    (void)err;
+    for (size_t i = 0; i < cpu->n_lanes; i++) {
+        job_queue_close(&cpu->lanes[i].queue);
+        pthread_join(cpu->lanes[i].thread, NULL);
+        job_queue_deinit(&cpu->lanes[i].queue);
+    }
+    free(cpu);
+    return GPUC_OK;
+}
+
+/* The interpreter has no kernels, so nothing is ever compiled or released. */
+static const struct backend_ops cpu_ops = {
+    .alloc = cpu_alloc,
+    .import = cpu_import,
+    .unmap = cpu_unmap,
+    .pin = cpu_pin,
+    .unpin = cpu_unpin,
+    .find_kernels = cpu_find_kernels,
+    .scratch_bytes = cpu_scratch_bytes,
+    .submit = cpu_submit,
+    .close = cpu_close,
+};
+
+gpuc_status cpu_backend_open(const struct backend_config *config, struct backend **be,
+                             struct error *err)
+{
+    struct cpu *cpu = calloc(1, sizeof *cpu);
+    uint64_t page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
+
+    (void)config;
+    if (!cpu)
+        return error_no_memory(err);
+    cpu->backend = (struct backend){
+        .ops = &cpu_ops,
+        .name = "cpu",
+        .device_name = "host memory",
+        .uuid = "cpu",
+        .total_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) / 2 * page_bytes,
+        .granularity_bytes = page_bytes,
+        .work_limit = UINT64_C(1) << 36,
+    };
+
+    for (; cpu->n_lanes < LANE_COUNT; cpu->n_lanes++) {
+        struct cpu_lane *lane = &cpu->lanes[cpu->n_lanes];
+
+        job_queue_init(&lane->queue);
+        errno = pthread_create(&lane->thread, NULL, lane_main, lane);
+        if (errno) {
+            error_set(err, GPUC_E_NO_MEMORY, "cannot start a thread: %m");
+            job_queue_deinit(&lane->queue);
+            cpu_close(&cpu->backend, err);
+            return GPUC_E_NO_MEMORY;
+        }
+    }
+    *be = &cpu->backend;
+    return GPUC_OK;
+}

@@ -1,0 +1,81 @@
+/*
+ * The loop's side of a backend: it submits jobs, sends slow calls to workers, brings both back to
+ * the loop, and notices when either stops making progress. Loop thread.
+ */
+#pragma once
+
+#include <bsd/sys/queue.h>
+#include <uv.h>
+
+#include "backend/job_queue.h"
+
+struct device;
+
+/* When something in flight last showed that it is alive. */
+struct heartbeat {
+    uint64_t since_ns;
+    unsigned progress;
+};
+
+struct device_job {
+    struct job job;
+    void (*done)(struct device_job *job);
+
+    struct device *device;
+    struct heartbeat heartbeat;
+    TAILQ_ENTRY(device_job) link;
+};
+
+struct device_call {
+    void (*run)(struct device_call *call); /* On a worker. */
+    void (*done)(struct device_call *call);
+    bool compiles;
+    atomic_uint progress; /* A long `run` bumps this as it goes. */
+
+    struct device *device;
+    uv_work_t work;
+    struct heartbeat heartbeat;
+    TAILQ_ENTRY(device_call) link;
+};
+
+struct device_config {
+    uint64_t poll_ns;
+    uint64_t stall_timeout_ms;
+    /* The device is of no more use to this process. It must not return. */
+    void (*give_up)(void *context, const char *reason);
+    void *context;
+};
+
+struct device {
+    uv_loop_t *loop;
+    struct backend *backend;
+    struct device_config config;
+
+    TAILQ_HEAD(, device_job) lanes[LANE_COUNT];
+    size_t n_jobs[LANE_COUNT];
+    TAILQ_HEAD(, device_call) calls, waiting_compiles;
+    size_t n_calls, n_compiles;
+
+    struct job_queue finished;
+    uv_async_t wake;
+    uv_idle_t poller;
+    atomic_bool polling; /* The loop is awake, and needs no `wake`. */
+    uint64_t poll_until_ns;
+    uv_timer_t watch;
+};
+
+gpuc_status device_init(struct device *device, uv_loop_t *loop, struct backend *backend,
+                        const struct device_config *config, struct error *err);
+
+/* After the backend has closed, since its threads may wake the loop until then. */
+void device_deinit(struct device *device);
+
+/* Each ends in one call of `done`, later. The loop stays alive until then. */
+void device_submit(struct device *device, struct device_job *job);
+void device_call(struct device *device, struct device_call *call);
+
+/* Keep the loop awake for a moment, since more is likely to happen soon. */
+void device_stay_awake(struct device *device);
+
+/* The longest time that anything in flight has gone without progress. */
+uint64_t device_oldest_ms(struct device *device);

@@ -1,0 +1,8 @@
+/* Shared memory that is safe to hand to a client. Any thread. */
+#pragma once
+
+#include <stdint.h>
+
+/* A memfd whose size nobody can change, so that a mapping of it never faults. -1 and errno on
+ * failure. */
+int memfd_sealed(const char *name, uint64_t size_bytes);

@@ -1,0 +1,56 @@
+/* The state of an eval, which passes from eval.c to eval_run.c and on to eval_results.c. */
+#pragma once
+
+#include "engine/eval.h"
+
+/* What one of the program's symbols stands for. */
+struct referent {
+    const struct binding *binding;
+    struct name name; /* With no text, unless it is a vector. */
+    struct slot *slot;
+    uint64_t slice_offset; /* Of a bound array, in the task's slice. */
+};
+
+/* Where one of the plan's buffers is: in a block, or in host memory. */
+struct buffer {
+    struct block *block;
+    const void *host;
+
+    /* What the eval itself owns of that. */
+    struct hold hold;
+    struct slice slice;
+    void *copy;
+};
+
+struct eval {
+    struct task *task;
+    struct evaluation evaluation;
+    const struct eval_answers *answers;
+
+    struct program *program;
+    size_t n_symbols;
+    const struct symbol *symbols;
+    struct referent *referents;
+    struct operand *operands;
+    struct slot *target; /* Of a write in place. */
+
+    struct plan *plan;
+    const struct plan_stage *stage;
+    uint64_t cost;
+    size_t n_buffers;
+    struct buffer **buffers;
+    uint64_t *addresses;
+    struct hold scratch;
+    struct kernels *kernels;
+    struct device_call compile;
+    gpuc_status compile_status;
+
+    size_t n_answered;
+};
+
+/* Plan and run every stage, given a slice that holds the report and then the bound arrays. */
+task_step eval_run;
+void eval_release_buffers(struct eval *op);
+
+/* Draft the assignments, hand over the results, and commit. */
+task_step eval_conclude;

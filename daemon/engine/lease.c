@@ -1,0 +1,190 @@
+#include "engine/lease.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "wire/limits.h"
+
+static int lease_compare(const struct lease *a, const struct lease *b)
+{
+    return compare_u64(a->id, b->id);
+}
+
+TREE_DEFINE(lease_tree, lease, node, lease_compare)
+
+gpuc_status lease_new(struct task *task, enum lease_kind kind, struct lease **lease)
+{
+    struct caller *caller = task->caller;
+
+    if (caller->n_leases == WIRE_LEASES)
+        return error_set(task->err, GPUC_E_LIMIT,
+                         "a connection has at most %d leases; release some", WIRE_LEASES);
+    *lease = calloc(1, sizeof **lease);
+    if (!*lease)
+        return error_no_memory(task->err);
+
+    (*lease)->id = ++caller->last_lease_id;
+    (*lease)->kind = kind;
+    RB_INSERT(lease_tree, &caller->leases, *lease);
+    caller->n_leases++;
+    return GPUC_OK;
+}
+
+static gpuc_status lease_new_holding(struct task *task, enum lease_kind kind, struct block *block,
+                                     struct lease **lease)
+{
+    gpuc_status st = block_check_borrower(block, task->caller->quota, task->err);
+
+    if (st == GPUC_OK)
+        st = lease_new(task, kind, lease);
+    if (st == GPUC_OK)
+        hold_borrow(&(*lease)->hold, block, task->caller->quota);
+    return st;
+}
+
+gpuc_status lease_new_handle(struct task *task, struct block *block, uint64_t offset,
+                             uint64_t size_bytes, struct lease **lease)
+{
+    gpuc_status st = lease_new_holding(task, LEASE_HANDLE, block, lease);
+
+    if (st == GPUC_OK) {
+        (*lease)->offset = offset;
+        (*lease)->size_bytes = size_bytes;
+        (*lease)->generation = block->generation;
+    }
+    return st;
+}
+
+gpuc_status lease_new_mapping(struct task *task, struct block *block, struct lease **lease)
+{
+    gpuc_status st = lease_new_holding(task, LEASE_MAPPING, block, lease);
+
+    if (st == GPUC_OK) {
+        block->n_mappings++;
+        task_engine(task)->n_mappings++;
+    }
+    return st;
+}
+
+struct lease *lease_lookup(struct caller *caller, uint64_t id)
+{
+    return RB_FIND(lease_tree, &caller->leases, &(struct lease){ .id = id });
+}
+
+gpuc_status lease_find(struct task *task, uint64_t id, enum lease_kind kind, struct lease **lease)
+{
+    static const char *const nouns[] = {
+        [LEASE_BUFFER] = "buffer",
+        [LEASE_UPLOAD] = "upload",
+        [LEASE_HANDLE] = "handle",
+        [LEASE_MAPPING] = "mapping",
+    };
+
+    *lease = lease_lookup(task->caller, id);
+    if (!*lease || (*lease)->kind != kind)
+        return error_set(task->err, GPUC_E_NOT_FOUND, "this connection has no %s %" PRIu64,
+                         nouns[kind], id);
+    return GPUC_OK;
+}
+
+static void lease_free(struct caller *caller, struct lease *lease, bool released)
+{
+    if (lease->segment) {
+        caller->pinned_bytes -= lease->size_bytes;
+        pool_return(&caller->engine->store->pool, lease->segment, released);
+    }
+    if (lease->kind == LEASE_MAPPING) {
+        lease->hold.block->n_mappings--;
+        caller->engine->n_mappings--;
+    }
+    hold_release(&lease->hold);
+    RB_REMOVE(lease_tree, &caller->leases, lease);
+    caller->n_leases--;
+    free(lease);
+}
+
+void lease_release(struct caller *caller, struct lease *lease)
+{
+    lease_free(caller, lease, true);
+}
+
+void leases_end_from(struct caller *caller, uint64_t first_id)
+{
+    struct lease *lease;
+
+    while ((lease = RB_NFIND(lease_tree, &caller->leases, &(struct lease){ .id = first_id })))
+        lease_free(caller, lease, false);
+}
+
+/* Operations */
+
+struct grant {
+    struct lease *lease;
+    lease_answer *answer;
+};
+
+static gpuc_status grant_begin(struct task *task, enum lease_kind kind, lease_answer *answer,
+                               struct lease **lease)
+{
+    struct grant *grant = task_begin_op(task, sizeof *grant, NULL);
+    if (!grant)
+        return error_no_memory(task->err);
+
+    gpuc_status st = lease_new(task, kind, lease);
+    *grant = (struct grant){ *lease, answer };
+    return st;
+}
+
+static gpuc_status grant_answer(struct task *task)
+{
+    struct grant *grant = task->op;
+    struct lease *lease = grant->lease;
+
+    if (lease->segment) {
+        lease->size_bytes = lease->segment->size_bytes;
+        task->caller->pinned_bytes += lease->size_bytes;
+    }
+    return grant->answer(task, lease);
+}
+
+static void on_lent(struct pool_request *request, gpuc_status status)
+{
+    task_wake(CONTAINER_OF(request, struct task, pool), status);
+}
+
+gpuc_status lend_start(struct task *task, uint64_t size_bytes, struct maybe min_bytes,
+                       lease_answer *answer)
+{
+    struct lease *lease = NULL;
+
+    if (size_bytes == 0 ||
+        (min_bytes.given && (min_bytes.value == 0 || min_bytes.value > size_bytes)))
+        return error_set(task->err, GPUC_E_INVALID,
+                         "'size' must be at least 1, and 'min_size' from 1 to 'size'");
+
+    gpuc_status st = grant_begin(task, LEASE_BUFFER, answer, &lease);
+    if (st != GPUC_OK)
+        return st;
+
+    task->pool = (struct pool_request){
+        .size_bytes = size_bytes,
+        .min_bytes = maybe_or(min_bytes, 0),
+        .quota = task->caller->quota,
+        .segment = &lease->segment,
+        .err = task->err,
+        .done = on_lent,
+    };
+    pool_lend(&task_store(task)->pool, &task->pool);
+    return task_suspend(task, grant_answer);
+}
+
+gpuc_status upload_start(struct task *task, uint64_t size_bytes, lease_answer *answer)
+{
+    struct lease *lease = NULL;
+    gpuc_status st = grant_begin(task, LEASE_UPLOAD, answer, &lease);
+    if (st != GPUC_OK)
+        return st;
+
+    lease->size_bytes = size_bytes;
+    return task_acquire(task, size_bytes, task->caller->quota, &lease->hold, grant_answer);
+}

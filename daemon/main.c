@@ -1,0 +1,190 @@
+/* gpustaged: picks the backend, builds the layers from the bottom up, and runs the loop. */
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/server.h"
+#include "wire/text.h"
+
+static const int stop_signals[] = { SIGTERM, SIGINT };
+
+struct daemon {
+    struct options options;
+    struct supervisor *supervisor;
+    struct backend *backend;
+    uv_loop_t loop;
+    struct device device;
+    struct store store;
+    struct engine engine;
+    struct server server;
+
+    uv_signal_t signals[ARRAY_LEN(stop_signals)];
+    uv_timer_t watchdog;
+    bool stopping;
+};
+
+static gpuc_status backend_open(const struct options *options, struct backend **be,
+                                struct error *err)
+{
+    struct backend_config config = {
+        .device = options->device,
+        .cache_dir = options->cache_dir,
+        .cache_limit_bytes = options->cache_limit_bytes,
+        .poll_ns = options->poll_us * 1000,
+    };
+
+    if (strcmp(options->backend, "cpu") == 0)
+        return cpu_backend_open(&config, be, err);
+#ifdef GPUSTAGE_HAS_CUDA
+    return cuda_backend_open(&config, be, err);
+#else
+    return error_set(
+        err, GPUC_E_UNSUPPORTED,
+        "this gpustaged was built without the CUDA Toolkit, so it has only --backend cpu");
+#endif
+}
+
+/* Any orderly way out could hang in the driver, and the catalog is whole at every instant. */
+static void daemon_give_up(void *context, const char *reason)
+{
+    struct daemon *daemon = context;
+
+    log_error("exiting, for a new process to take over: %s", reason);
+    store_set_farewell(&daemon->store, reason);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_stop_signal(uv_signal_t *handle, int number)
+{
+    struct daemon *daemon = handle->data;
+
+    if (daemon->stopping)
+        return;
+    daemon->stopping = true;
+    log_info("stopping on SIG%s", sigabbrev_np(number));
+    supervisor_stopping(daemon->supervisor);
+    store_set_farewell(&daemon->store, "asked to stop or restart");
+    store_stop(&daemon->store);
+    server_stop(&daemon->server);
+}
+
+static void on_watchdog(uv_timer_t *watchdog)
+{
+    supervisor_pat(CONTAINER_OF(watchdog, struct daemon, watchdog)->supervisor);
+}
+
+static void daemon_announce(struct daemon *daemon)
+{
+    const struct backend *be = daemon->backend;
+    struct error status;
+
+    if (daemon->store.unavailable.code != GPUC_OK) {
+        error_format(&status, "refusing work: %s", daemon->store.unavailable.message);
+        log_error("%s", status.message);
+    } else {
+        error_format(&status, "serving %s of %s with the %s backend",
+                     size_text(daemon->store.heap.limit_bytes).text, be->device_name, be->name);
+        log_info("%s", status.message);
+    }
+    supervisor_ready(daemon->supervisor, status.message);
+}
+
+/* Runs until a signal has come, and every session and slow call has ended. */
+static void daemon_loop(struct daemon *daemon)
+{
+    uint64_t pat_ms = supervisor_pat_interval_ms(daemon->supervisor);
+
+    for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
+        uv_signal_init(&daemon->loop, &daemon->signals[i]);
+        daemon->signals[i].data = daemon;
+        uv_signal_start(&daemon->signals[i], on_stop_signal, stop_signals[i]);
+        uv_unref((uv_handle_t *)&daemon->signals[i]);
+    }
+    uv_timer_init(&daemon->loop, &daemon->watchdog);
+    uv_unref((uv_handle_t *)&daemon->watchdog);
+    if (pat_ms)
+        uv_timer_start(&daemon->watchdog, on_watchdog, pat_ms, pat_ms);
+
+    daemon_announce(daemon);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT);
+
+    /* A second signal must not cut the clean-up short. */
+    for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
+        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
+        signal(stop_signals[i], SIG_IGN);
+    }
+    uv_close((uv_handle_t *)&daemon->watchdog, NULL);
+}
+
+static gpuc_status daemon_serve(struct daemon *daemon, struct error *err)
+{
+    gpuc_status st =
+        store_open(&daemon->store, &daemon->device, daemon->supervisor, &daemon->options, err);
+    if (st != GPUC_OK)
+        return st;
+
+    engine_init(&daemon->engine, &daemon->store, &daemon->options);
+    st =
+        server_init(&daemon->server, &daemon->engine, supervisor_listener(daemon->supervisor), err);
+    if (st == GPUC_OK) {
+        store_start(&daemon->store);
+        daemon_loop(daemon);
+        server_deinit(&daemon->server);
+    }
+    engine_deinit(&daemon->engine);
+    store_close(&daemon->store);
+    return st;
+}
+
+static gpuc_status daemon_run(struct daemon *daemon, struct error *err)
+{
+    struct device_config config = {
+        .poll_ns = daemon->options.poll_us * 1000,
+        .stall_timeout_ms = daemon->options.stall_timeout_ms,
+        .give_up = daemon_give_up,
+        .context = daemon,
+    };
+    struct error close_err;
+
+    gpuc_status st = backend_open(&daemon->options, &daemon->backend, err);
+    if (st != GPUC_OK)
+        return st;
+
+    gpuc_status device_st = st =
+        device_init(&daemon->device, &daemon->loop, daemon->backend, &config, err);
+    if (st == GPUC_OK)
+        st = daemon_serve(daemon, err);
+    if (daemon->backend->ops->close(daemon->backend, &close_err) != GPUC_OK && st == GPUC_OK)
+        st = error_set(err, close_err.code, "%s", close_err.message);
+    if (device_st == GPUC_OK)
+        device_deinit(&daemon->device);
+    return st;
+}
+
+int main(int argc, char **argv)
+{
+    static struct daemon daemon;
+    struct error err;
+
+    options_parse(&daemon.options, argc, argv);
+    log_init(daemon.options.log_level);
+    signal(SIGPIPE, SIG_IGN); /* The log may be a pipe. */
+
+    gpuc_status st = supervisor_open(&daemon.options, argv, &daemon.supervisor, &err);
+    if (st == GPUC_OK) {
+        int result = uv_loop_init(&daemon.loop);
+
+        if (result == 0) {
+            st = daemon_run(&daemon, &err);
+            uv_run(&daemon.loop, UV_RUN_DEFAULT); /* Finishes closing the handles. */
+            uv_loop_close(&daemon.loop);
+        } else {
+            st = error_set(&err, GPUC_E_NO_MEMORY, "cannot set up the loop: %s",
+                           uv_strerror(result));
+        }
+        supervisor_close(daemon.supervisor);
+    }
+    if (st != GPUC_OK)
+        log_error("%s", err.message);
+    return st == GPUC_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,67 @@
+#include "server/reply.h"
+
+#include "wire/type_codec.h"
+
+static void reply_begin(struct pack *reply, uint32_t id)
+{
+    pack_array(reply, 4);
+    pack_u64(reply, WIRE_REPLY);
+    pack_u64(reply, id);
+}
+
+void reply_begin_result(struct pack *reply, uint32_t id)
+{
+    reply_begin(reply, id);
+    pack_nil(reply);
+}
+
+struct pack_map reply_begin_error(struct pack *reply, uint32_t id, const struct error *err)
+{
+    reply_begin(reply, id);
+
+    struct pack_map map = pack_map(reply);
+    pack_u64(pack_key(&map, "code"), err->code);
+    pack_str(pack_key(&map, "name"), status_name(err->code));
+    pack_str(pack_key(&map, "message"), err->message);
+    return map;
+}
+
+void reply_type(struct pack_map *map, const gpuc_type *type)
+{
+    type_pack(map, type);
+    pack_u64(pack_key(map, "bytes"), type_bytes(type));
+}
+
+void reply_vector(struct pack_map *map, struct session *session, const struct vector *vector)
+{
+    struct accounts *accounts = &session->server->accounts;
+    const char *owner = accounts_name(accounts, ACCOUNT_USER, vector->name.uid);
+    const char *name = vector->name.text;
+    char full_name[sizeof "~/" + sizeof accounts->recent[0].name + WIRE_NAME_BYTES];
+
+    if (vector->name.uid != session->caller.who.uid) {
+        snprintf(full_name, sizeof full_name, "~%s/%s", owner, name);
+        name = full_name;
+    }
+    pack_str(pack_key(map, "name"), name);
+    reply_type(map, &vector->type);
+    pack_u64(pack_key(map, "capacity"), vector->capacity);
+    pack_u64(pack_key(map, "version"), vector->version);
+    pack_str(pack_key(map, "owner"), owner);
+    pack_u64(pack_key(map, "uid"), vector->name.uid);
+    pack_str(pack_key(map, "group"), accounts_name(accounts, ACCOUNT_GROUP, vector->gid));
+    pack_u64(pack_key(map, "gid"), vector->gid);
+    pack_u64(pack_key(map, "mode"), vector->mode);
+    pack_str(pack_key(map, "state"), vector_is_lost(vector) ? "lost"
+                                     : vector->torn         ? "torn"
+                                                            : "ok");
+    pack_u64(pack_key(map, "mappings"), vector->hold.block ? vector->hold.block->n_mappings : 0);
+}
+
+void reply_portion(struct pack_map *map, struct portion portion)
+{
+    if (portion.data)
+        pack_bin(pack_key(map, "data"), portion.data, portion.size_bytes);
+    if (portion.handle)
+        pack_u64(pack_key(map, "handle"), portion.handle);
+}

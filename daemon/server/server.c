@@ -1,0 +1,133 @@
+#include "server/server.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "server/command.h"
+#include "server/reply.h"
+#include "server/session.h"
+#include "wire/socket.h"
+
+enum {
+    ACCEPTS_PER_TURN = 64,
+    PAUSE_MS = 100,
+    SPARE_FDS = 256, /* For the driver, the loop, the kernel cache and replies in the post. */
+};
+
+static void refuse(int fd, const struct error *err)
+{
+    struct pack reply = { 0 };
+
+    log_debug("refused a connection: %s", err->message);
+    reply_begin_error(&reply, 0, err);
+    pack_nil(&reply);
+    if (!reply.failed)
+        socket_send(fd, &(struct iovec){ reply.bytes, reply.size }, 1, -1);
+    pack_deinit(&reply);
+    close(fd);
+}
+
+void server_admit(struct server *server, int fd)
+{
+    struct error err;
+    gpuc_status st =
+        server->n_sessions < server->session_limit
+            ? session_open(server, fd, &err)
+            : error_set(&err, GPUC_E_LIMIT, "the daemon is at its limit of %zu connections",
+                        server->session_limit);
+
+    if (st != GPUC_OK)
+        refuse(fd, &err);
+}
+
+static void on_connection(uv_poll_t *listener, int status, int events);
+
+static void on_pause_over(uv_timer_t *pause)
+{
+    uv_poll_start(&CONTAINER_OF(pause, struct server, pause)->listener, UV_READABLE, on_connection);
+}
+
+static void on_connection(uv_poll_t *listener, int status, int events)
+{
+    struct server *server = CONTAINER_OF(listener, struct server, listener);
+    int listener_fd = -1;
+
+    (void)status, (void)events;
+    uv_fileno((uv_handle_t *)listener, &listener_fd);
+    for (unsigned n = 0; n < ACCEPTS_PER_TURN; n++) {
+        int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+        if (fd >= 0) {
+            server_admit(server, fd);
+        } else if (errno == EAGAIN) {
+            return;
+        } else if (errno != EINTR && errno != ECONNABORTED) {
+            /* The socket stays readable, so trying again at once would spin. */
+            log_warning("cannot accept a connection: %m");
+            uv_poll_stop(listener);
+            uv_timer_start(&server->pause, on_pause_over, PAUSE_MS, 0);
+            return;
+        }
+    }
+}
+
+/* Connections must not take the descriptors that vectors and buffers need. */
+static size_t session_limit(const struct store *store)
+{
+    uint64_t others = store->heap.allocation_limit + POOL_MAX_SEGMENTS + SPARE_FDS;
+    struct rlimit files = { .rlim_cur = 1024 };
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur - min_u64(others, files.rlim_cur / 2);
+}
+
+gpuc_status server_init(struct server *server, struct engine *engine, int listener_fd,
+                        struct error *err)
+{
+    uv_loop_t *loop = engine->device->loop;
+    uint64_t run;
+
+    *server = (struct server){
+        .engine = engine,
+        .started_ns = clock_now_ns(),
+        .session_limit = session_limit(engine->store),
+    };
+    TAILQ_INIT(&server->sessions);
+    if (getentropy(&run, sizeof run) < 0)
+        return error_set(err, GPUC_E_UNAVAILABLE, "cannot get random bytes: %m");
+    snprintf(server->run_id, sizeof server->run_id, "%016" PRIx64, run);
+
+    server->latencies = calloc(n_commands, sizeof *server->latencies);
+    if (!server->latencies)
+        return error_no_memory(err);
+
+    int result = uv_poll_init(loop, &server->listener, listener_fd);
+    if (result < 0) {
+        free(server->latencies);
+        return error_set(err, GPUC_E_UNAVAILABLE, "cannot listen: %s", uv_strerror(result));
+    }
+    uv_timer_init(loop, &server->pause);
+    uv_poll_start(&server->listener, UV_READABLE, on_connection);
+    return GPUC_OK;
+}
+
+void server_stop(struct server *server)
+{
+    struct session *session, *next;
+
+    uv_poll_stop(&server->listener);
+    uv_timer_stop(&server->pause);
+    TAILQ_FOREACH_SAFE(session, &server->sessions, link, next)
+        session_stop(session);
+}
+
+void server_deinit(struct server *server)
+{
+    uv_close((uv_handle_t *)&server->listener, NULL);
+    uv_close((uv_handle_t *)&server->pause, NULL);
+    free(server->latencies);
+}

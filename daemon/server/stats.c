@@ -1,0 +1,274 @@
+/* The daemon's account of itself: hello and stats. Neither waits for the device. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/request.h"
+
+enum {
+    STALLED_MS = 1000,
+    SHOWN_CONNECTIONS = 256,
+};
+
+static void put_u64(struct pack_map *map, const char *key, uint64_t value)
+{
+    pack_u64(pack_key(map, key), value);
+}
+
+static void put_str(struct pack_map *map, const char *key, const char *text)
+{
+    pack_str(pack_key(map, key), text);
+}
+
+static struct pack_map put_map(struct pack_map *map, const char *key)
+{
+    return pack_map(pack_key(map, key));
+}
+
+/* Leaves the device's map open. */
+static struct pack_map put_identity(struct pack_map *result, const struct backend *be)
+{
+    put_str(result, "version", GPUSTAGE_VERSION);
+    put_str(result, "backend", be->name);
+
+    struct pack_map device = put_map(result, "device");
+    put_str(&device, "name", be->device_name);
+    put_str(&device, "uuid", be->uuid);
+    return device;
+}
+
+gpuc_status cmd_hello(struct request *request)
+{
+    static const struct {
+        const char *key;
+        uint64_t value;
+    } limits[] = {
+        { "message_bytes", WIRE_MESSAGE_BYTES },
+        { "message_depth", WIRE_MESSAGE_DEPTH },
+        { "message_items", WIRE_MESSAGE_ITEMS },
+        { "inline_bytes", WIRE_INLINE_BYTES },
+        { "program_bytes", WIRE_PROGRAM_BYTES },
+        { "bindings", WIRE_BINDINGS },
+        { "reply_bytes", WIRE_REPLY_BYTES },
+        { "requests_in_flight", WIRE_REQUESTS_IN_FLIGHT },
+        { "batch_requests", WIRE_BATCH_REQUESTS },
+        { "leases", WIRE_LEASES },
+        { "name_bytes", WIRE_NAME_BYTES },
+        { "ring_bytes", WIRE_RING_BYTES },
+    };
+    const struct store *store = task_store(&request->task);
+    struct pack_map *result = &request->result;
+
+    put_u64(result, "protocol", WIRE_PROTOCOL);
+    put_identity(result, store->device->backend);
+    put_str(result, "store", store->journal.header.identity.store);
+    put_str(result, "run", request->session->server->run_id);
+
+    pack_array(pack_key(result, "features"), n_commands);
+    for (size_t i = 0; i < n_commands; i++)
+        pack_str(request->out, commands[i].name);
+
+    struct pack_map map = put_map(result, "limits");
+    for (size_t i = 0; i < ARRAY_LEN(limits); i++)
+        put_u64(&map, limits[i].key, limits[i].value);
+    return GPUC_OK;
+}
+
+static void put_health(struct pack_map *result, const struct server *server, uint64_t oldest_ms)
+{
+    const struct store *store = server->engine->store;
+    uint64_t n_runs = store->journal.header.n_runs;
+    const char *state = "ok", *reason = NULL;
+
+    if (store->unavailable.code != GPUC_OK) {
+        state = "unavailable";
+        reason = store->unavailable.message;
+    } else if (oldest_ms >= STALLED_MS) {
+        state = "stalled";
+        reason = "the device or its compiler is making no progress";
+    }
+    put_u64(result, "pid", (uint64_t)getpid());
+    put_u64(result, "uptime_ms", (clock_now_ns() - server->started_ns) / 1000000);
+    put_str(result, "state", state);
+    put_str(result, "reason", reason);
+    pack_bool(pack_key(result, "survival"), supervisor_store_budget(store->supervisor) > 0);
+    put_u64(result, "restarts", n_runs ? n_runs - 1 : 0);
+    put_str(result, "last_restart", *store->last_restart ? store->last_restart : NULL);
+}
+
+static void put_memory(struct pack_map *result, const struct store *store)
+{
+    struct pack_map map = put_identity(result, store->device->backend);
+    put_u64(&map, "total_bytes", store->device->backend->total_bytes);
+    put_u64(&map, "limit_bytes", store->heap.limit_bytes);
+    put_u64(&map, "reserved_bytes", store->heap.reserved_bytes);
+    put_u64(&map, "used_bytes", store->heap.used_bytes);
+    put_u64(&map, "allocations", store->heap.n_allocations);
+    put_u64(&map, "allocation_limit", store->heap.allocation_limit);
+
+    map = put_map(result, "pinned");
+    put_u64(&map, "limit_bytes", store->pool.limit_bytes);
+    put_u64(&map, "pool_bytes", store->pool.pinned_bytes);
+    put_u64(&map, "used_bytes", store->pool.lent_bytes);
+    put_u64(&map, "segments", store->pool.n_segments);
+
+    put_u64(result, "vectors", store->n_vectors);
+    put_u64(result, "torn", store->n_torn);
+    put_u64(result, "lost", store->n_lost);
+    put_u64(result, "catalog_bytes",
+            store->journal.header.range.end - store->journal.header.range.start);
+}
+
+static void put_traffic(struct pack_map *map, struct traffic traffic)
+{
+    put_u64(map, "up_bytes", traffic.up_bytes);
+    put_u64(map, "down_bytes", traffic.down_bytes);
+}
+
+static void put_work(struct pack_map *result, const struct engine *engine, uint64_t oldest_ms)
+{
+    static const char *const road_names[ROAD_COUNT] = { "inline", "pinned" };
+    static const char *const lane_names[LANE_COUNT] = { "upload", "readback", "compute",
+                                                        "express" };
+    struct backend *be = engine->device->backend;
+
+    struct pack_map map = put_map(result, "roads");
+    for (size_t road = 0; road < ROAD_COUNT; road++) {
+        struct pack_map traffic = put_map(&map, road_names[road]);
+        put_traffic(&traffic, engine->roads[road]);
+    }
+
+    map = put_map(result, "work");
+    put_u64(&map, "requests", engine->n_tasks - 1); /* Not this one. */
+    put_u64(&map, "queued", engine->n_queued);
+    put_u64(&map, "oldest_ms", oldest_ms);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        put_u64(&map, lane_names[lane], engine->device->n_jobs[lane]);
+    put_u64(&map, "calls", engine->device->n_calls);
+
+    map = put_map(result, "kernels");
+    put_u64(&map, "compiled", be->kernels_compiled);
+    put_u64(&map, "from_disk", be->kernels_from_disk);
+    put_u64(&map, "cached", be->kernels_cached);
+}
+
+static uint64_t to_us(uint64_t duration_ns)
+{
+    return (duration_ns + 999) / 1000;
+}
+
+static void put_methods(struct pack_map *result, const struct server *server)
+{
+    struct pack_map methods = put_map(result, "methods");
+
+    for (size_t i = 0; i < n_commands; i++) {
+        const struct latency *latency = &server->latencies[i];
+        struct pack_map map = put_map(&methods, commands[i].name);
+
+        put_u64(&map, "count", latency->n_requests);
+        put_u64(&map, "errors", latency->n_errors);
+        put_u64(&map, "total_us", to_us(latency->total_ns));
+        put_u64(&map, "p50_us", to_us(latency_percentile_ns(latency, 50)));
+        put_u64(&map, "p99_us", to_us(latency_percentile_ns(latency, 99)));
+        put_u64(&map, "max_us", to_us(latency->max_ns));
+    }
+}
+
+/* UINT64_MAX is no limit, and shows as nil. */
+static void put_resources(struct pack_map *map, const uint64_t amounts[RESOURCE_COUNT])
+{
+    static const char *const keys[RESOURCE_COUNT] = {
+        [RESOURCE_DEVICE_BYTES] = "device_bytes", [RESOURCE_PINNED_BYTES] = "pinned_bytes",
+        [RESOURCE_BUFFERS] = "buffers",           [RESOURCE_NAMES] = "names",
+        [RESOURCE_CONNECTIONS] = "connections",
+    };
+
+    for (size_t resource = 0; resource < RESOURCE_COUNT; resource++) {
+        if (amounts[resource] == UINT64_MAX)
+            pack_nil(pack_key(map, keys[resource]));
+        else
+            put_u64(map, keys[resource], amounts[resource]);
+    }
+}
+
+static struct pack_map put_user(struct pack_list *list, struct server *server, uid_t uid)
+{
+    struct pack_map map = pack_map(pack_item(list));
+
+    put_str(&map, "user", accounts_name(&server->accounts, ACCOUNT_USER, uid));
+    put_u64(&map, "uid", uid);
+    return map;
+}
+
+static void put_users(struct pack_map *result, struct server *server)
+{
+    static const uint64_t nothing[RESOURCE_COUNT];
+    struct quotas *quotas = &server->engine->store->quotas;
+    struct pack_map limits = put_map(result, "user_limits");
+
+    put_resources(&limits, quotas->limits);
+
+    struct pack_list list = pack_list(pack_key(result, "users"));
+    for (struct quota *quota = NULL;
+         list.n_items < UINT16_MAX && (quota = quotas_next(quotas, quota));) {
+        if (memcmp(quota->used, nothing, sizeof nothing) != 0) {
+            struct pack_map map = put_user(&list, server, quota->uid);
+            put_resources(&map, quota->used);
+        }
+    }
+}
+
+static int busiest_first(const void *left, const void *right)
+{
+    const struct session *a = *(const struct session *const *)left;
+    const struct session *b = *(const struct session *const *)right;
+    int order = compare_u64(b->caller.traffic.up_bytes + b->caller.traffic.down_bytes,
+                            a->caller.traffic.up_bytes + a->caller.traffic.down_bytes);
+
+    return order ? order : compare_u64(a->id, b->id);
+}
+
+static gpuc_status put_connections(struct pack_map *result, struct server *server,
+                                   struct error *err)
+{
+    const struct session **sessions = calloc(server->n_sessions, sizeof(struct session *));
+    const struct session *session;
+    size_t n_sessions = 0;
+
+    if (!sessions)
+        return error_no_memory(err);
+    TAILQ_FOREACH(session, &server->sessions, link)
+        sessions[n_sessions++] = session;
+    qsort(sessions, n_sessions, sizeof(struct session *), busiest_first);
+
+    struct pack_list list = pack_list(pack_key(result, "connections"));
+    for (size_t i = 0; i < min_u64(n_sessions, SHOWN_CONNECTIONS); i++) {
+        const struct caller *caller = &sessions[i]->caller;
+        struct pack_map map = put_user(&list, server, caller->who.uid);
+
+        put_u64(&map, "id", sessions[i]->id);
+        put_u64(&map, "pid", (uint64_t)caller->who.pid);
+        put_u64(&map, "age_ms", (clock_now_ns() - sessions[i]->opened_ns) / 1000000);
+        put_u64(&map, "requests", sessions[i]->n_requests);
+        put_traffic(&map, caller->traffic);
+        put_u64(&map, "pinned_bytes", caller->pinned_bytes);
+        put_u64(&map, "leases", caller->n_leases);
+    }
+    free(sessions);
+    return GPUC_OK;
+}
+
+gpuc_status cmd_stats(struct request *request)
+{
+    struct server *server = request->session->server;
+    struct pack_map *result = &request->result;
+    uint64_t oldest_ms = device_oldest_ms(server->engine->device);
+
+    put_health(result, server, oldest_ms);
+    put_u64(result, "clients", server->n_sessions);
+    put_u64(result, "mappings", server->engine->n_mappings);
+    put_memory(result, server->engine->store);
+    put_work(result, server->engine, oldest_ms);
+    put_methods(result, server);
+    put_users(result, server);
+    return put_connections(result, server, request->task.err);
+}

@@ -1,0 +1,67 @@
+#include "store/block.h"
+
+#include "store/heap.h"
+
+static struct quota *block_payer(const struct block *block)
+{
+    const struct hold *first = TAILQ_FIRST(&block->holds);
+
+    return first ? first->quota : NULL;
+}
+
+/* Moves the charge, after the holders have changed. */
+static void block_recharge(struct block *block, struct quota *former)
+{
+    struct quota *payer = block_payer(block);
+
+    if (former)
+        former->used[RESOURCE_DEVICE_BYTES] -= block->size_bytes;
+    if (payer)
+        payer->used[RESOURCE_DEVICE_BYTES] += block->size_bytes;
+}
+
+gpuc_status block_check_owner(const struct block *block, const struct quota *quota,
+                              struct error *err)
+{
+    if (!block || block_payer(block) == quota)
+        return GPUC_OK;
+    return quota_check(quota, RESOURCE_DEVICE_BYTES, block->size_bytes, err);
+}
+
+gpuc_status block_check_borrower(const struct block *block, const struct quota *quota,
+                                 struct error *err)
+{
+    return block_payer(block) == quota ? GPUC_OK
+                                       : quota_check(quota, RESOURCE_DEVICE_BYTES, 0, err);
+}
+
+void hold_own(struct hold *hold, struct block *block, struct quota *quota)
+{
+    *hold = (struct hold){ .block = block, .quota = quota };
+    if (!block)
+        return;
+
+    struct quota *former = block_payer(block);
+    TAILQ_INSERT_HEAD(&block->holds, hold, link);
+    block_recharge(block, former);
+}
+
+void hold_borrow(struct hold *hold, struct block *block, struct quota *quota)
+{
+    *hold = (struct hold){ .block = block, .quota = quota };
+    TAILQ_INSERT_TAIL(&block->holds, hold, link);
+}
+
+void hold_release(struct hold *hold)
+{
+    struct block *block = hold->block;
+    if (!block)
+        return;
+
+    struct quota *former = block_payer(block);
+    TAILQ_REMOVE(&block->holds, hold, link);
+    hold->block = NULL;
+    block_recharge(block, former);
+    if (TAILQ_EMPTY(&block->holds))
+        heap_reclaim(block);
+}

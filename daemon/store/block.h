@@ -1,0 +1,49 @@
+/*
+ * A block is the device memory of one value. It lives as long as anything holds it, and its first
+ * holder pays for it: the vector's owner while it has a name, and then whoever keeps it from being
+ * freed. Loop thread.
+ */
+#pragma once
+
+#include "store/lock.h"
+#include "store/quota.h"
+
+struct hold {
+    struct block *block; /* NULL for a value of no bytes. */
+    struct quota *quota;
+    TAILQ_ENTRY(hold) link;
+};
+
+struct block {
+    struct allocation *allocation;
+    struct extent *extent;
+    uint64_t address;
+    uint64_t size_bytes; /* What is charged, and may be used. */
+
+    TAILQ_HEAD(, hold) holds;
+    struct lock lock;    /* Shared by readers; exclusive for a write in place. */
+    uint64_t generation; /* Counts the writes in place. */
+    size_t n_mappings;
+};
+
+/* Hold a block and pay for it from now on, whatever the limit. Takes NULL. */
+void hold_own(struct hold *hold, struct block *block, struct quota *quota);
+
+/* Refuse if `hold_own` would take the user past the limit. */
+gpuc_status block_check_owner(const struct block *block, const struct quota *quota,
+                              struct error *err);
+
+/* Refuse a user who is past the limit already, through blocks that `hold_borrow` left to them. */
+gpuc_status block_check_borrower(const struct block *block, const struct quota *quota,
+                                 struct error *err);
+
+/* Hold a block, and pay only once the earlier holders have gone. */
+void hold_borrow(struct hold *hold, struct block *block, struct quota *quota);
+
+/* Takes an empty hold. The last one gives the block back to the heap. */
+void hold_release(struct hold *hold);
+
+static inline uint64_t hold_address(const struct hold *hold)
+{
+    return hold->block ? hold->block->address : 0;
+}

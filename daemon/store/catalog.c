@@ -1,0 +1,244 @@
+#include "store/catalog.h"
+
+#include <stdlib.h>
+
+#include "store/journal.h"
+#include "wire/scan.h"
+#include "wire/type_codec.h"
+
+/* Writing */
+
+void catalog_pack_commit(struct pack *commit, struct catalog_counters counters, size_t n_entries)
+{
+    journal_begin(commit);
+
+    struct pack_map map = pack_map(commit);
+    pack_u64(pack_key(&map, "version"), counters.version);
+    pack_u64(pack_key(&map, "allocation"), counters.allocation);
+    pack_array(pack_key(&map, "entries"), n_entries);
+}
+
+static struct pack_map entry_begin(struct pack *commit, const struct name *name)
+{
+    struct pack_map map = pack_map(commit);
+
+    pack_u64(pack_key(&map, "uid"), name->uid);
+    pack_str(pack_key(&map, "name"), name->text);
+    return map;
+}
+
+void catalog_pack_removal(struct pack *commit, const struct name *name)
+{
+    entry_begin(commit, name);
+}
+
+void catalog_pack_vector(struct pack *commit, const struct vector *vector)
+{
+    struct pack_map map = entry_begin(commit, &vector->name);
+    const struct block *block = vector->hold.block;
+
+    pack_u64(pack_key(&map, "version"), vector->version);
+    pack_u64(pack_key(&map, "gid"), vector->gid);
+    pack_u64(pack_key(&map, "mode"), vector->mode);
+    type_pack(&map, &vector->type);
+    pack_u64(pack_key(&map, "capacity"), vector->capacity);
+    if (vector->torn || vector->dirty)
+        pack_bool(pack_key(&map, "torn"), true);
+    if (block) {
+        pack_array(pack_key(&map, "place"), 5);
+        pack_u64(commit, block->allocation->id);
+        pack_u64(commit, block->allocation->memory.size_bytes);
+        pack_u64(commit, block->allocation->kind);
+        pack_u64(commit, block->extent->offset);
+        pack_u64(commit, block->size_bytes);
+    }
+}
+
+/* Reading */
+
+static int entry_compare(const struct catalog_entry *a, const struct catalog_entry *b)
+{
+    return name_compare(&a->vector->name, &b->vector->name);
+}
+
+TREE_DEFINE(catalog_tree, catalog_entry, node, entry_compare)
+
+/* A shortage of memory says nothing about the catalog. */
+static gpuc_status as_damage(gpuc_status st, struct error *err)
+{
+    return st == GPUC_OK || st == GPUC_E_NO_MEMORY ? st : journal_damaged(err, err->message);
+}
+
+static void catalog_drop(struct catalog *catalog, struct catalog_entry *entry)
+{
+    RB_REMOVE(catalog_tree, &catalog->entries, entry);
+    catalog->n_entries--;
+    vector_unref(entry->vector);
+    free(entry);
+}
+
+void catalog_deinit(struct catalog *catalog)
+{
+    struct catalog_entry *entry, *next;
+
+    RB_FOREACH_SAFE(entry, catalog_tree, &catalog->entries, next)
+        catalog_drop(catalog, entry);
+}
+
+static bool place_unpack(struct place *place, const msgpack_object *array)
+{
+    uint64_t *const fields[] = { &place->allocation, &place->allocation_bytes, &place->kind,
+                                 &place->offset, &place->size_bytes };
+
+    if (!object_is(array, MSGPACK_OBJECT_ARRAY) || array->via.array.size != ARRAY_LEN(fields))
+        return false;
+    for (size_t i = 0; i < ARRAY_LEN(fields); i++)
+        if (!object_u64(&array->via.array.ptr[i], fields[i]))
+            return false;
+    return place->allocation && place->kind <= ALLOCATION_EXPOSED && place->size_bytes &&
+           place->offset % IR_BUFFER_ALIGN == 0 && place->size_bytes % IR_BUFFER_ALIGN == 0 &&
+           place->offset <= place->allocation_bytes &&
+           place->size_bytes <= place->allocation_bytes - place->offset &&
+           (place->kind == ALLOCATION_SLAB || place->offset == 0);
+}
+
+static gpuc_status entry_unpack(struct catalog_entry *entry, const msgpack_object *map,
+                                struct catalog_counters counters, struct error *err)
+{
+    struct vector *vector = entry->vector;
+    const msgpack_object *place = object_get(map, "place");
+    uint64_t gid, mode, capacity_bytes;
+
+    if (!object_u64(object_get(map, "version"), &vector->version) ||
+        !object_u64(object_get(map, "capacity"), &vector->capacity) ||
+        !object_u64(object_get(map, "gid"), &gid) || gid > UINT32_MAX ||
+        !object_u64(object_get(map, "mode"), &mode) || (mode & ~(uint64_t)VECTOR_MODE_BITS) ||
+        (place && !place_unpack(&entry->place, place)))
+        return journal_damaged(err, "an entry is malformed");
+    if (!vector->version || vector->version > counters.version ||
+        entry->place.allocation > counters.allocation)
+        return journal_damaged(err, "an entry is ahead of the counters");
+    if (vector->capacity < type_rows(&vector->type) ||
+        __builtin_mul_overflow(vector->capacity, type_row_bytes(&vector->type), &capacity_bytes) ||
+        capacity_bytes > entry->place.size_bytes)
+        return journal_damaged(err, "a vector is larger than its memory");
+
+    vector->gid = (gid_t)gid;
+    vector->mode = (unsigned)mode;
+    vector->torn = object_get(map, "torn") != NULL;
+    return GPUC_OK;
+}
+
+static gpuc_status catalog_add(struct catalog *catalog, const struct name *name,
+                               struct message *commit, const msgpack_object *map, struct error *err)
+{
+    gpuc_type type;
+    gpuc_status st = as_damage(type_unpack(&type, commit, map, err), err);
+    if (st != GPUC_OK)
+        return st;
+
+    struct quota *owner = quotas_get(catalog->quotas, name->uid);
+    struct catalog_entry *entry = owner ? calloc(1, sizeof *entry) : NULL;
+    if (!entry || !(entry->vector = vector_new(name, &type, owner))) {
+        free(entry);
+        return error_no_memory(err);
+    }
+    RB_INSERT(catalog_tree, &catalog->entries, entry);
+    catalog->n_entries++;
+    return entry_unpack(entry, map, catalog->counters, err);
+}
+
+static gpuc_status catalog_apply_entry(struct catalog *catalog, struct message *commit,
+                                       const msgpack_object *map, struct error *err)
+{
+    char text[WIRE_NAME_BYTES + 1];
+    uint64_t uid;
+
+    if (!object_u64(object_get(map, "uid"), &uid) || uid > UINT32_MAX ||
+        !object_text(object_get(map, "name"), text, sizeof text) ||
+        name_check(text, strlen(text), err) != GPUC_OK)
+        return journal_damaged(err, "an entry has no proper name");
+
+    struct vector key = { .name = { (uid_t)uid, text, text } };
+    struct catalog_entry *former =
+        RB_FIND(catalog_tree, &catalog->entries, &(struct catalog_entry){ .vector = &key });
+    if (former)
+        catalog_drop(catalog, former);
+    return object_get(map, "version") ? catalog_add(catalog, &key.name, commit, map, err) : GPUC_OK;
+}
+
+static gpuc_status catalog_apply_commit(struct catalog *catalog, struct message *commit,
+                                        struct error *err)
+{
+    const msgpack_object *entries = object_get(&commit->root, "entries");
+    struct catalog_counters counters;
+
+    if (!object_is(entries, MSGPACK_OBJECT_ARRAY) ||
+        !object_u64(object_get(&commit->root, "version"), &counters.version) ||
+        !object_u64(object_get(&commit->root, "allocation"), &counters.allocation))
+        return journal_damaged(err, "a commit is malformed");
+    if (counters.version < catalog->counters.version ||
+        counters.allocation < catalog->counters.allocation)
+        return journal_damaged(err, "its counters go backwards");
+    catalog->counters = counters;
+
+    gpuc_status st = GPUC_OK;
+    for (uint32_t i = 0; st == GPUC_OK && i < entries->via.array.size; i++)
+        st = catalog_apply_entry(catalog, commit, &entries->via.array.ptr[i], err);
+    return st;
+}
+
+gpuc_status catalog_apply(void *catalog, const char *commit, size_t size, struct error *err)
+{
+    struct scan scan = { 0 };
+
+    if (scan_resume(&scan, commit, size, (struct scan_limits){ size, size + 1 }, err) != GPUC_OK ||
+        !scan.complete || scan.size != size)
+        return journal_damaged(err, "a commit is not msgpack");
+
+    struct message *message = message_new(commit, size);
+    if (!message)
+        return error_no_memory(err);
+
+    gpuc_status st = catalog_apply_commit(catalog, message, err);
+    message_free(message);
+    return st;
+}
+
+static int place_order(const void *left, const void *right)
+{
+    const struct place *a = &(*(struct catalog_entry *const *)left)->place;
+    const struct place *b = &(*(struct catalog_entry *const *)right)->place;
+
+    return a->allocation != b->allocation ? compare_u64(a->allocation, b->allocation)
+                                          : compare_u64(a->offset, b->offset);
+}
+
+static bool place_may_follow(const struct place *a, const struct place *b)
+{
+    return !a->allocation || a->allocation != b->allocation ||
+           (a->kind == ALLOCATION_SLAB && b->kind == ALLOCATION_SLAB &&
+            a->allocation_bytes == b->allocation_bytes && a->offset + a->size_bytes <= b->offset);
+}
+
+gpuc_status catalog_sort(struct catalog *catalog, struct catalog_entry ***sorted, struct error *err)
+{
+    struct catalog_entry **entries = calloc(catalog->n_entries + 1, sizeof(struct catalog_entry *));
+    struct catalog_entry *entry;
+    size_t n = 0;
+
+    if (!entries)
+        return error_no_memory(err);
+    RB_FOREACH(entry, catalog_tree, &catalog->entries)
+        entries[n++] = entry;
+    qsort(entries, n, sizeof(struct catalog_entry *), place_order);
+
+    for (size_t i = 1; i < n; i++) {
+        if (!place_may_follow(&entries[i - 1]->place, &entries[i]->place)) {
+            free(entries);
+            return journal_damaged(err, "two vectors share memory");
+        }
+    }
+    *sorted = entries;
+    return GPUC_OK;
+}

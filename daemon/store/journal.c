@@ -1,0 +1,266 @@
+#include "store/journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "wire/text.h"
+
+#define MAGIC "gpustage"
+
+enum {
+    HEADER_BYTES = 4096,
+    SLACK_BYTES = 128 << 10, /* So that a small catalog is not rewritten all the time. */
+};
+
+/* Stands before each commit. */
+struct frame {
+    uint64_t size_bytes;
+    uint64_t checksum;
+};
+
+_Static_assert(sizeof(struct journal_header) == 408, "the header's layout is a stored format");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "and so is its byte order");
+
+static gpuc_status write_at(int fd, const void *bytes, size_t size, uint64_t offset,
+                            struct error *err)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t written =
+            pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+
+        if (written < 0 && errno != EINTR)
+            return error_set(err, GPUC_E_NO_MEMORY, "cannot write the catalog: %m");
+        done += written < 0 ? 0 : (size_t)written;
+    }
+    return GPUC_OK;
+}
+
+/* A write within one page is not cut short by a signal, so a crash leaves the old range or the new.
+ */
+static gpuc_status journal_set_range(struct journal *journal, struct journal_range range,
+                                     struct error *err)
+{
+    gpuc_status st =
+        write_at(journal->fd, &range, sizeof range, offsetof(struct journal_header, range), err);
+
+    if (st == GPUC_OK)
+        journal->header.range = range;
+    return st;
+}
+
+static uint64_t identity_checksum(const struct journal_header *header)
+{
+    return XXH3_64bits(&header->identity, sizeof header->identity);
+}
+
+gpuc_status journal_create(struct journal *journal, const char *backend, const char *uuid,
+                           struct error *err)
+{
+    struct journal_identity *identity = &journal->header.identity;
+    uint64_t id[2];
+
+    *journal = (struct journal){
+        .fd = memfd_create("gpustage-catalog", MFD_CLOEXEC),
+        .header = { .identity.format = JOURNAL_FORMAT, .range = { HEADER_BYTES, HEADER_BYTES } },
+    };
+    if (journal->fd < 0 || ftruncate(journal->fd, HEADER_BYTES) < 0 ||
+        getentropy(id, sizeof id) < 0)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot make the catalog: %m");
+
+    memcpy(identity->magic, MAGIC, sizeof identity->magic);
+    snprintf(identity->backend, sizeof identity->backend, "%s", backend);
+    snprintf(identity->uuid, sizeof identity->uuid, "%s", uuid);
+    snprintf(identity->store, sizeof identity->store, "%016" PRIx64 "%016" PRIx64, id[0], id[1]);
+    journal->header.identity_checksum = identity_checksum(&journal->header);
+    return write_at(journal->fd, &journal->header, sizeof journal->header, 0, err);
+}
+
+#define IS_TEXT(field) \
+    ((field)[sizeof(field) - 1] == '\0' && text_is_printable((field), strlen(field)))
+
+static gpuc_status header_check(const struct journal_header *header, uint64_t file_bytes,
+                                const char *backend, const char *uuid, struct error *err)
+{
+    const struct journal_identity *identity = &header->identity;
+    struct journal_range range = header->range;
+
+    if (memcmp(identity->magic, MAGIC, sizeof identity->magic) != 0)
+        return journal_damaged(err, "it does not start like one");
+    if (identity->format != JOURNAL_FORMAT)
+        return error_set(err, GPUC_E_UNAVAILABLE,
+                         "the catalog has format %" PRIu64 ", and this release reads format %d",
+                         identity->format, JOURNAL_FORMAT);
+    if (header->identity_checksum != identity_checksum(header) || !IS_TEXT(identity->backend) ||
+        !IS_TEXT(identity->uuid) || !IS_TEXT(identity->store))
+        return journal_damaged(err, "its header fails its checksum");
+    if (strcmp(identity->backend, backend) != 0 || strcmp(identity->uuid, uuid) != 0)
+        return error_set(
+            err, GPUC_E_UNAVAILABLE,
+            "the stored vectors belong to the %s backend on device %s, and this is %s on %s",
+            identity->backend, identity->uuid, backend, uuid);
+    if (range.start < HEADER_BYTES || range.start > range.end || range.end > file_bytes)
+        return journal_damaged(err, "its commits lie outside it");
+    return GPUC_OK;
+}
+
+gpuc_status journal_open(struct journal *journal, int fd, const char *backend, const char *uuid,
+                         struct error *err)
+{
+    struct journal_header header;
+    struct stat file;
+
+    *journal = (struct journal){ .fd = fd };
+    if (fstat(fd, &file) < 0 || pread(fd, &header, sizeof header, 0) != sizeof header)
+        return journal_damaged(err, "it has no header");
+
+    gpuc_status st = header_check(&header, (uint64_t)file.st_size, backend, uuid, err);
+    if (st == GPUC_OK) {
+        journal->header = header;
+        if (!IS_TEXT(header.farewell))
+            journal->header.farewell[0] = '\0';
+    }
+    return st;
+}
+
+void journal_close(struct journal *journal)
+{
+    if (journal->fd >= 0)
+        close(journal->fd);
+    journal->fd = -1;
+}
+
+static gpuc_status log_replay(const char *file, struct journal_range range, journal_reader *apply,
+                              void *context, struct error *err)
+{
+    gpuc_status st = GPUC_OK;
+    struct frame frame;
+
+    for (uint64_t at = range.start; st == GPUC_OK && at < range.end; at += frame.size_bytes) {
+        if (range.end - at < sizeof frame)
+            return journal_damaged(err, "a commit is cut short");
+        memcpy(&frame, file + at, sizeof frame);
+        at += sizeof frame;
+        if (frame.size_bytes > range.end - at ||
+            frame.checksum != XXH3_64bits(file + at, frame.size_bytes))
+            return journal_damaged(err, "a commit fails its checksum");
+        st = apply(context, file + at, frame.size_bytes, err);
+    }
+    return st;
+}
+
+gpuc_status journal_replay(const struct journal *journal, journal_reader *apply, void *context,
+                           struct error *err)
+{
+    struct journal_range range = journal->header.range;
+    char *file = mmap(NULL, range.end, PROT_READ, MAP_SHARED, journal->fd, 0);
+    if (file == MAP_FAILED)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot read the catalog: %m");
+
+    gpuc_status st = log_replay(file, range, apply, context, err);
+    munmap(file, range.end);
+    return st;
+}
+
+void journal_begin(struct pack *commit)
+{
+    pack_truncate(commit, 0);
+    pack_raw(commit, &(struct frame){ 0 }, sizeof(struct frame));
+}
+
+/* Write a commit just past `range`, and extend that over it. The header is not touched. */
+static gpuc_status commit_write(int fd, struct pack *commit, struct journal_range *range,
+                                struct error *err)
+{
+    if (commit->failed)
+        return error_no_memory(err);
+
+    struct frame frame = { .size_bytes = commit->size - sizeof frame };
+    frame.checksum = XXH3_64bits(commit->bytes + sizeof frame, frame.size_bytes);
+    memcpy(commit->bytes, &frame, sizeof frame);
+
+    gpuc_status st = write_at(fd, commit->bytes, commit->size, range->end, err);
+    range->end += commit->size;
+    return st;
+}
+
+gpuc_status journal_append(struct journal *journal, struct pack *commit, struct error *err)
+{
+    struct journal_range range = journal->header.range;
+    gpuc_status st = commit_write(journal->fd, commit, &range, err);
+
+    return st == GPUC_OK ? journal_set_range(journal, range, err) : st;
+}
+
+bool journal_wants_rewrite(const struct journal *journal)
+{
+    struct journal_range range = journal->header.range;
+
+    return range.end - range.start > 2 * journal->rewritten_bytes + SLACK_BYTES;
+}
+
+/* Give back the pages outside the live range. */
+static gpuc_status journal_trim(struct journal *journal, struct error *err)
+{
+    struct journal_range range = journal->header.range;
+    off_t dead_bytes = (off_t)range.start - HEADER_BYTES;
+
+    if (ftruncate(journal->fd, (off_t)range.end) < 0 ||
+        (dead_bytes && fallocate(journal->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                 HEADER_BYTES, dead_bytes) < 0))
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot trim the catalog: %m");
+    return GPUC_OK;
+}
+
+/* The new log goes before the old one if it turns out to fit there, and else after it. */
+gpuc_status journal_rewrite(struct journal *journal, struct pack *commit, journal_writer *produce,
+                            void *context, struct error *err)
+{
+    const struct journal_range old = journal->header.range;
+    struct journal_range range = { HEADER_BYTES, HEADER_BYTES };
+    bool in_front = true;
+    gpuc_status st = GPUC_OK;
+
+    while (st == GPUC_OK && produce(context, commit, range.start == range.end)) {
+        if (in_front && range.end + commit->size > old.start) {
+            in_front = false;
+            range = (struct journal_range){ old.end, old.end };
+        } else {
+            st = commit_write(journal->fd, commit, &range, err);
+        }
+    }
+    if (st == GPUC_OK)
+        st = journal_set_range(journal, range, err);
+
+    /* After a failure too, so that the next try waits until the log has doubled. */
+    journal->rewritten_bytes = journal->header.range.end - journal->header.range.start;
+    return st == GPUC_OK ? journal_trim(journal, err) : st;
+}
+
+void journal_set_farewell(struct journal *journal, const char *farewell)
+{
+    struct journal_header *header = &journal->header;
+    size_t offset = offsetof(struct journal_header, n_runs);
+    struct error ignored;
+
+    memset(header->farewell, 0, sizeof header->farewell);
+    text_escape(header->farewell, sizeof header->farewell, farewell, strlen(farewell),
+                TEXT_ONE_LINE);
+    write_at(journal->fd, (const char *)header + offset, sizeof *header - offset, offset, &ignored);
+}
+
+void journal_count_run(struct journal *journal)
+{
+    journal->header.n_runs++;
+    journal_set_farewell(journal, "");
+}

@@ -1,0 +1,72 @@
+/*
+ * The catalog's container: a header and a log of checksummed commits, in a memfd that outlives the
+ * process. It knows nothing of what a commit says. docs/catalog.md has the format. Loop thread.
+ */
+#pragma once
+
+#include "wire/error.h"
+#include "wire/pack.h"
+
+enum { JOURNAL_FORMAT = 1 };
+
+/* The file's first bytes. Text is padded with NULs, and always ends in one. */
+struct journal_header {
+    struct journal_identity {
+        char magic[8];
+        uint64_t format;
+        char backend[16];
+        char uuid[48];
+        char store[40];
+    } identity;
+    uint64_t identity_checksum;
+
+    /* The live commits. One write of this is the moment at which a commit takes effect. */
+    struct journal_range {
+        uint64_t start, end;
+    } range;
+
+    uint64_t n_runs;
+    char farewell[256]; /* Why the latest daemon ended, if it could say. */
+};
+
+struct journal {
+    int fd; /* -1 when there is none. */
+    struct journal_header header;
+    uint64_t rewritten_bytes; /* The log's size after the last rewrite. */
+};
+
+static inline gpuc_status journal_damaged(struct error *err, const char *how)
+{
+    return error_set(err, GPUC_E_UNAVAILABLE, "the catalog is damaged: %s", how);
+}
+
+gpuc_status journal_create(struct journal *journal, const char *backend, const char *uuid,
+                           struct error *err);
+
+/* Takes `fd`, and only reads. GPUC_E_UNAVAILABLE if it is damaged or for another device. */
+gpuc_status journal_open(struct journal *journal, int fd, const char *backend, const char *uuid,
+                         struct error *err);
+void journal_close(struct journal *journal);
+
+/* Hand each live commit to `apply`, oldest first. */
+typedef gpuc_status journal_reader(void *context, const char *commit, size_t size,
+                                   struct error *err);
+gpuc_status journal_replay(const struct journal *journal, journal_reader *apply, void *context,
+                           struct error *err);
+
+/* Empty `commit`, but for room for its frame. The caller then packs what it says. */
+void journal_begin(struct pack *commit);
+gpuc_status journal_append(struct journal *journal, struct pack *commit, struct error *err);
+
+/*
+ * Replace the log, all at once, with the commits that `produce` packs, one a call, until it returns
+ * false. It may be asked to go back to the `first`.
+ */
+typedef bool journal_writer(void *context, struct pack *commit, bool first);
+bool journal_wants_rewrite(const struct journal *journal);
+gpuc_status journal_rewrite(struct journal *journal, struct pack *commit, journal_writer *produce,
+                            void *context, struct error *err);
+
+/* For the operator alone, so a failure is ignored. */
+void journal_count_run(struct journal *journal);
+void journal_set_farewell(struct journal *journal, const char *farewell);

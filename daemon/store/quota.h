@@ -1,0 +1,43 @@
+/* What each user holds, against the limits that all users share. Loop thread. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "store/tree.h"
+#include "wire/error.h"
+
+enum resource {
+    RESOURCE_DEVICE_BYTES,
+    RESOURCE_PINNED_BYTES,
+    RESOURCE_BUFFERS,
+    RESOURCE_NAMES,
+    RESOURCE_CONNECTIONS,
+    RESOURCE_COUNT
+};
+
+/* Whatever is charged adds to `used`, and takes the same off in its destructor. */
+struct quota {
+    uid_t uid;
+    uint64_t used[RESOURCE_COUNT];
+    const uint64_t *limits;
+    RB_ENTRY(quota) node;
+};
+
+struct quotas {
+    uint64_t limits[RESOURCE_COUNT]; /* UINT64_MAX for none. */
+    RB_HEAD(quota_tree, quota) by_uid;
+};
+
+void quotas_deinit(struct quotas *quotas);
+
+/* Made on first use, and kept. NULL if memory runs out. */
+struct quota *quotas_get(struct quotas *quotas, uid_t uid);
+
+/* In order of uid; NULL gives the first. */
+struct quota *quotas_next(struct quotas *quotas, struct quota *quota);
+
+uint64_t quota_left(const struct quota *quota, enum resource resource);
+
+/* Refuse if `amount` more would pass the limit. Charges nothing. */
+gpuc_status quota_check(const struct quota *quota, enum resource resource, uint64_t amount,
+                        struct error *err);

@@ -1,0 +1,247 @@
+#include "store/store.h"
+
+#include "store/catalog.h"
+#include "store/recover.h"
+
+enum {
+    REWRITE_ENTRIES = 256,         /* In each commit of a rewritten catalog. */
+    KEPT_COMMIT_BYTES = 256 << 10, /* More than any one entry needs. */
+};
+
+static int vector_compare(const struct vector *a, const struct vector *b)
+{
+    return name_compare(&a->name, &b->name);
+}
+
+TREE_DEFINE(vector_tree, vector, node, vector_compare)
+
+struct vector *store_find(struct store *store, const struct name *name)
+{
+    return RB_FIND(vector_tree, &store->vectors, &(struct vector){ .name = *name });
+}
+
+struct vector *store_seek(struct store *store, const struct name *name)
+{
+    return RB_NFIND(vector_tree, &store->vectors, &(struct vector){ .name = *name });
+}
+
+struct vector *store_next(struct vector *vector)
+{
+    return RB_NEXT(vector_tree, NULL, vector);
+}
+
+void store_link(struct store *store, struct vector *vector)
+{
+    RB_INSERT(vector_tree, &store->vectors, vector_ref(vector));
+    vector->hold.quota->used[RESOURCE_NAMES]++;
+    store->n_vectors++;
+    store->n_torn += vector->torn;
+    store->n_lost += vector_is_lost(vector);
+}
+
+static void store_unlink(struct store *store, struct vector *vector)
+{
+    RB_REMOVE(vector_tree, &store->vectors, vector);
+    vector->hold.quota->used[RESOURCE_NAMES]--;
+    store->n_vectors--;
+    store->n_torn -= vector->torn;
+    store->n_lost -= vector_is_lost(vector);
+    vector_unref(vector);
+}
+
+static void store_begin_commit(struct store *store, size_t n_entries)
+{
+    struct catalog_counters counters = { store->last_version, store->heap.last_id };
+
+    catalog_pack_commit(&store->commit, counters, n_entries);
+}
+
+/* Rewriting */
+
+struct rewrite {
+    struct store *store;
+    struct vector *next;
+    size_t n_left;
+};
+
+/* Even an empty store gets one commit, for the counters. */
+static bool rewrite_produce(void *context, struct pack *commit, bool first)
+{
+    struct rewrite *rewrite = context;
+    struct store *store = rewrite->store;
+
+    if (first)
+        *rewrite =
+            (struct rewrite){ store, RB_MIN(vector_tree, &store->vectors), store->n_vectors };
+    else if (!rewrite->n_left)
+        return false;
+
+    size_t n_entries = min_u64(rewrite->n_left, REWRITE_ENTRIES);
+    store_begin_commit(store, n_entries);
+    rewrite->n_left -= n_entries;
+    for (; n_entries; n_entries--, rewrite->next = store_next(rewrite->next))
+        catalog_pack_vector(commit, rewrite->next);
+    return true;
+}
+
+static void store_tidy(struct store *store)
+{
+    struct rewrite rewrite = { .store = store };
+    struct error err;
+
+    if (journal_wants_rewrite(&store->journal) &&
+        journal_rewrite(&store->journal, &store->commit, rewrite_produce, &rewrite, &err) !=
+            GPUC_OK)
+        log_warning("the catalog stays long for now: %s", err.message);
+    pack_shrink(&store->commit, KEPT_COMMIT_BYTES);
+}
+
+/* Commits */
+
+/* Swap the names in the index; or back again, if the commit fails. It cannot fail itself. */
+static void store_swap(struct store *store, const struct update *updates, bool back)
+{
+    for (const struct update *update = updates; update; update = update->next) {
+        struct vector *out = back ? update->after : update->before;
+        struct vector *in = back ? update->before : update->after;
+
+        if (out)
+            store_unlink(store, out);
+        if (in)
+            store_link(store, in);
+    }
+}
+
+static gpuc_status store_write_commit(struct store *store, const struct update *updates,
+                                      struct error *err)
+{
+    size_t n_entries = 0;
+
+    for (const struct update *update = updates; update; update = update->next, n_entries++) {
+        gpuc_status st = update->before
+                             ? GPUC_OK
+                             : quota_check(update->after->hold.quota, RESOURCE_NAMES, 0, err);
+        if (st != GPUC_OK)
+            return st;
+    }
+
+    store_begin_commit(store, n_entries);
+    for (const struct update *update = updates; update; update = update->next) {
+        if (update->after)
+            catalog_pack_vector(&store->commit, update->after);
+        else
+            catalog_pack_removal(&store->commit, &update->before->name);
+    }
+    return journal_append(&store->journal, &store->commit, err);
+}
+
+/* The caller's references keep the old blocks from being reused before the catalog lets go of them.
+ */
+gpuc_status store_commit(struct store *store, const struct update *updates, struct error *err)
+{
+    store_swap(store, updates, false);
+
+    gpuc_status st = store_write_commit(store, updates, err);
+    if (st != GPUC_OK)
+        store_swap(store, updates, true);
+    store_tidy(store);
+    return st;
+}
+
+static gpuc_status store_set_dirty(struct store *store, struct vector *vector, bool dirty,
+                                   struct error *err)
+{
+    vector->dirty = dirty;
+    store_begin_commit(store, 1);
+    catalog_pack_vector(&store->commit, vector);
+
+    gpuc_status st = journal_append(&store->journal, &store->commit, err);
+    if (st != GPUC_OK)
+        vector->dirty = !dirty;
+    return st;
+}
+
+gpuc_status store_mark_dirty(struct store *store, struct vector *vector, struct error *err)
+{
+    return store_set_dirty(store, vector, true, err);
+}
+
+void store_abandon_dirty(struct store *store, struct vector *vector, bool untouched)
+{
+    struct error err;
+
+    if (untouched && store_set_dirty(store, vector, false, &err) == GPUC_OK)
+        return;
+    log_warning("'%s' of user %u is torn", vector->name.text, vector->name.uid);
+    vector->dirty = false;
+    vector->torn = true;
+    store->n_torn++;
+}
+
+/* Life */
+
+void store_set_farewell(struct store *store, const char *farewell)
+{
+    if (store->unavailable.code == GPUC_OK)
+        journal_set_farewell(&store->journal, farewell);
+}
+
+gpuc_status store_open(struct store *store, struct device *device, struct supervisor *supervisor,
+                       const struct options *options, struct error *err)
+{
+    *store = (struct store){
+        .device = device,
+        .supervisor = supervisor,
+        .quotas.limits = {
+            [RESOURCE_DEVICE_BYTES] = options->user_device_limit_bytes,
+            [RESOURCE_PINNED_BYTES] = options->user_pinned_limit_bytes,
+            [RESOURCE_BUFFERS] = POOL_MAX_BUFFERS_PER_USER,
+            [RESOURCE_NAMES] = options->user_name_limit,
+            [RESOURCE_CONNECTIONS] = options->user_connection_limit,
+        },
+        .journal.fd = -1,
+    };
+
+    gpuc_status st = bounce_init(&store->bounce, device->backend, err);
+    if (st != GPUC_OK)
+        return st;
+    heap_init(&store->heap, device, supervisor, options->device_limit_bytes);
+    pool_init(&store->pool, device, options->pinned_limit_bytes);
+
+    st = pack_reserve(&store->commit, KEPT_COMMIT_BYTES) ? store_recover(store, err)
+                                                         : error_no_memory(err);
+    if (st == GPUC_E_UNAVAILABLE) {
+        store->unavailable = *err;
+        return GPUC_OK;
+    }
+    if (st != GPUC_OK)
+        store_close(store);
+    return st;
+}
+
+void store_start(struct store *store)
+{
+    if (store->unavailable.code == GPUC_OK)
+        pool_warm(&store->pool);
+}
+
+void store_stop(struct store *store)
+{
+    heap_stop(&store->heap);
+    pool_stop(&store->pool);
+}
+
+void store_close(struct store *store)
+{
+    struct vector *vector, *next;
+
+    store_stop(store);
+    RB_FOREACH_SAFE(vector, vector_tree, &store->vectors, next)
+        store_unlink(store, vector);
+    heap_deinit(&store->heap);
+    pool_deinit(&store->pool);
+    bounce_deinit(&store->bounce, store->device->backend);
+    journal_close(&store->journal);
+    pack_deinit(&store->commit);
+    quotas_deinit(&store->quotas);
+}

@@ -1,0 +1,74 @@
+#include "store/vector.h"
+
+#include <stdlib.h>
+
+#include "store/allocation.h"
+
+struct vector *vector_new(const struct name *name, const gpuc_type *type, struct quota *owner)
+{
+    size_t text_size = strlen(name->text) + 1;
+    struct vector *vector = malloc(sizeof *vector + text_size);
+    if (!vector)
+        return NULL;
+
+    *vector = (struct vector){
+        .name = { name->uid, vector->text, vector->text },
+        .capacity = type_rows(type),
+        .hold.quota = owner,
+        .n_refs = 1,
+    };
+    memcpy(vector->text, name->text, text_size);
+    if (!type_copy(&vector->type, type)) {
+        free(vector);
+        return NULL;
+    }
+    return vector;
+}
+
+struct vector *vector_derive(const struct vector *from, const struct name *name)
+{
+    struct vector *vector = vector_new(name, &from->type, from->hold.quota);
+    if (!vector)
+        return NULL;
+
+    vector->capacity = from->capacity;
+    vector->version = from->version;
+    vector->gid = from->gid;
+    vector->mode = from->mode;
+    vector->torn = from->torn;
+    hold_own(&vector->hold, from->hold.block, from->hold.quota);
+    return vector;
+}
+
+struct vector *vector_ref(struct vector *vector)
+{
+    if (vector)
+        vector->n_refs++;
+    return vector;
+}
+
+void vector_unref(struct vector *vector)
+{
+    if (!vector || --vector->n_refs)
+        return;
+    hold_release(&vector->hold);
+    type_deinit(&vector->type);
+    free(vector);
+}
+
+gpuc_status vector_set_block(struct vector *vector, struct block *block, struct error *err)
+{
+    struct quota *owner = vector->hold.quota;
+    gpuc_status st = block_check_owner(block, owner, err);
+
+    if (st == GPUC_OK) {
+        hold_release(&vector->hold);
+        hold_own(&vector->hold, block, owner);
+    }
+    return st;
+}
+
+bool vector_is_lost(const struct vector *vector)
+{
+    return vector->hold.block && allocation_is_lost(vector->hold.block->allocation);
+}
