@@ -1,0 +1,170 @@
+/* Counting into bins: bincount and histogram. */
+#include <math.h>
+
+#include "expr/planner.h"
+
+enum { DEFAULT_BINS = 10 };
+
+/* The slots of plan->kept that a histogram uses. */
+enum { KEPT_LEAST, KEPT_MOST, KEPT_EDGES, KEPT_ORDERED };
+
+/* NULL if there are none. */
+static struct array *read_weights(struct plan *plan, struct value value, const struct array *array)
+{
+    struct array *weights = value_is_none(value) ? NULL : value_to_numbers(plan, value);
+
+    if (weights && !shape_equal(&weights->type, &array->type))
+        plan_fail(plan, GPUC_E_TYPE, "the weights %s do not fit %s", ARRAY_TEXT(weights),
+                  ARRAY_TEXT(array));
+    return weights;
+}
+
+struct value call_bincount(struct plan *plan, const struct value *args)
+{
+    struct array *array = value_to_numbers(plan, args[0]);
+    struct array *weights = read_weights(plan, args[1], array);
+    uint64_t n_bins = value_is_none(args[2]) ? 0 : value_to_count(plan, args[2], "minlength");
+
+    if (array->type.ndim != 1 || dtype_is_float(array->type.dtype))
+        plan_fail(plan, GPUC_E_TYPE, "bincount takes one axis of integers, not %s",
+                  ARRAY_TEXT(array));
+    if (!array_is_empty(array)) {
+        /* As a u64, a negative number is the largest, so one pass finds both. */
+        if (!plan->kept[0])
+            plan->kept[0] = array_total(plan, array_cast(plan, array, GPUC_U64), IR_MAX);
+
+        uint64_t largest = plan_fetch(plan, plan->kept[0]).u;
+        if (largest > INT64_MAX)
+            plan_fail(plan, GPUC_E_RANGE, "bincount takes numbers from 0 to 2**63 - 1");
+        n_bins = max_u64(n_bins, largest + 1);
+    }
+    return value_of_array(emit_bincount(plan, array, weights, n_bins));
+}
+
+struct span {
+    double least, most;
+    gpuc_dtype dtype; /* That NumPy works the edges out in. */
+};
+
+static gpuc_dtype edge_dtype(const struct array *array)
+{
+    return dtype_is_float(array->type.dtype) ? array->type.dtype : GPUC_F64;
+}
+
+static struct span span_of_data(struct plan *plan, struct array *array)
+{
+    struct array **kept = plan->kept;
+
+    if (array_is_empty(array))
+        return (struct span){ 0, 1, GPUC_F64 };
+    if (!kept[KEPT_LEAST]) {
+        kept[KEPT_LEAST] = array_total(plan, array, IR_MIN);
+        kept[KEPT_MOST] = array_total(plan, array, IR_MAX);
+        plan_request(plan, kept[KEPT_LEAST]);
+        plan_request(plan, kept[KEPT_MOST]);
+        plan_await(plan);
+    }
+    return (struct span){ value_to_real(plan, value_of_array(kept[KEPT_LEAST]), "a bound"),
+                          value_to_real(plan, value_of_array(kept[KEPT_MOST]), "a bound"),
+                          edge_dtype(array) };
+}
+
+static struct span read_span(struct plan *plan, struct array *array, struct value range)
+{
+    struct span span = { .dtype = GPUC_F64 };
+
+    if (value_is_none(range)) {
+        span = span_of_data(plan, array);
+    } else if (value_is_sequence(range) && range.n_items == 2) {
+        span.least = value_to_real(plan, range.items[0], "a bound");
+        span.most = value_to_real(plan, range.items[1], "a bound");
+    } else {
+        plan_fail(plan, GPUC_E_TYPE, "range must be two numbers, not %s", value_text(range).text);
+    }
+    if (!isfinite(span.least) || !isfinite(span.most) || span.least > span.most)
+        plan_fail(plan, GPUC_E_RANGE, "a histogram needs a finite, rising range, not %g to %g",
+                  span.least, span.most);
+    if (span.least == span.most) {
+        span.least -= 0.5;
+        span.most += 0.5;
+    }
+    return span;
+}
+
+/* NumPy's linspace, rounding for rounding, so that the same items fall on each side of an edge. */
+static struct array *even_edges(struct plan *plan, struct array *array, struct value bins,
+                                struct value range)
+{
+    uint64_t n_bins = value_is_none(bins) ? DEFAULT_BINS : value_to_count(plan, bins, "bins");
+
+    if (n_bins == 0)
+        plan_fail(plan, GPUC_E_RANGE, "a histogram needs at least one bin");
+
+    struct span span = read_span(plan, array, range);
+    struct array *least = array_scalar(plan, span.dtype, (union ir_scalar){ .f = span.least });
+    struct array *most = array_scalar(plan, span.dtype, (union ir_scalar){ .f = span.most });
+    struct array *width = array_binary(plan, IR_SUBTRACT, most, least);
+    struct array *step = array_with(plan, IR_DIVIDE, width, value_of_int(n_bins));
+    struct array *counter = array_iota(plan, n_bins + 1);
+    struct array *edges =
+        array_binary(plan, IR_MULTIPLY, array_cast(plan, counter, span.dtype), step);
+
+    edges =
+        array_where(plan, array_with(plan, IR_EQUAL, counter, value_of_int(n_bins)),
+                    value_of_array(most), value_of_array(array_binary(plan, IR_ADD, edges, least)));
+    return array_cast(plan, edges, edge_dtype(array));
+}
+
+static struct array *read_edges(struct plan *plan, struct array *array, struct value bins,
+                                struct value range)
+{
+    bool given = bins.kind == VALUE_ARRAY && bins.array->type.ndim;
+    struct array **kept = plan->kept;
+
+    if (bins.kind == VALUE_STRING)
+        plan_fail(plan, GPUC_E_UNSUPPORTED, "bins='%.255s' is not supported", bins.string);
+    if (!kept[KEPT_EDGES]) {
+        struct array *edges = given || value_is_sequence(bins)
+                                  ? value_to_numbers(plan, bins)
+                                  : even_edges(plan, array, bins, range);
+
+        if (edges->type.ndim != 1 || edges->type.shape[0] < 2)
+            plan_fail(plan, GPUC_E_TYPE, "bins must be a count or at least two edges, not %s",
+                      ARRAY_TEXT(edges));
+        array_span(plan, edges);
+
+        uint64_t n_bins = edges->type.shape[0] - 1;
+        struct array *rises = array_binary(plan, given ? IR_LESS_EQUAL : IR_LESS,
+                                           array_slice(plan, edges, 0, 0, n_bins),
+                                           array_slice(plan, edges, 0, 1, n_bins));
+        kept[KEPT_EDGES] = edges;
+        kept[KEPT_ORDERED] = array_total(plan, rises, IR_MIN);
+    }
+    if (!plan_fetch(plan, kept[KEPT_ORDERED]).u)
+        plan_fail(plan, GPUC_E_RANGE, "%s",
+                  given ? "the edges of the bins must not fall"
+                        : "the range cannot be cut into that many bins of this type");
+    return kept[KEPT_EDGES];
+}
+
+struct value call_histogram(struct plan *plan, const struct value *args)
+{
+    struct array *array = value_to_numbers(plan, args[0]);
+    struct array *weights = read_weights(plan, args[3], array);
+    struct array *edges = read_edges(plan, array, args[1], args[2]);
+    uint64_t n_bins = edges->type.shape[0] - 1;
+
+    /* The last bin is closed. Items outside the edges, and NaNs, get a bin that is not there. */
+    gpuc_dtype dtype = ir_promote(array->type.dtype, edges->type.dtype);
+    struct value last = value_of_int(-1);
+    struct array *top = index_value(plan, value_of_array(edges), &last, 1, false).array;
+    struct array *after = array_search(plan, edges, array, true);
+    struct array *on_top = array_binary(plan, IR_EQUAL, array_cast(plan, array, dtype), top);
+    struct array *bins =
+        array_where(plan, on_top, value_of_int(n_bins - 1),
+                    value_of_array(array_with(plan, IR_SUBTRACT, after, value_of_int(1))));
+    struct array *totals = emit_bincount(plan, bins, weights, n_bins);
+
+    return value_pair(plan, weights ? array_cast(plan, totals, weights->type.dtype) : totals,
+                      edges);
+}

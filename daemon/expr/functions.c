@@ -1,0 +1,69 @@
+#include "expr/functions.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "wire/type.h"
+
+#define CALL FORM_CALL
+#define METHOD FORM_METHOD
+#define ATTRIBUTE FORM_ATTRIBUTE
+#define SIGNATURE_1 "x"
+#define SIGNATURE_2 "x1, x2"
+
+/* The first row with a name has it, so a function can add parameters to an operation. */
+static const struct function functions[] = {
+#define FUNCTION(name, planner, forms, signature) { name, planner, signature, forms },
+#include "expr/functions.def"
+#define IR_OP(id, name, n_args, ...) { #name, NULL, SIGNATURE_##n_args, CALL, IR_##id },
+#include "ir/ops.def"
+};
+
+const struct function *function_find(const char *name)
+{
+    for (size_t i = 0; i < ARRAY_LEN(functions); i++)
+        if (strcmp(functions[i].name, name) == 0)
+            return &functions[i];
+    return NULL;
+}
+
+size_t function_parameters(const struct function *function,
+                           struct parameter parameters[FUNCTION_MAX_PARAMETERS])
+{
+    bool keyword_only = false;
+    size_t n = 0;
+
+    for (const char *at = function->signature; *at; at += strspn(at, ", ")) {
+        bool starred = *at == '*';
+        const char *name = at + starred;
+        size_t name_bytes = strcspn(name, "=,");
+
+        if (name_bytes) {
+            assert(n < FUNCTION_MAX_PARAMETERS);
+            parameters[n++] = (struct parameter){ name, name_bytes, name[name_bytes] != '=',
+                                                  keyword_only, starred };
+        }
+        keyword_only |= starred;
+        at += strcspn(at, ",");
+    }
+    return n;
+}
+
+gpuc_dtype function_dtype(const char *name)
+{
+    static const struct {
+        const char *name;
+        gpuc_dtype dtype;
+    } aliases[] = {
+        { "int8", GPUC_I8 },     { "int16", GPUC_I16 },     { "int32", GPUC_I32 },
+        { "int64", GPUC_I64 },   { "uint8", GPUC_U8 },      { "uint16", GPUC_U16 },
+        { "uint32", GPUC_U32 },  { "uint64", GPUC_U64 },    { "float16", GPUC_F16 },
+        { "float32", GPUC_F32 }, { "bfloat16", GPUC_BF16 }, { "float64", GPUC_F64 },
+        { "int", GPUC_I64 },     { "float", GPUC_F64 },
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(aliases); i++)
+        if (strcmp(aliases[i].name, name) == 0)
+            return aliases[i].dtype;
+    return dtype_from_name(name);
+}

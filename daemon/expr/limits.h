@@ -1,0 +1,12 @@
+/* What bounds the time, memory and stack that one program takes. docs/transforms.md states them. */
+#pragma once
+
+enum {
+    EXPR_MAX_INSTRUCTIONS = 8192,
+    EXPR_MAX_NESTING = 100,
+    EXPR_MAX_NAMES = 512,
+    EXPR_MAX_RESULTS = 256,
+    EXPR_MAX_STEPS = 512,
+    EXPR_MAX_STAGES = 64,
+    EXPR_MAX_PLAN_BYTES = 32 << 20,
+};

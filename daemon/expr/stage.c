@@ -1,0 +1,200 @@
+/*
+ * Collects a stage's steps, and closes it: finds how long each buffer is needed, and puts it in a
+ * slot, the plan_buffer that the caller sees. A slot is used again once its buffer is dead.
+ */
+#include "expr/limits.h"
+#include "expr/planner.h"
+#include "ir/cost.h"
+
+#define BEYOND_STAGE SIZE_MAX
+
+/* A place in a step that names a buffer. */
+struct use {
+    uint16_t *buffer;
+    bool plain_store;
+};
+
+uint16_t stage_new_buffer(struct plan *plan, uint64_t size_bytes, uint16_t symbol)
+{
+    PLAN_APPEND(plan, plan->buffers, (struct buffer){ size_bytes, symbol, IR_NONE });
+    return (uint16_t)(plan->buffers.n - 1);
+}
+
+void stage_add_step(struct plan *plan, const struct ir_step *step)
+{
+    if (plan->n_steps++ == EXPR_MAX_STEPS)
+        plan_fail(plan, GPUC_E_LIMIT, "a program makes at most %d passes over memory",
+                  EXPR_MAX_STEPS);
+    PLAN_APPEND(plan, plan->steps, *step);
+}
+
+static size_t add_use(struct use *uses, size_t n, uint16_t *buffer, bool plain_store)
+{
+    if (*buffer != IR_NONE)
+        uses[n++] = (struct use){ buffer, plain_store };
+    return n;
+}
+
+static size_t list_uses(struct ir_step *step, struct use uses[IR_MAX_ACCESSES + 1])
+{
+    const struct ir_tree *tree = &step->tree;
+    struct ir_access *accesses = (struct ir_access *)tree->accesses; /* The step's own. */
+    size_t n = 0;
+
+    /* The stores' accesses come last. */
+    for (size_t i = 0; i < tree->n_accesses; i++)
+        n = add_use(uses, n, &accesses[i].buffer, i + tree->n_stores >= tree->n_accesses);
+
+    switch (step->kind) {
+    case IR_STEP_MAP:
+    case IR_STEP_REDUCE:
+        return n;
+    case IR_STEP_BINCOUNT:
+        return add_use(uses, n, &step->bincount.out, false);
+    case IR_STEP_SEARCH:
+        n = add_use(uses, n, &step->search.sorted.buffer, false);
+        n = add_use(uses, n, &step->search.needles.buffer, false);
+        return add_use(uses, n, &step->search.indices.buffer, false);
+    default:
+        n = add_use(uses, n, &step->rows.in.buffer, false);
+        n = add_use(uses, n, &step->rows.values.buffer, false);
+        return add_use(uses, n, &step->rows.indices.buffer, false);
+    }
+}
+
+static void keep_loads(struct plan *plan, const struct array *array)
+{
+    for (size_t i = 0; array && i < array->n_accesses; i++)
+        if (array->accesses[i].buffer != IR_NONE)
+            plan->buffers.items[array->accesses[i].buffer].busy_until = BEYOND_STAGE;
+}
+
+static void keep_array(struct plan *plan, const struct array *array)
+{
+    if (!array)
+        return;
+    keep_loads(plan, array);
+    keep_loads(plan, array->count);
+    keep_loads(plan, array->places);
+}
+
+static void keep_value(struct plan *plan, const struct value *value)
+{
+    const struct value *items = value_has_items(*value) ? value->items : value;
+
+    for (size_t i = 0; i < (value_has_items(*value) ? value->n_items : 1); i++)
+        if (items[i].kind == VALUE_ARRAY)
+            keep_array(plan, items[i].array);
+}
+
+/* Mark the buffers that the rest of the program can reach. */
+static void keep_reachable(struct plan *plan)
+{
+    for (size_t i = 0; i < plan->depth; i++)
+        keep_value(plan, &plan->stack[i]);
+    for (size_t i = 0; i < plan->program->n_variables; i++)
+        if (plan->program->variables[i].last_load > plan->next)
+            keep_value(plan, &plan->variables[i]);
+    for (size_t i = 0; i < PLAN_KEPT; i++)
+        keep_array(plan, plan->kept[i]);
+    for (size_t i = 0; i < plan->returned.n; i++)
+        keep_array(plan, plan->returned.items[i]);
+    for (size_t i = 0; i < plan->checks.n; i++)
+        keep_array(plan, plan->checks.items[i].array);
+}
+
+static void find_lifetimes(struct plan *plan, bool last)
+{
+    struct use uses[IR_MAX_ACCESSES + 1];
+
+    for (size_t i = 0; i < plan->buffers.n; i++) {
+        struct buffer *buffer = &plan->buffers.items[i];
+        bool lasting = i == IR_REPORT_BUFFER || buffer->symbol != NO_SYMBOL || buffer->assigned ||
+                       buffer->returned;
+
+        buffer->busy_until = lasting ? BEYOND_STAGE : 0;
+    }
+    if (!last)
+        keep_reachable(plan);
+    for (size_t step = 0; step < plan->steps.n; step++) {
+        for (size_t i = list_uses(&plan->steps.items[step], uses); i-- > 0;) {
+            struct buffer *buffer = &plan->buffers.items[*uses[i].buffer];
+
+            buffer->busy_until = max_u64(buffer->busy_until, step + 1);
+            buffer->on_device |= !uses[i].plain_store;
+        }
+    }
+}
+
+static enum plan_role buffer_role(const struct plan *plan, const struct buffer *buffer)
+{
+    if (buffer == &plan->buffers.items[IR_REPORT_BUFFER])
+        return PLAN_REPORT;
+    if (buffer->symbol != NO_SYMBOL)
+        return PLAN_OPERAND;
+    return buffer->returned && !buffer->assigned && !buffer->on_device ? PLAN_RESULT : PLAN_DEVICE;
+}
+
+/* The slot of a buffer, which gets one now if `step` is its first. `busy` is by slot. */
+static uint16_t place(struct plan *plan, uint16_t index, size_t step, size_t *busy)
+{
+    struct buffer *buffer = &plan->buffers.items[index];
+
+    if (buffer->slot != IR_NONE)
+        return buffer->slot;
+
+    enum plan_role role = buffer_role(plan, buffer);
+    size_t slot = role == PLAN_DEVICE ? 0 : plan->slots.n;
+    while (slot < plan->slots.n && (busy[slot] > step || plan->slots.items[slot].dead ||
+                                    plan->slots.items[slot].size_bytes != buffer->size_bytes))
+        slot++;
+    if (slot == plan->slots.n)
+        PLAN_APPEND(plan, plan->slots,
+                    (struct plan_buffer){ role, role == PLAN_OPERAND ? buffer->symbol : 0,
+                                          buffer->size_bytes });
+    busy[slot] = buffer->busy_until;
+    return buffer->slot = (uint16_t)slot;
+}
+
+static void place_value(struct plan *plan, struct plan_value *value, size_t *busy)
+{
+    if (value->buffer != IR_NONE)
+        value->buffer = place(plan, value->buffer, 0, busy);
+}
+
+void stage_close(struct plan *plan, struct plan_value *results, bool last)
+{
+    size_t *busy = plan_alloc(plan, plan->buffers.n * sizeof *busy);
+    struct use uses[IR_MAX_ACCESSES + 1];
+
+    find_lifetimes(plan, last);
+    for (size_t slot = 0; slot < plan->slots.n; slot++)
+        busy[slot] = 0;
+    for (const struct buffer *at = plan->buffers.items; at < plan->buffers.items + plan->buffers.n;
+         at++)
+        if (at->slot != IR_NONE)
+            busy[at->slot] = max_u64(busy[at->slot], at->busy_until);
+
+    place(plan, IR_REPORT_BUFFER, 0, busy);
+    for (size_t step = 0; step < plan->steps.n; step++)
+        for (size_t i = 0, n = list_uses(&plan->steps.items[step], uses); i < n; i++)
+            *uses[i].buffer = place(plan, *uses[i].buffer, step, busy);
+    for (size_t i = 0; last && i < plan->assignments.n; i++)
+        place_value(plan, &plan->assignments.items[i].value, busy);
+    for (size_t i = 0; last && i < plan->returned.n; i++)
+        place_value(plan, &results[i], busy);
+    for (size_t slot = 0; slot < plan->slots.n; slot++)
+        plan->slots.items[slot].dead = busy[slot] == 0;
+
+    plan->stage = (struct plan_stage){
+        .ir = { plan->steps.n, plan->steps.items, ir_steps_cost(plan->steps.items, plan->steps.n) },
+        .n_buffers = plan->slots.n,
+        .buffers = plan->slots.items,
+        .in_place = plan->stage.in_place,
+        .last = last,
+        .n_assignments = last ? plan->assignments.n : 0,
+        .n_results = last ? plan->returned.n : 0,
+        .assignments = plan->assignments.items,
+        .results = results,
+    };
+}
