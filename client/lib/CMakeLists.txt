@@ -33,3 +33,7 @@ set_target_properties(gpuclient_static PROPERTIES OUTPUT_NAME gpuclient LINKER_L
                                                   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 target_include_directories(gpuclient_static INTERFACE $<BUILD_INTERFACE:${headers}>)
 target_link_libraries(gpuclient_static INTERFACE deps::msgpack deps::jansson ${system_libraries})
+
+# For a project that takes the source. find_package gives the first name too.
+add_library(gpuclient::gpuclient ALIAS gpuclient)
+add_library(gpuclient::static ALIAS gpuclient_static)
