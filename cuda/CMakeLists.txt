@@ -22,6 +22,6 @@ target_compile_definitions(cuda_algorithms PRIVATE CCCL_DISABLE_NVTX)
 target_compile_options(cuda_algorithms PRIVATE -Xcompiler=-g0) # Tens of megabytes of templates.
 target_link_libraries(cuda_algorithms PUBLIC CUDA::cudart_static)
 
-add_library(cuda_backend STATIC allocation.c backend.c device_thread.c driver.c launch.c
+add_library(cuda_backend STATIC backend.c device_thread.c driver.c gpu_memory.c launch.c
                                 launch_sort.c launch_tree.c module.c module_cache.c stream.c)
 target_link_libraries(cuda_backend PRIVATE backend cuda_algorithms cuda_compiler)

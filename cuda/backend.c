@@ -1,8 +1,8 @@
 /* The cuda backend: the device interface, over the parts in this folder. Threads as it says. */
 #include <stdlib.h>
 
-#include "allocation.h"
 #include "device_thread.h"
+#include "gpu_memory.h"
 #include "launch.h"
 #include "module_cache.h"
 
@@ -23,28 +23,28 @@ static struct cuda_backend *cuda_of(struct backend *be)
 
 static gpuc_status cuda_alloc(struct backend *be, struct memory *memory, struct error *err)
 {
-    return allocation_create(&cuda_of(be)->cu, memory, err);
+    return gpu_memory_create(&cuda_of(be)->cu, memory, err);
 }
 
 static gpuc_status cuda_import(struct backend *be, struct memory *memory, struct error *err)
 {
-    return allocation_import(&cuda_of(be)->cu, memory, err);
+    return gpu_memory_import(&cuda_of(be)->cu, memory, err);
 }
 
 static void cuda_unmap(struct backend *be, struct memory *memory)
 {
-    allocation_unmap(&cuda_of(be)->cu, memory);
+    gpu_memory_unmap(&cuda_of(be)->cu, memory);
 }
 
 static gpuc_status cuda_pin(struct backend *be, void *host, size_t size, uint64_t *address,
                             struct error *err)
 {
-    return allocation_pin(&cuda_of(be)->cu, host, size, address, err);
+    return gpu_memory_pin(&cuda_of(be)->cu, host, size, address, err);
 }
 
 static void cuda_unpin(struct backend *be, void *host)
 {
-    allocation_unpin(&cuda_of(be)->cu, host);
+    gpu_memory_unpin(&cuda_of(be)->cu, host);
 }
 
 static gpuc_status cuda_compile(struct backend *be, const struct ir_stage *stage,
@@ -114,7 +114,7 @@ static gpuc_status cuda_start(struct cuda_backend *cuda, const struct backend_co
 
     if (driver_open(cu, config->device, &cuda->base, err))
         return err->code;
-    if (allocation_granularity(cu, &cuda->base.granularity_bytes, err) ||
+    if (gpu_memory_granularity(cu, &cuda->base.granularity_bytes, err) ||
         device_thread_start(&cuda->device, cu, config->poll_ns, err)) {
         driver_close(cu, &(struct error){ 0 });
         return err->code;

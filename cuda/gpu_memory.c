@@ -1,4 +1,4 @@
-#include "allocation.h"
+#include "gpu_memory.h"
 
 #include <fcntl.h>
 
@@ -6,7 +6,7 @@
 
 #define SHARED_AS CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
-static CUmemAllocationProp allocation_properties(const struct driver *cu)
+static CUmemAllocationProp gpu_memory_properties(const struct driver *cu)
 {
     return (CUmemAllocationProp){
         .type = CU_MEM_ALLOCATION_TYPE_PINNED,
@@ -15,10 +15,10 @@ static CUmemAllocationProp allocation_properties(const struct driver *cu)
     };
 }
 
-gpuc_status allocation_granularity(struct driver *cu, uint64_t *granularity_bytes,
+gpuc_status gpu_memory_granularity(struct driver *cu, uint64_t *granularity_bytes,
                                    struct error *err)
 {
-    CUmemAllocationProp properties = allocation_properties(cu);
+    CUmemAllocationProp properties = gpu_memory_properties(cu);
     size_t size = 0;
     CUresult result =
         cu->cuMemGetAllocationGranularity(&size, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
@@ -27,9 +27,9 @@ gpuc_status allocation_granularity(struct driver *cu, uint64_t *granularity_byte
     return driver_check(cu, result, "query the GPU's page size", err);
 }
 
-static CUresult allocation_map_at(struct driver *cu, const struct memory *memory)
+static CUresult gpu_memory_map_at(struct driver *cu, const struct memory *memory)
 {
-    CUmemAccessDesc access = { allocation_properties(cu).location,
+    CUmemAccessDesc access = { gpu_memory_properties(cu).location,
                                CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
     CUresult result = cu->cuMemMap(memory->address, memory->size_bytes, 0, memory->handle, 0);
 
@@ -42,7 +42,7 @@ static CUresult allocation_map_at(struct driver *cu, const struct memory *memory
 }
 
 /* Takes the handle, and releases it on failure. */
-static CUresult allocation_map(struct driver *cu, struct memory *memory,
+static CUresult gpu_memory_map(struct driver *cu, struct memory *memory,
                                CUmemGenericAllocationHandle handle)
 {
     CUdeviceptr address = 0;
@@ -51,7 +51,7 @@ static CUresult allocation_map(struct driver *cu, struct memory *memory,
     if (!result) {
         memory->handle = handle;
         memory->address = address;
-        result = allocation_map_at(cu, memory);
+        result = gpu_memory_map_at(cu, memory);
         if (result)
             driver_note(cu, cu->cuMemAddressFree(address, memory->size_bytes));
     }
@@ -60,15 +60,15 @@ static CUresult allocation_map(struct driver *cu, struct memory *memory,
     return result;
 }
 
-gpuc_status allocation_create(struct driver *cu, struct memory *memory, struct error *err)
+gpuc_status gpu_memory_create(struct driver *cu, struct memory *memory, struct error *err)
 {
-    CUmemAllocationProp properties = allocation_properties(cu);
+    CUmemAllocationProp properties = gpu_memory_properties(cu);
     CUmemGenericAllocationHandle handle = 0;
 
     driver_enter(cu);
     CUresult result = cu->cuMemCreate(&handle, memory->size_bytes, &properties, 0);
     if (!result)
-        result = allocation_map(cu, memory, handle);
+        result = gpu_memory_map(cu, memory, handle);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return error_set(err, GPUC_E_NO_MEMORY, "out of device memory: the GPU has no room for %s",
                          size_text(memory->size_bytes).text);
@@ -77,13 +77,13 @@ gpuc_status allocation_create(struct driver *cu, struct memory *memory, struct e
 
     result = cu->cuMemExportToShareableHandle(&memory->fd, handle, SHARED_AS, 0);
     if (result)
-        allocation_unmap(cu, memory);
+        gpu_memory_unmap(cu, memory);
     else
         fcntl(memory->fd, F_SETFD, FD_CLOEXEC);
     return driver_check(cu, result, "export device memory as a descriptor", err);
 }
 
-gpuc_status allocation_import(struct driver *cu, struct memory *memory, struct error *err)
+gpuc_status gpu_memory_import(struct driver *cu, struct memory *memory, struct error *err)
 {
     CUmemGenericAllocationHandle handle = 0;
     void *descriptor = (void *)(intptr_t)memory->fd; // NOLINT(performance-no-int-to-ptr)
@@ -91,11 +91,11 @@ gpuc_status allocation_import(struct driver *cu, struct memory *memory, struct e
     driver_enter(cu);
     CUresult result = cu->cuMemImportFromShareableHandle(&handle, descriptor, SHARED_AS);
     if (!result)
-        result = allocation_map(cu, memory, handle);
+        result = gpu_memory_map(cu, memory, handle);
     return driver_check(cu, result, "import device memory", err);
 }
 
-void allocation_unmap(struct driver *cu, struct memory *memory)
+void gpu_memory_unmap(struct driver *cu, struct memory *memory)
 {
     driver_enter(cu);
     driver_note(cu, cu->cuMemUnmap(memory->address, memory->size_bytes));
@@ -103,7 +103,7 @@ void allocation_unmap(struct driver *cu, struct memory *memory)
     driver_note(cu, cu->cuMemRelease(memory->handle));
 }
 
-gpuc_status allocation_pin(struct driver *cu, void *host, size_t size, uint64_t *address,
+gpuc_status gpu_memory_pin(struct driver *cu, void *host, size_t size, uint64_t *address,
                            struct error *err)
 {
     CUdeviceptr on_device = 0;
@@ -113,13 +113,13 @@ gpuc_status allocation_pin(struct driver *cu, void *host, size_t size, uint64_t 
     if (!result) {
         result = cu->cuMemHostGetDevicePointer(&on_device, host, 0);
         if (result)
-            allocation_unpin(cu, host);
+            gpu_memory_unpin(cu, host);
     }
     *address = on_device;
     return driver_check(cu, result, "pin host memory", err);
 }
 
-void allocation_unpin(struct driver *cu, void *host)
+void gpu_memory_unpin(struct driver *cu, void *host)
 {
     driver_enter(cu);
     driver_note(cu, cu->cuMemHostUnregister(host));

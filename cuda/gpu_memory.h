@@ -1,0 +1,15 @@
+/* Device memory behind descriptors, and pinned host memory. As backend.h says of each. Workers. */
+#pragma once
+
+#include "driver.h"
+
+gpuc_status gpu_memory_granularity(struct driver *cu, uint64_t *granularity_bytes,
+                                   struct error *err);
+
+gpuc_status gpu_memory_create(struct driver *cu, struct memory *memory, struct error *err);
+gpuc_status gpu_memory_import(struct driver *cu, struct memory *memory, struct error *err);
+void gpu_memory_unmap(struct driver *cu, struct memory *memory);
+
+gpuc_status gpu_memory_pin(struct driver *cu, void *host, size_t size, uint64_t *address,
+                           struct error *err);
+void gpu_memory_unpin(struct driver *cu, void *host);
