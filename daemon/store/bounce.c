@@ -1,6 +1,7 @@
 #include "store/bounce.h"
 
 #include <assert.h>
+#include <unistd.h>
 
 #include "wire/limits.h"
 
@@ -16,9 +17,13 @@ gpuc_status bounce_init(struct bounce *bounce, struct backend *be, struct error 
         return error_no_memory(err);
 
     gpuc_status st = segment_create(&bounce->segment, be, &progress, err);
-    if (st != GPUC_OK)
+    if (st != GPUC_OK) {
         region_deinit(&bounce->region);
-    return st;
+        return st;
+    }
+    close(bounce->segment.fd); /* Nobody else will map it. */
+    bounce->segment.fd = -1;
+    return GPUC_OK;
 }
 
 void bounce_deinit(struct bounce *bounce, struct backend *be)

@@ -54,6 +54,8 @@ void segment_destroy(struct segment *segment, struct backend *be)
 {
     be->ops->unpin(be, segment->host);
     munmap(segment->host, segment->size_bytes);
+    if (segment->fd < 0)
+        return;
 
     /* A client may have kept its mapping for the next loan, and that must not keep the pages. */
     if (!segment->abandoned)
