@@ -183,8 +183,7 @@ static void apply_unsigned(enum ir_op op, gpuc_dtype dtype, arguments args, unio
     case IR_NEGATIVE:      EACH(u, -A.u); break;
     case IR_INVERT:        EACH(u, dtype == GPUC_BOOL ? A.u ^ 1 : ~A.u); break;
     case IR_ABS:           EACH(u, A.u); break;
-    case IR_SIGN:          EACH(u, A.u != 0); break;
-    default:               assert(!"an operation on integers has no loop");
+    default:               assert(op == IR_SIGN); EACH(u, A.u != 0);
     } // clang-format on
 }
 

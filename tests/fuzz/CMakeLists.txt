@@ -2,3 +2,4 @@
 gpustage_fuzzer(npy gpuclient_objects)
 gpustage_fuzzer(safetensors gpuclient_objects)
 gpustage_fuzzer(text gpuclient_objects)
+gpustage_fuzzer(program plan_rig)

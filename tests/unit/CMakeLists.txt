@@ -1,2 +1,7 @@
 # gpustage_unit_test(NAME LIBRARY...) builds test_NAME.c.
 gpustage_unit_test(fd_store service)
+
+add_library(plan_rig STATIC plan_rig.c plan_rules.c)
+target_include_directories(plan_rig INTERFACE .)
+target_link_libraries(plan_rig PUBLIC expr backend)
+gpustage_unit_test(plan plan_rig -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc)

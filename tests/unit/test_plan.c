@@ -1,0 +1,231 @@
+/* What the planner makes of programs: how far they fuse, and what memory they take. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <string.h>
+
+#include "ir/scalar.h"
+#include "plan_rig.h"
+
+/* Over all stages. `steps` has a letter for each kind of step, and a bar after each stage. */
+struct outline {
+    char steps[600];
+    size_t n_loads, n_device, n_results, n_dead;
+    uint64_t device_bytes, form, cost;
+};
+
+static void outline_tree(struct outline *outline, const struct ir_tree *tree)
+{
+    outline->form = outline->form * 31 + tree->ndim;
+    for (const struct ir_node *node = tree->nodes; node < tree->nodes + tree->n_nodes; node++) {
+        outline->n_loads += node->op == IR_LOAD;
+        outline->form = ((outline->form * 31 + node->op) * 31 + node->dtype) * 31 + node->args[1];
+    }
+}
+
+static void outline_stage(const struct plan_stage *stage, void *context)
+{
+    struct outline *outline = context;
+    char *end = strchr(outline->steps, '\0');
+
+    for (size_t i = 0; i < stage->ir.n_steps; i++) {
+        *end++ = "MRBCSTNF"[stage->ir.steps[i].kind];
+        if (stage->ir.steps[i].tree.n_nodes)
+            outline_tree(outline, &stage->ir.steps[i].tree);
+    }
+    *end = stage->last ? '\0' : '|';
+    outline->cost = stage->ir.cost;
+    for (size_t i = 0; stage->last && i < stage->n_buffers; i++) {
+        const struct plan_buffer *buffer = &stage->buffers[i];
+
+        outline->n_results += buffer->role == PLAN_RESULT;
+        outline->n_device += buffer->role == PLAN_DEVICE;
+        outline->n_dead += buffer->dead;
+        outline->device_bytes += buffer->role == PLAN_DEVICE ? buffer->size_bytes : 0;
+    }
+}
+
+static struct outline outline_ending(const char *text, gpuc_status expected)
+{
+    struct outline outline = { 0 };
+    struct rig rig = { .on_stage = outline_stage, .context = &outline };
+    gpuc_status st = rig_run(&rig, text, strlen(text));
+
+    if (st != expected)
+        fail_msg("%s ends in %s: %s", text, status_name(st), rig.err.message);
+    return outline;
+}
+
+static struct outline outline_of(const char *text)
+{
+    return outline_ending(text, GPUC_OK);
+}
+
+static void elementwise_work_is_one_pass_that_loads_each_operand_once(void **state)
+{
+    struct outline outline = outline_of("z = sqrt(x*x + y*y) * 0.5 + 1");
+
+    (void)state;
+    assert_string_equal(outline.steps, "M");
+    assert_int_equal(outline.n_loads, 2);
+    assert_int_equal(outline.n_device, 1);
+}
+
+static void reductions_and_views_take_no_temporary(void **state)
+{
+    static const char *const programs[] = {
+        "sum((x - y)**2)",
+        "m @ q",
+        "_d = x - y; max(_d * _d)",
+        "sum(p['pos'].T[::-1], axis=1)",
+        "sum(v[i] * 2)",
+        "argmin((x * 2).reshape(4, 10)[1:, ::3], axis=0)",
+    };
+
+    (void)state;
+    for (size_t i = 0; i < ARRAY_LEN(programs); i++) {
+        struct outline outline = outline_of(programs[i]);
+
+        assert_string_equal(outline.steps, "R");
+        assert_int_equal(outline.n_device, 0);
+        assert_int_equal(outline.n_results, 1);
+    }
+}
+
+static void rows_go_from_the_operand_straight_to_the_new_value(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("z = sort(x)").steps, "S");
+    assert_string_equal(outline_of("z = cumsum(x[4:])").steps, "C");
+    assert_string_equal(outline_of("topk(m @ q, 2)").steps, "RT");
+    assert_string_equal(outline_of("p[argsort(p['fit'])]").steps, "MSM");
+    assert_int_equal(outline_of("z = sort(x)").n_device, 1);
+}
+
+static void constants_and_lengths_are_no_part_of_a_form(void **state)
+{
+    (void)state;
+    assert_int_equal(outline_of("x * 2 + 2").form, outline_of("x[:9] * 1 + k").form);
+    assert_int_equal(outline_of("arange(9)").form, outline_of("arange(50, 3, -7)").form);
+    assert_int_equal(outline_of("x ** 2").form, outline_of("x * x").form);
+    assert_int_not_equal(outline_of("x * 2").form, outline_of("x + 2").form);
+}
+
+static void what_is_used_many_times_is_computed_once(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("m @ exp(q)").steps, "MR");
+    assert_string_equal(outline_of("r * 2").steps, "M");
+    assert_string_equal(outline_of("sum(r[:, None] * x)").steps, "MR");
+    assert_string_equal(outline_of("sort(r)").steps, "MS");
+    assert_string_equal(outline_of("_m = x > 1; x[_m], y[_m]").steps, "MRM|NMM");
+}
+
+static void dead_temporaries_are_used_again_or_let_go(void **state)
+{
+    (void)state;
+    assert_int_equal(outline_of("z = sort(-sort(-sort(-sort(-x))))").device_bytes, 2 * 40 * 4);
+    assert_int_equal(outline_of("y[:argmax(sort(-x))]").n_dead, 3);
+}
+
+static void a_write_in_place_has_a_stage_of_its_own(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("x[:] = x * 2 + y").steps, "M");
+    assert_string_equal(outline_of("x[:] = a * 2").steps, "M");
+    assert_string_equal(outline_of("x[1:] = a[:-1]").steps, "M|M");
+    assert_string_equal(outline_of("x[:7] = y[i]").steps, "M|M");
+    assert_string_equal(outline_of("_t = y[i]; x[0] = 1").steps, "R|M");
+}
+
+static void a_check_runs_apart_only_if_no_step_has_made_it(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("x[i] + 1").steps, "M");
+    assert_string_equal(outline_of("x[i][:2]").steps, "MR");
+    assert_string_equal(outline_of("cross(v[i], v[i + 1])").steps, "MM");
+}
+
+static void cost_saturates(void **state)
+{
+    (void)state;
+    assert_true(outline_ending("sum(sin(arange(2**59)) ** 3)", GPUC_E_QUOTA).cost == UINT64_MAX);
+}
+
+static void every_half_survives_a_round_trip_and_ties_go_to_even(void **state)
+{
+    (void)state;
+    for (gpuc_dtype dtype = GPUC_F16; dtype <= GPUC_BF16; dtype++) {
+        uint16_t infinity = ir_half_bits(dtype, 1e300);
+
+        for (uint16_t bits = 0; bits + 1 < infinity; bits++) {
+            double low = ir_half_value(dtype, bits);
+            double gap = ir_half_value(dtype, bits + 1) - low;
+
+            assert_int_equal(ir_half_bits(dtype, -low), bits | 0x8000);
+            assert_int_equal(ir_half_bits(dtype, low + gap * 0.5), bits + bits % 2);
+            assert_int_equal(ir_half_bits(dtype, low + gap * 0.500000001), bits + 1);
+        }
+    }
+}
+
+static unsigned allocations_left; /* Until the one that fails, if not 0. */
+
+static bool allocation_fails(void)
+{
+    return allocations_left && --allocations_left == 0;
+}
+
+#define WRAP(name, parameters, arguments)                           \
+    void *__real_##name parameters;                                 \
+    void *__wrap_##name parameters;                                 \
+    void *__wrap_##name parameters                                  \
+    {                                                               \
+        return allocation_fails() ? NULL : __real_##name arguments; \
+    }
+WRAP(malloc, (size_t size), (size))
+WRAP(calloc, (size_t n, size_t size), (n, size))
+WRAP(realloc, (void *old, size_t size), (old, size))
+
+static void any_allocation_may_fail(void **state)
+{
+    static const char text[] = "z = unique(x[x > 0] * 2); histogram(z, 3), p[i]['pos'], std(v)";
+
+    (void)state;
+    for (unsigned step = 1;; step++) {
+        struct rig rig = { 0 };
+
+        allocations_left = step;
+        gpuc_status st = rig_run(&rig, text, strlen(text));
+        bool fired = allocations_left == 0;
+
+        allocations_left = 0;
+        assert_int_equal(st, fired ? GPUC_E_NO_MEMORY : GPUC_OK);
+        if (!fired) {
+            assert_true(step > 20);
+            return;
+        }
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(elementwise_work_is_one_pass_that_loads_each_operand_once),
+        cmocka_unit_test(reductions_and_views_take_no_temporary),
+        cmocka_unit_test(rows_go_from_the_operand_straight_to_the_new_value),
+        cmocka_unit_test(constants_and_lengths_are_no_part_of_a_form),
+        cmocka_unit_test(what_is_used_many_times_is_computed_once),
+        cmocka_unit_test(dead_temporaries_are_used_again_or_let_go),
+        cmocka_unit_test(a_write_in_place_has_a_stage_of_its_own),
+        cmocka_unit_test(a_check_runs_apart_only_if_no_step_has_made_it),
+        cmocka_unit_test(cost_saturates),
+        cmocka_unit_test(every_half_survives_a_round_trip_and_ties_go_to_even),
+        cmocka_unit_test(any_allocation_may_fail),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
