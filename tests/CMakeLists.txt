@@ -47,3 +47,4 @@ endfunction()
 
 add_subdirectory(unit)
 add_subdirectory(fuzz)
+add_subdirectory(bench)

@@ -1,0 +1,114 @@
+"""What the sections share: a private daemon, and ways to time it, the ceilings and the peers."""
+
+import contextlib
+import ctypes
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import cupy
+import gpuclient
+import numpy as np
+import torch
+
+MIB = 1 << 20
+GIB = 1 << 30
+
+
+def require(right, what):
+    if not right:
+        raise SystemExit(f"wrong result: {what}")
+
+
+def timed(work, rounds, wait=torch.cuda.synchronize):
+    """The median time of `work`, after a round to warm up, and its last result."""
+    times = []
+    for _ in range(1 + rounds):
+        result = None  # Or its memory could not be used again.
+        start = time.perf_counter()
+        result = work()
+        wait()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:]), result
+
+
+def no_wait():
+    """For work that is over when it returns."""
+
+
+class Rig:
+    def __init__(self, build, gpu, plot):
+        self.build, self.gpu, self.plot = build, gpu, plot
+        self._ceilings = ctypes.CDLL(build / "lib/libbench_ceilings.so")
+        self._pid = gpu.stats()["pid"]
+
+    def start_client(self, *arguments, n_cores=None):
+        command = [self.build / "bin/bench_client", *map(str, arguments)]
+        if n_cores:
+            cores = sorted(os.sched_getaffinity(0))[-n_cores:]
+            command = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+    @staticmethod
+    def finish(process):
+        """The JSON that a process prints, if any."""
+        output, _ = process.communicate()
+        require(process.returncode == 0, f"{process.args} failed")
+        return json.loads(output) if output else None
+
+    def client(self, *arguments, n_cores=None):
+        """See client.c."""
+        return self.finish(self.start_client(*arguments, n_cores=n_cores))
+
+    def ceiling_times(self, name, rounds, *arguments):
+        """See ceilings.cu. Tensors pass as pointers."""
+        seconds = np.zeros(1 + rounds)
+        words = (ctypes.c_size_t(a.data_ptr() if torch.is_tensor(a) else a) for a in arguments)
+        torch.cuda.synchronize()
+        function = getattr(self._ceilings, f"ceiling_{name}")
+        error = function(ctypes.c_void_p(seconds.ctypes.data), len(seconds), *words)
+        require(error == 0, f"CUDA error {error} in the ceiling for {name}")
+        return seconds[1:]
+
+    def ceiling(self, name, rounds, *arguments):
+        return float(np.median(self.ceiling_times(name, rounds, *arguments)))
+
+    def daemon_cpu_seconds(self):
+        threads = Path(f"/proc/{self._pid}/task").iterdir()
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+    def clear(self):
+        for vector in self.gpu.ls():
+            self.gpu.rm(vector.name)
+        torch.cuda.empty_cache()
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
+def _connect(daemon):
+    while daemon.poll() is None:
+        with contextlib.suppress(gpuclient.Error):
+            return gpuclient.connect()
+        time.sleep(0.05)
+    raise SystemExit("gpustaged did not start")
+
+
+@contextlib.contextmanager
+def open_rig(build, plot):
+    with tempfile.TemporaryDirectory(prefix="gpustage-", dir="/tmp") as folder:
+        os.environ["GPUSTAGE_SOCKET"] = f"{folder}/0.sock"
+        options = ["--backend", "cuda", "--cache-dir", folder, "--log-level", "warning"]
+        daemon = subprocess.Popen([build / "bin/gpustaged", *options])
+        try:
+            with _connect(daemon) as gpu:
+                print(
+                    f"{gpu.hello()['device']['name']}, {len(os.sched_getaffinity(0))} cores, "
+                    f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"
+                )
+                yield Rig(build, gpu, plot)
+        finally:
+            daemon.terminate()
+            daemon.wait()

@@ -1,0 +1,1 @@
+"""One module a section. Each has run(rig), and a docstring of one line for its title."""
