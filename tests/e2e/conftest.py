@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Daemon, settings  # noqa: E402
+from harness.hooks import Hooks  # noqa: E402
 
 hypothesis.settings.register_profile(
     "gpustage",
@@ -53,6 +54,18 @@ def start_daemon():
             return daemon
 
         yield start
+
+
+@pytest.fixture
+def start_hooked(start_daemon, tmp_path_factory):
+    """As `start_daemon`, for the test build. Gives the daemon and its `Hooks`."""
+
+    def start(*options, **keywords):
+        hooks = Hooks(tmp_path_factory.mktemp("hooks") / "control")
+        keywords |= {"executable": settings.program("gpustaged-hooked")}
+        return start_daemon(*options, env={"GPUSTAGE_HOOKS": str(hooks.path)}, **keywords), hooks
+
+    return start
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ from harness import (
     eventually,
     refused,
     sample,
+    scenarios,
     to_wire,
 )
 
@@ -273,11 +274,7 @@ def test_sigkill_at_random_moments_loses_no_acknowledged_write(start_daemon):
 def test_32_gib_in_1000_vectors_is_served_again_exact(start_daemon):
     daemon = start_daemon()
     client = daemon.connect()
-    length = -(-(32 << 30) // 8000)
-    base = sample(length, "u64")
-    client.put("base", base)
-    for n in range(1000):
-        client.eval("v = base + n", v=f"v{n}", n=n)
+    base = scenarios.fill_32_gib(client)
 
     pid, start = daemon.pid, time.perf_counter()
     os.kill(pid, signal.SIGKILL)
@@ -289,6 +286,4 @@ def test_32_gib_in_1000_vectors_is_served_again_exact(start_daemon):
 
     daemon.await_restart(pid)
     assert served == (base + 999).tobytes()[:4096]
-    assert_same(client.get("base"), base)
-    for n in range(1000):
-        assert client.eval("sum(v != base + n)", v=f"v{n}", n=n) == 0
+    scenarios.check_32_gib(client, base)

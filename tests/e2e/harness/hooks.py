@@ -1,0 +1,44 @@
+"""Steers gpustaged-hooked. hooks/hook.h says what each hook does."""
+
+import contextlib
+import enum
+
+import numpy as np
+
+Hook = enum.IntEnum("Hook", "NO_MEMORY REFUSE FAIL_LATE KILL HANG TRAP")
+Sabotage = enum.IntEnum(
+    "Sabotage",
+    "COMMIT_BEFORE_WORK COMMIT_BEFORE_STORE REPLY_BEFORE_COMMIT NO_DIRTY_MARK OTHER_DEVICE",
+)
+CONTROL = np.dtype(
+    [(word, "i8") for word in ("kind", "countdown", "sabotage", "fired")] + [("site", "S64")]
+)
+
+
+class Hooks:
+    def __init__(self, path):
+        self.path = path
+        self._control = np.memmap(path, CONTROL, "w+", shape=1)
+
+    @property
+    def site(self):
+        """Where the hook last armed has fired, or None."""
+        return self._control["site"][0].decode() if self._control["fired"][0] else None
+
+    @contextlib.contextmanager
+    def armed(self, kind, step=1):
+        """Within the block, the hook fires at its `step`th site."""
+        for field, value in {"fired": 0, "site": b"", "countdown": step, "kind": kind}.items():
+            self._control[field] = value
+        try:
+            yield
+        finally:
+            self._control["kind"] = 0
+
+    @contextlib.contextmanager
+    def sabotaged(self, sabotage):
+        self._control["sabotage"] = sabotage or 0
+        try:
+            yield
+        finally:
+            self._control["sabotage"] = 0

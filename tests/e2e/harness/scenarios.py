@@ -1,0 +1,151 @@
+"""One request of each kind on a known store, for the tests that interrupt it at every step."""
+
+import dataclasses
+
+import numpy as np
+
+from .arrays import assert_same, sample, to_wire
+
+# With these, LARGE gets an allocation of its own, and the pool is full and quiet from the start.
+OPTIONS = ("--device-limit", "16M", "--pinned-limit", "64K")
+LARGE = 70_000
+
+START = {
+    "small": np.arange(100),
+    "large": np.arange(LARGE),
+    "records": sample(3, [("pos", "f4", (3,)), ("fit", "f8")]),
+}
+NEW = np.arange(LARGE + 20_000) * 3
+
+
+@dataclasses.dataclass
+class Scenario:
+    run: object  # Takes a client.
+    changes: dict = dataclasses.field(default_factory=dict)  # None removes a name.
+    overwrites: str = None
+
+    @property
+    def end(self):
+        return {name: value for name, value in (START | self.changes).items() if value is not None}
+
+
+def put_from_a_buffer(client):
+    buffer, memory = client.lend(8000)
+    memory[:8000] = NEW[:1000].view("u1")
+    client.call("put", name="small", dtype="i64", shape=[1000], buffer=buffer)
+
+
+def put_from_an_upload(client):
+    value = to_wire(NEW)
+    client.call("put", name="large", upload=client.upload(value.pop("data")), **value)
+
+
+def change_many(client):
+    client.batch(
+        ("put", {"name": "new", **to_wire(START["records"])}),
+        ("append", {"name": "small", **to_wire(NEW[:50])}),
+        ("mv", {"name": "large", "to": "moved"}),
+        ("rm", {"name": "records"}),
+        atomic=True,
+    )
+
+
+def read_many(client):
+    client.call("hello")
+    client.stats()
+    client.batch(("ls", {}), ("stat", {"name": "records"}))
+    client.call("wait", name="small", version=0, timeout_ms=1000)
+    assert np.array_equal(client.get("large", max_inline=0), START["large"])
+    total, picked = client.eval("sum(small * k), sort(large[large < 5])", k=np.int64(2))
+    assert (total, picked.tolist()) == (9900, [0, 1, 2, 3, 4])
+    value = client.call("eval", program="len(small)", max_inline=0)["values"][0]
+    assert client.fetch(value) == 100
+
+
+def spliced(values, at, part):
+    return np.concatenate([values[:at], part, values[at + len(part) :]])
+
+
+SCENARIOS = {
+    "create": Scenario(
+        lambda c: c.call("create", name="new", dtype="i64", shape=[LARGE]),
+        {"new": np.zeros(LARGE, "i8")},
+    ),
+    "put inline": Scenario(lambda c: c.put("large", NEW), {"large": NEW}),
+    "put from a buffer": Scenario(put_from_a_buffer, {"small": NEW[:1000]}),
+    "put from an upload": Scenario(put_from_an_upload, {"large": NEW}),
+    "append": Scenario(
+        lambda c: c.append("large", NEW[:9]), {"large": np.append(START["large"], NEW[:9])}
+    ),
+    "resize": Scenario(
+        lambda c: c.call("resize", name="small", length=200),
+        {"small": np.append(START["small"], np.zeros(100, "i8"))},
+    ),
+    "write": Scenario(
+        lambda c: c.call("write", name="small", offset=80, data=NEW[5:9].tobytes()),
+        {"small": spliced(START["small"], 10, NEW[5:9])},
+        overwrites="small",
+    ),
+    "eval": Scenario(
+        lambda c: c.eval("large = large + 1; new = small * 2; sum(small)"),
+        {"large": START["large"] + 1, "new": START["small"] * 2},
+    ),
+    "eval in place": Scenario(
+        lambda c: c.eval("small[1:] = small[:-1]"),
+        {"small": spliced(START["small"], 1, START["small"][:-1])},
+        overwrites="small",
+    ),
+    "atomic batch": Scenario(
+        change_many,
+        {
+            "new": START["records"],
+            "small": np.append(START["small"], NEW[:50]),
+            "moved": START["large"],
+            "large": None,
+            "records": None,
+        },
+    ),
+    "map": Scenario(lambda c: c.call("map", name="small")),
+    "reads": Scenario(read_many),
+}
+
+
+def reset(client):
+    removals = [("rm", {"name": name}) for name in client.names()]
+    client.batch(*removals, atomic=True)
+    for name, value in START.items():
+        client.put(name, value)
+
+
+def contents(client):
+    """Each vector's type and bytes, or its state where that is not `ok`."""
+    return {
+        info["name"]: to_wire(client.get(info["name"])) if info["state"] == "ok" else info["state"]
+        for info in client.ls()
+    }
+
+
+def outcome(client, scenario):
+    """`before`, `after` or `torn`; or `same`, for a scenario that changes nothing."""
+    found = contents(client)
+    before, after = ({n: to_wire(v) for n, v in s.items()} for s in (START, scenario.end))
+    if scenario.overwrites and found == before | {scenario.overwrites: "torn"}:
+        return "torn"
+    if found not in (before, after):
+        raise AssertionError(f"neither before nor after: {list(found)}")
+    return "same" if before == after else "before" if found == before else "after"
+
+
+def fill_32_gib(client):
+    """Makes v0 to v999, each `base` plus its number, and gives `base`."""
+    base = sample(-(-(32 << 30) // 8000), "u64")
+    client.put("base", base)
+    for n in range(1000):
+        client.eval("v = base + n", v=f"v{n}", n=n)
+    return base
+
+
+def check_32_gib(client, base):
+    assert_same(client.get("base"), base)
+    for n in range(1000):
+        assert client.eval("sum(v != base + n)", v=f"v{n}", n=n) == 0

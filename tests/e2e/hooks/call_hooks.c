@@ -1,0 +1,130 @@
+/* Hooks on the daemon's calls to libc, msgpack-c, the supervisor and the catalog. */
+#include <errno.h>
+#include <msgpack.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "hook.h"
+#include "store/store.h"
+#include "wire/socket.h"
+
+#define WRAP(type, name, ...)        \
+    type __real_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__)
+
+static bool no_memory(const char *site)
+{
+    bool fires = hook_fires(HOOK_NO_MEMORY, site);
+
+    if (fires)
+        errno = ENOMEM;
+    return fires;
+}
+
+WRAP(void *, malloc, size_t size)
+{
+    return no_memory("malloc") ? NULL : __real_malloc(size);
+}
+
+WRAP(void *, calloc, size_t count, size_t size)
+{
+    return no_memory("calloc") ? NULL : __real_calloc(count, size);
+}
+
+WRAP(void *, realloc, void *old, size_t size)
+{
+    return no_memory("realloc") ? NULL : __real_realloc(old, size);
+}
+
+WRAP(void *, reallocarray, void *old, size_t count, size_t size)
+{
+    return no_memory("reallocarray") ? NULL : __real_reallocarray(old, count, size);
+}
+
+/* The linker cannot reach the allocations within a shared msgpack-c. */
+WRAP(bool, msgpack_zone_init, msgpack_zone *zone, size_t size)
+{
+    return !no_memory("zone") && __real_msgpack_zone_init(zone, size);
+}
+
+WRAP(void *, msgpack_zone_malloc_expand, msgpack_zone *zone, size_t size)
+{
+    return no_memory("zone") ? NULL : __real_msgpack_zone_malloc_expand(zone, size);
+}
+
+WRAP(msgpack_unpack_return, msgpack_unpack, const char *bytes, size_t size, size_t *offset,
+     msgpack_zone *zone, msgpack_object *root)
+{
+    return no_memory("unpack") ? MSGPACK_UNPACK_NOMEM_ERROR
+                               : __real_msgpack_unpack(bytes, size, offset, zone, root);
+}
+
+/* The catalog's writes. A kill can cut one short between pages, which a header's fields do not
+ * span. */
+WRAP(ssize_t, pwrite, int fd, const void *bytes, size_t size, off_t offset)
+{
+    bool header = offset < (off_t)sizeof(struct journal_header);
+
+    if (hook_fires(HOOK_REFUSE, "catalog")) {
+        errno = ENOSPC;
+        return -1;
+    }
+    hook_maybe_kill(header ? "commit written" : "before commit");
+    if (!header && hook_is_armed(HOOK_KILL)) {
+        __real_pwrite(fd, bytes, size / 2, offset);
+        hook_maybe_kill("commit half written");
+    }
+
+    ssize_t written = __real_pwrite(fd, bytes, size, offset);
+    if (header)
+        hook_maybe_kill("committed");
+    return written;
+}
+
+WRAP(int, ftruncate, int fd, off_t size)
+{
+    int result = __real_ftruncate(fd, size);
+
+    hook_maybe_kill("truncated");
+    return result;
+}
+
+WRAP(gpuc_status, journal_append, struct journal *journal, struct pack *commit, struct error *err)
+{
+    return hook_sabotages(SABOTAGE_REPLY_BEFORE_COMMIT)
+               ? GPUC_OK
+               : __real_journal_append(journal, commit, err);
+}
+
+WRAP(gpuc_status, store_mark_dirty, struct store *store, struct vector *vector, struct error *err)
+{
+    return hook_sabotages(SABOTAGE_NO_DIRTY_MARK) ? GPUC_OK
+                                                  : __real_store_mark_dirty(store, vector, err);
+}
+
+WRAP(ssize_t, socket_send, int fd, const struct iovec *parts, size_t n_parts, int passed_fd)
+{
+    hook_maybe_kill("before reply");
+    return __real_socket_send(fd, parts, n_parts, passed_fd);
+}
+
+WRAP(gpuc_status, supervisor_store, struct supervisor *supervisor, const char *name, int fd,
+     struct error *err)
+{
+    if (hook_fires(HOOK_REFUSE, "store"))
+        return error_set(err, GPUC_E_DEVICE, "injected");
+    if (hook_sabotages(SABOTAGE_COMMIT_BEFORE_STORE))
+        return GPUC_OK;
+    hook_maybe_kill("allocated");
+
+    gpuc_status st = __real_supervisor_store(supervisor, name, fd, err);
+    hook_maybe_kill("stored");
+    return st;
+}
+
+WRAP(void, supervisor_forget, struct supervisor *supervisor, const char *name)
+{
+    hook_maybe_kill("freed");
+    __real_supervisor_forget(supervisor, name);
+}

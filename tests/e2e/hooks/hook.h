@@ -1,0 +1,38 @@
+/*
+ * The test daemon's hooks. A test steers them through the file that $GPUSTAGE_HOOKS names, which
+ * both map, so that its orders and the answers outlive a restart. harness/hooks.py is the other
+ * end. Any thread.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* The test arms one kind, and says how many of its sites to pass before one fires. */
+enum hook_kind {
+    HOOK_NO_MEMORY = 1, /* An allocation of host memory fails. */
+    HOOK_REFUSE, /* A call to the backend, the supervisor or the catalog fails, having done nothing.
+                  */
+    HOOK_FAIL_LATE, /* A job runs, and then fails. */
+    HOOK_KILL,      /* SIGKILL, between two steps of a write. */
+    HOOK_HANG,      /* A job or a slow call hangs until the test disarms the hook. */
+    HOOK_TRAP,      /* A sticky device error. */
+};
+
+/* Faults that last, to show that the tests notice them. */
+enum sabotage {
+    SABOTAGE_COMMIT_BEFORE_WORK = 1,
+    SABOTAGE_COMMIT_BEFORE_STORE,
+    SABOTAGE_REPLY_BEFORE_COMMIT,
+    SABOTAGE_NO_DIRTY_MARK,
+    SABOTAGE_OTHER_DEVICE,
+};
+
+bool hook_is_armed(enum hook_kind kind);
+bool hook_fires(enum hook_kind kind, const char *site);
+bool hook_sabotages(enum sabotage sabotage);
+
+void hook_maybe_kill(const char *site);
+void hook_maybe_hang(const char *site);
+
+void trap_device(void); /* trap.cu */
