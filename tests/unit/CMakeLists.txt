@@ -8,3 +8,8 @@ gpustage_unit_test(plan plan_rig -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc)
 if(GPUSTAGE_HAVE_CUDA)
   gpustage_unit_test(disk_cache cuda_compiler)
 endif()
+gpustage_unit_test(extents store)
+gpustage_unit_test(lock store)
+gpustage_unit_test(catalog store)
+set_source_files_properties(test_catalog.c PROPERTIES
+                            COMPILE_DEFINITIONS CATALOGS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus/catalog")

@@ -1,0 +1,91 @@
+/*
+ * Feeds bytes to the catalog's reader. What it accepts must be safe to place in device memory.
+ *
+ * An input that starts as a catalog does is taken as the whole file. Any other is a series of
+ * commits, which get their checksums here, since no fuzzer would guess those.
+ */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "store/catalog.h"
+#include "store/journal.h"
+#include "wire/scan.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool holds)
+{
+    if (!holds)
+        abort();
+}
+
+static int file_of_bytes(const char *bytes, size_t size)
+{
+    int fd = memfd_create("catalog", 0);
+
+    require(write(fd, bytes, size) == (ssize_t)size);
+    return fd;
+}
+
+static int file_of_commits(const char *bytes, size_t size)
+{
+    struct journal journal;
+    struct pack commit = { 0 };
+    struct error err;
+
+    require(journal_create(&journal, "cpu", "cpu", &err) == GPUC_OK);
+    while (size) {
+        struct scan scan = { 0 };
+        scan_resume(&scan, bytes, size, (struct scan_limits){ size, size }, &err);
+
+        size_t taken = scan.complete ? scan.size : size;
+        journal_begin(&commit);
+        pack_raw(&commit, bytes, taken);
+        require(journal_append(&journal, &commit, &err) == GPUC_OK);
+        bytes += taken;
+        size -= taken;
+    }
+    pack_deinit(&commit);
+    return journal.fd;
+}
+
+static void entries_check(struct catalog_entry **entries)
+{
+    for (struct place last = { 0 }; *entries; last = (*entries++)->place) {
+        const struct place *place = &(*entries)->place;
+
+        require(type_bytes(&(*entries)->vector->type) <= place->size_bytes);
+        require(place->offset + place->size_bytes >= place->offset);
+        require(place->offset + place->size_bytes <= place->allocation_bytes);
+        require(place->allocation != last.allocation ||
+                place->offset >= last.offset + last.size_bytes);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    const char *bytes = (const char *)data;
+    bool whole = size >= 8 && memcmp(bytes, "gpustage", 8) == 0;
+    struct quotas quotas = { 0 };
+    struct catalog catalog = { .quotas = &quotas };
+    struct catalog_entry **entries = NULL;
+    struct journal journal;
+    struct error err;
+
+    gpuc_status st = journal_open(&journal, (whole ? file_of_bytes : file_of_commits)(bytes, size),
+                                  "cpu", "cpu", &err);
+    if (st == GPUC_OK)
+        st = journal_replay(&journal, catalog_apply, &catalog, &err);
+    if (st == GPUC_OK)
+        st = catalog_sort(&catalog, &entries, &err);
+    if (st == GPUC_OK)
+        entries_check(entries);
+    require(st == GPUC_OK || st == GPUC_E_UNAVAILABLE);
+
+    free(entries);
+    catalog_deinit(&catalog);
+    quotas_deinit(&quotas);
+    journal_close(&journal);
+    return 0;
+}
