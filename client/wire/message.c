@@ -35,10 +35,10 @@ void message_free(struct message *message)
 
 void *message_alloc(struct message *message, size_t size)
 {
-    /* Every size in the zone is a multiple of 8, which keeps each address one. */
-    void *memory = msgpack_zone_malloc_no_align(&message->zone, round_up(size, 8));
+    /* msgpack-c aligns to 4 bytes at best. */
+    char *memory = msgpack_zone_malloc_no_align(&message->zone, size + 7);
 
-    return memory ? memset(memory, 0, size) : NULL;
+    return memory ? memset(memory + (-(uintptr_t)memory & 7), 0, size) : NULL;
 }
 
 bool object_is(const msgpack_object *object, msgpack_object_type type)
