@@ -34,7 +34,7 @@ struct engine {
     struct program_cache programs;
 
     TAILQ_HEAD(, task) ready;
-    uv_prepare_t runner; /* Runs them each time before the loop waits. */
+    uv_prepare_t runner; /* Runs them before the loop waits, and keeps it alive for any task. */
     uv_idle_t backlog;   /* Keeps the loop from waiting while some are left over. */
 
     size_t n_tasks, n_queued, n_mappings;

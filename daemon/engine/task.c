@@ -27,7 +27,8 @@ void task_start(struct task *task, task_step *first)
     task->next = first;
     task->first_lease_id = task->caller->last_lease_id + 1;
     task->claimant.granted = on_granted;
-    task_engine(task)->n_tasks++;
+    if (task_engine(task)->n_tasks++ == 0)
+        uv_ref((uv_handle_t *)&task_engine(task)->runner);
     task_wake(task, GPUC_OK);
 }
 
@@ -41,7 +42,8 @@ static void task_finish(struct task *task)
     bounce_give(&task_store(task)->bounce, &task->slice);
     if (task->status != GPUC_OK)
         leases_end_from(task->caller, task->first_lease_id);
-    task_engine(task)->n_tasks--;
+    if (--task_engine(task)->n_tasks == 0)
+        uv_unref((uv_handle_t *)&task_engine(task)->runner);
     task->done(task);
 }
 
