@@ -1,0 +1,148 @@
+"""libgpuclient, through the C cases of tests/library."""
+
+import contextlib
+import os
+import re
+import select
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from harness import BUILD, ROOT, program, tool
+
+CASES = [
+    name
+    for source in sorted((ROOT / "tests/library").glob("*.c"))
+    for name in re.findall(r"^CASE\((\w+)\)", source.read_text(), re.M)
+]
+
+
+def start(case, daemon, *prefix, **env):
+    return subprocess.Popen(
+        [*prefix, program("library_cases"), case],
+        env={**daemon.env, **env},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(*processes):
+    """Each must pass, and the library must have printed nothing."""
+    try:
+        for process in processes:
+            assert (process.communicate()[0], process.returncode) == ("", 0)
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(name, marks=[pytest.mark.threads] if "staging_threads" in name else [])
+        for name in CASES
+        if not name.startswith(("run_", "restart_"))
+    ],
+)
+def test_case(daemon, case):
+    finish(start(case, daemon))
+
+
+@pytest.mark.parametrize("case", [name for name in CASES if name.startswith("restart_")])
+def test_case_that_disturbs_its_daemon(start_daemon, case):
+    daemon = start_daemon()
+    daemon.restarts = None
+    finish(start(case, daemon))
+
+
+def test_32_processes_get_exact_results_and_map_no_libcuda(daemon):
+    finish(*[start("run_worker", daemon) for _ in range(32)])
+
+
+def test_8_clients_share_a_tiny_pool(start_daemon):
+    daemon = start_daemon("--pinned-limit", "1M")
+    finish(*[start("run_worker", daemon) for _ in range(8)])
+    assert daemon.stats()["roads"]["pinned"]["up_bytes"] > 0
+
+
+@pytest.mark.once
+def test_10000_good_refused_and_abandoned_transfers_leave_nothing_behind(start_daemon):
+    finish(start("run_churn", start_daemon("--pinned-limit", "1M")))
+
+
+@pytest.mark.once
+def test_200_mib_go_through_a_pool_of_65(start_daemon):
+    daemon = start_daemon("--pinned-limit", "65M")
+    finish(start("run_big", daemon))
+    stats = daemon.stats()
+    assert stats["roads"]["pinned"] == {"up_bytes": 200 << 20, "down_bytes": 200 << 20}
+    assert stats["pinned"]["pool_bytes"] <= 65 << 20
+
+
+@pytest.mark.root
+@pytest.mark.once
+def test_the_pinned_road_works_from_other_name_spaces(daemon):
+    unshare = [tool("unshare"), "--pid", "--ipc", "--mount", "--net", "--fork", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no new name spaces")
+    hide_shared_memory = ["sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
+    case = "a_pointer_within_a_pinned_buffer_is_not_copied"
+    finish(start(case, daemon, *unshare, *hide_shared_memory))
+
+
+@contextlib.contextmanager
+def forwarded(path, to):
+    """Relays one connection's bytes, and no descriptors, as ssh does."""
+
+    def pump(source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def relay():
+        if not select.select([listener], [], [], 60)[0]:
+            return
+        with listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as far:
+            far.connect(str(to))
+            back = threading.Thread(target=pump, args=(far, near))
+            back.start()
+            pump(near, far)
+            back.join()
+
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+        thread = threading.Thread(target=relay)
+        thread.start()
+        yield
+        thread.join()
+
+
+def test_a_socket_that_passes_no_descriptors_takes_the_inline_road(start_daemon):
+    daemon = start_daemon()
+    path = daemon.folder / "forwarded.sock"
+    with forwarded(path, daemon.path):
+        finish(start("run_forwarded", daemon, GPUSTAGE_SOCKET=str(path)))
+
+
+def symbols(*arguments):
+    listing = subprocess.check_output([tool("nm"), "--defined-only", *arguments], text=True)
+    return {words[2] for words in map(str.split, listing.splitlines()) if len(words) == 3}
+
+
+@pytest.mark.once
+def test_the_libraries_export_what_the_headers_declare_and_no_more():
+    headers = "".join(header.read_text() for header in (ROOT / "include").glob("*.h"))
+    declared = set(re.findall(r"^GPUC_API [^(]*\b(gpuc_\w+)\(", headers, re.M))
+    shared = BUILD / "lib/libgpuclient.so.1"
+    assert "gpuc_call" in declared
+    assert symbols("-D", shared) == {"GPUCLIENT_1", *(f"{f}@@GPUCLIENT_1" for f in declared)}
+    if os.path.exists(BUILD / "lib/libgpuclient.a"):
+        assert symbols("-g", BUILD / "lib/libgpuclient.a") == declared
+
+    dynamic = subprocess.check_output([tool("readelf"), "-d", shared], text=True)
+    assert "[libgpuclient.so.1]" in dynamic
+    assert not re.search(r"NEEDED.*(cuda|libuv)", dynamic)
