@@ -1,0 +1,307 @@
+"""A gpuc_conn among Python's threads, signals, garbage collector and forks."""
+
+import collections
+import ctypes
+import itertools
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from . import _abi, errors
+from ._abi import lib
+
+T = TypeVar("T")
+ProgressCallback = Callable[[int, int], object]
+
+_SLICE_MS = 100  # The longest that a signal's handler is kept waiting.
+
+
+class Owned:
+    """Something that the library allocated, until the last reference to this goes."""
+
+    def __init__(self, link: "Link", pointer: int, free: Callable[[int], None]) -> None:
+        self.link, self.pointer, self._free = link, pointer, free
+
+    def __del__(self) -> None:
+        self.link.defer(self._free, self.pointer)
+
+
+class Reporter:
+    """A progress callback for C, which cannot carry an exception: `check` raises it later."""
+
+    def __init__(self, callback: ProgressCallback | None) -> None:
+        raised: list[BaseException] = []
+
+        def report(_: int, done_bytes: int, total_bytes: int) -> None:
+            try:
+                if callback and not raised:
+                    callback(done_bytes, total_bytes)
+            except BaseException as error:
+                raised.append(error)
+
+        self._raised = raised
+        self.function = _abi.Progress(report) if callback else _abi.Progress()
+
+    def check(self) -> None:
+        if self._raised:
+            raise self._raised.pop()
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A gpuc_result, with how it was asked for, which holds for the reads that follow it."""
+
+    result: Any
+    owner: Owned
+    timeout: float | None
+    progress: ProgressCallback | None
+
+
+@dataclass(frozen=True, eq=False)
+class Request(Generic[T]):
+    """A request that gives a T. The functions of `gpuclient.request` make them."""
+
+    _struct: Any
+    _decode: Callable[[Reply], T]
+    _borrowed: object = None  # What the struct points to by address alone.
+
+
+def make_request(
+    method: _abi.Method, decode: Callable[[Reply], T], borrowed: object = None, /, **fields: Any
+) -> Request[T]:
+    return Request(_abi.Request(ctypes.sizeof(_abi.Request), method, **fields), decode, borrowed)
+
+
+class Future(Generic[T]):
+    """A request that has been submitted."""
+
+    def __init__(
+        self,
+        link: "Link",
+        request: Request[T],
+        timeout: float | None,
+        progress: ProgressCallback | None,
+    ) -> None:
+        self._link = link
+        self._request: Request[T] | None = request
+        self._timeout, self._progress = timeout, progress
+        self._reporter = Reporter(progress) if progress else None
+        self._answer: tuple[Request[T], Owned] | None = None
+        self._values: list[T] = []
+        self._error: errors.Error | None = None
+
+    def done(self) -> bool:
+        """Whether it has been answered. `Connection.poll` takes in new answers."""
+        return self._request is None
+
+    def result(self) -> T:
+        """Wait, and give what the request gives, or raise its error."""
+        with self._link:
+            self._link.wait(self.done)
+            if self._answer:
+                (request, owner), self._answer = self._answer, None
+                self._decode(request, owner)
+        if self._values:
+            return self._values[0]
+        raise self._error or errors.DisconnectedError("the request was abandoned")
+
+    def _decode(self, request: Request[T], owner: Owned) -> None:
+        result = _abi.Result.from_address(owner.pointer)
+        try:
+            if result.status and not result.results:
+                raise errors.from_status(result.status, result.message)
+            reply = Reply(result, owner, self._timeout, self._progress)
+            self._values.append(request._decode(reply))
+        except errors.Error as error:
+            self._error = error.with_traceback(None)  # Its frames would hold the result.
+
+    def _settle(self, owner: Owned | None) -> None:
+        if self._request and owner:
+            self._answer = self._request, owner
+        self._request = None
+
+
+class Link:
+    """Calls into the library are made within `with link:`."""
+
+    def __init__(self, options: Any) -> None:
+        self._lock = threading.RLock()
+        self._depth = 0
+        self._deferred: collections.deque[tuple[Callable[[int], None], int]] = collections.deque()
+        self._pending: dict[int, Future[Any]] = {}
+        self._tags = itertools.count(1)
+        self._is_reporting = False
+        self.is_orphaned = False
+
+        conn = ctypes.c_void_p()
+        status = lib.gpuc_connect(ctypes.byref(options), ctypes.byref(conn))
+        self._conn = conn.value
+        if status:
+            message = lib.gpuc_message(conn)
+            lib.gpuc_close(conn)
+            raise errors.from_status(status, message)
+        _links.add(self)
+
+    def __enter__(self) -> "Link":
+        self._lock.acquire()
+        self._depth += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        self._lock.release()
+        self._collect()
+
+    def defer(self, free: Callable[[int], None], pointer: int) -> None:
+        """Free once no call is in progress. A finalizer runs anywhere, even in the midst of one."""
+        self._deferred.append((free, pointer))
+        self._collect()
+
+    def _collect(self) -> None:
+        while self._deferred and not self._depth and self._lock.acquire(blocking=False):
+            self._depth += 1
+            try:
+                while self._deferred:
+                    free, pointer = self._deferred.popleft()
+                    if not self.is_orphaned:
+                        free(pointer)
+            finally:
+                self._depth -= 1
+                self._lock.release()
+
+    @property
+    def conn(self) -> int:
+        if not self._conn or self.is_orphaned:
+            raise errors.DisconnectedError("the connection is closed")
+        if self._is_reporting:
+            raise errors.InvalidError("a progress callback may not use its connection")
+        return self._conn
+
+    def invoke(self, function: Any, *arguments: object) -> None:
+        with self:
+            if status := function(self.conn, *arguments):
+                raise errors.from_status(status, lib.gpuc_message(self.conn))
+
+    def allocate(self, function: Any, free: Callable[[int], None], *arguments: object) -> Owned:
+        pointer = ctypes.c_void_p()
+        self.invoke(function, *arguments, ctypes.byref(pointer))
+        return Owned(self, pointer.value or 0, free)
+
+    def guard(self, progress: ProgressCallback | None) -> ProgressCallback | None:
+        """The callback, kept from entering the library a second time."""
+
+        def guarded(done_bytes: int, total_bytes: int) -> None:
+            assert progress
+            self._is_reporting = True
+            try:
+                progress(done_bytes, total_bytes)
+            finally:
+                self._is_reporting = False
+
+        return guarded if progress else None
+
+    def submit(
+        self, request: Request[T], timeout: float | None, progress: ProgressCallback | None
+    ) -> Future[T]:
+        future = Future(self, request, timeout, self.guard(progress))
+        struct = _abi.Request.from_buffer_copy(request._struct)
+        struct.tag = tag = next(self._tags)
+        if timeout is not None:
+            struct.timeout_ms = _abi.milliseconds(timeout)
+        if future._reporter:
+            struct.progress = future._reporter.function
+        with self:
+            self._pending[tag] = future  # First, so that no signal can free what C has borrowed.
+            try:
+                self.invoke(lib.gpuc_submit, ctypes.byref(struct))
+            except errors.Error:
+                del self._pending[tag]
+                raise
+        return future
+
+    def call(
+        self, request: Request[T], timeout: float | None, progress: ProgressCallback | None
+    ) -> T:
+        with self:
+            self.wait(lambda: len(self._pending) < _abi.IN_FLIGHT)
+            future = self.submit(request, timeout, progress)
+            try:
+                return future.result()
+            finally:
+                future._error = None  # Else it and its traceback would hold each other.
+
+    def _take(self, timeout_ms: int) -> bool:
+        """Settle the oldest future, if its answer comes in time."""
+        pointer = ctypes.c_void_p()
+        status = lib.gpuc_next(self.conn, timeout_ms, ctypes.byref(pointer))
+        futures = list(self._pending.values())
+        if pointer.value:
+            owner = Owned(self, pointer.value, lib.gpuc_result_free)
+            self._pending.pop(_abi.Result.from_address(owner.pointer).tag)._settle(owner)
+        elif status == errors.NotFoundError.code:
+            self._abandon()
+        for future in futures:
+            if future._reporter:
+                future._reporter.check()
+        return not status
+
+    def _abandon(self) -> None:
+        while self._pending:
+            self._pending.popitem()[1]._settle(None)
+
+    def wait(self, is_over: Callable[[], bool]) -> None:
+        """An exception meanwhile, such as KeyboardInterrupt, cancels all that is pending."""
+        try:
+            while not is_over():
+                self._take(_SLICE_MS)
+        except BaseException:
+            if not self._is_reporting:
+                self.cancel()
+            raise
+
+    def poll(self, timeout: float) -> int:
+        deadline = time.monotonic() + timeout
+        with self:
+            before = len(self._pending)
+            while self._pending:
+                left_s = deadline - time.monotonic() if len(self._pending) == before else 0
+                slice_ms = _abi.milliseconds(min(left_s, _SLICE_MS / 1000)) if left_s > 0 else 0
+                if not self._take(slice_ms) and not slice_ms:
+                    break
+            return before - len(self._pending)
+
+    def cancel(self) -> None:
+        with self:
+            if self._conn and not self.is_orphaned:
+                lib.gpuc_cancel(self.conn)
+                while self._pending:
+                    self._take(0)
+
+    def close(self, _: int = 0) -> None:
+        with self:
+            if self._conn and not self.is_orphaned:
+                self.cancel()
+                conn, self._conn = self.conn, None
+                lib.gpuc_close(conn)
+
+    def _after_fork(self) -> None:
+        # Another thread was inside the library, and left its state half changed.
+        self.is_orphaned |= not self._lock.acquire(blocking=False)
+        if self.is_orphaned:
+            self._lock, self._depth = threading.RLock(), 0
+        else:
+            self._lock.release()
+        self._abandon()
+
+
+def _after_fork() -> None:
+    for link in _links:
+        link._after_fork()
+
+
+_links: weakref.WeakSet[Link] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,375 @@
+"""The Python package."""
+
+import asyncio
+import concurrent.futures
+import ctypes
+import gc
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from binding import gpuclient, python_env
+from harness import ROOT, SCALARS, assert_same, eventually, sample, tool
+
+pytestmark = pytest.mark.once
+request = gpuclient.request
+PARTICLE = np.dtype([("pos", "f4", 3), ("fit", "f8"), ("alive", "?")], align=True)
+MIB = 1 << 20
+
+
+@pytest.fixture
+def gpu(daemon):
+    with gpuclient.connect() as connection:
+        yield connection
+
+
+@pytest.mark.parametrize("dtype", [*SCALARS, PARTICLE], ids=[*SCALARS, "record"])
+def test_each_type_and_shape_goes_up_and_comes_back(gpu, client, dtype):
+    for shape in [(), (0,), (3, 0), (5,), (2,) * 8, (70_000, 3)]:
+        array = sample(shape, dtype)
+        info = gpu.put("x", array)
+        assert (info.dtype, info.shape, info.nbytes) == (array.dtype, shape, array.nbytes)
+        assert_same(client.get("x"), array)
+        assert_same(gpu.get("x"), array)
+
+
+def test_arrays_are_taken_as_they_come(gpu):
+    base = np.arange(240_000, dtype="f4").reshape(400, 600)
+    records = sample(10, PARTICLE)
+    swapped = records.astype(PARTICLE.newbyteorder(">"))
+    for given, expected in [
+        (base[::-3, 1::2], base[::-3, 1::2].copy()),
+        (np.asfortranarray(base), base),
+        (base.astype(">f4"), base),
+        (np.broadcast_to(np.int8(7), (3, 4)), np.full((3, 4), 7, np.int8)),
+        (swapped[::2], records[::2]),
+        (np.ones(2, [("only", ">i4", 3)]), np.ones(2, [("only", "<i4", 3)])),
+        (records["fit"], records["fit"].copy()),
+        (np.frombuffer(b"\0" + base.tobytes(), "f4", offset=1), base.ravel()),
+        ([[1, 2], [3, 4]], np.array([[1, 2], [3, 4]])),
+        (2.5, np.array(2.5)),
+    ]:
+        gpu.put("x", given)
+        assert_same(gpu.get("x"), expected)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.zeros(2, complex),
+        np.array(["text"]),
+        np.array([None]),
+        np.zeros(2, "M8[s]"),
+        np.zeros(2, [("outer", [("inner", "f4")])]),
+        np.ma.array([1, 2], mask=[0, 1]),
+    ],
+    ids=["complex", "str", "object", "datetime", "nested", "masked"],
+)
+def test_what_a_vector_cannot_hold_is_refused(gpu, array):
+    gpu.put("x", np.zeros(64, np.uint8))
+    for attempt in (gpu.put, gpu.append, gpu.write, lambda _, a: gpu.eval("a", a=a)):
+        with pytest.raises(gpuclient.TypeMismatchError):
+            attempt("x", array)
+    assert_same(gpu.get("x"), np.zeros(64, np.uint8))
+
+
+def test_get_fills_any_out_of_the_right_type_and_shape_and_no_other(gpu):
+    array = np.arange(100_000, dtype="f4").reshape(-1, 4)
+    gpu.put("x", array)
+    for out in (np.zeros_like(array), np.zeros_like(array, ">f4"), np.zeros_like(array, order="F")):
+        assert gpu.get("x", out=out) is out and np.array_equal(out, array)
+    for out in (np.zeros_like(array, "i4"), np.zeros(array.size, "f4")):
+        with pytest.raises(gpuclient.TypeMismatchError, match=r"float32\[25000, 4\]"):
+            gpu.get("x", out)
+        assert not out.any()
+    with pytest.raises(gpuclient.InvalidError, match="writeable"):
+        gpu.get("x", np.broadcast_to(array, array.shape))
+
+
+def test_eval_binds_names_numbers_and_arrays(gpu):
+    x = np.arange(100_000, dtype="f4")
+    gpu.put("a name", x)
+    assert gpu.eval("y = x * k", x="a name", k=2.0) is None
+    assert_same(gpu.eval("y + program", program=1), x * 2 + 1)
+    assert_same(gpu.eval("y + k", k=np.float64(1)), x * 2 + np.float64(1))
+    total, flags = gpu.eval("sum(a + n), a > self", a=np.uint64([1]), n=2**63, self=True)
+    assert total == 2**63 + 1 and type(total) is np.uint64 and flags.tolist() == [False]
+
+    version = gpu.stat("y").version
+    done = gpu.run("z = y; z", mode=0o640, if_version={"y": version, "z": 0})
+    assert done.versions == {"z": gpu.stat("z").version} and gpu.stat("z").mode == 0o640
+    assert_same(done.values[0].read(np.empty(2, "f4"), offset_bytes=8), np.float32([4, 6]))
+    with pytest.raises(gpuclient.VersionError):
+        gpu.run("z = y", if_version={"z": 0})
+
+
+def test_each_method_does_what_its_name_says(gpu):
+    assert gpu.create("a", (1, 2), "i2", capacity=4, mode=0).mode == 0
+    assert gpu.chmod("a", 0o660).mode == 0o660
+    assert gpu.chgrp("a", os.getegid()).gid == os.getegid()
+    assert gpu.append("a", np.int16([1, 2])).shape == (2, 2)
+    assert gpu.reserve("a", 50).capacity >= 50
+    gpu.resize("a", 3)
+    gpu.write("a", np.int16([9]), offset_bytes=2)
+    held = gpu.open("a")
+    assert gpu.mv("a", "b").name == "b"
+    assert gpu.read("b", out := np.empty(2, "i2"), 2).shape == (3, 2) and out.tolist() == [9, 1]
+    gpu.rm("b")
+    assert held.numpy().tolist() == [[0, 9], [1, 2], [0, 0]] and held.info.name == "a"
+    assert gpu.hello()["protocol"] == 1 and gpu.stats()["vectors"] == 0
+
+    names = [f"v{i:04}" for i in range(1001)]
+    gpu.batch(request.create(name, 0) for name in [*names, "w"])
+    assert [info.name for info in gpu.ls("v")] == names
+
+
+def test_each_error_has_a_class_of_its_own(gpu, tmp_path):
+    header = (ROOT / "include/gpuclient.h").read_text()
+    codes = sorted(map(int, re.findall(r"GPUC_E_\w+ = (\d+)", header)))
+    assert sorted(kind.code for kind in gpuclient.Error.__subclasses__()) == codes
+
+    gpu.put("x", [1.0])
+    for kind, attempt in [
+        (gpuclient.NotFoundError, lambda: gpu.get("absent")),
+        (gpuclient.ExistsError, lambda: gpu.create("x", 1)),
+        (gpuclient.VersionError, lambda: gpu.put("x", 1, if_version=0)),
+        (gpuclient.ProgramSyntaxError, lambda: gpu.eval("x +")),
+        (gpuclient.TimedOutError, lambda: gpu.wait("x", timeout=0)),
+        (gpuclient.InvalidError, lambda: gpu.rm("x\0y")),
+        (gpuclient.InvalidError, lambda: gpu.rm("x\udcff")),
+        (gpuclient.RangeError, lambda: gpu.resize("x", -1)),
+        (gpuclient.RangeError, lambda: gpu.resize("x", 2**64)),
+        (gpuclient.RangeError, lambda: gpu.eval("k", k=2**64)),
+        (gpuclient.LimitError, lambda: gpu.put("x", np.zeros((1,) * 9))),
+        (gpuclient.LimitError, lambda: gpu.eval("a", a=np.zeros(MIB))),
+        (gpuclient.DisconnectedError, lambda: gpuclient.connect(tmp_path / "none")),
+        (gpuclient.FileError, lambda: gpu.put_file("x", tmp_path / "none.npy")),
+    ]:
+        with pytest.raises(kind):
+            attempt()
+    assert gpu.get("x").tolist() == [1.0]
+    gpu.close()
+    with pytest.raises(gpuclient.DisconnectedError, match="closed"):
+        gpu.stats()
+
+
+def test_a_batch_says_how_far_it_got(gpu):
+    big = sample(MIB)
+    requests = [request.put("a", big), request.get("a"), request.rm("absent"), request.put("b", 1)]
+    with pytest.raises(gpuclient.NotFoundError) as caught:
+        gpu.batch(requests)
+    assert caught.value.index == 2 and caught.value.results[0].name == "a"
+    assert_same(caught.value.results[1], big)
+
+    with pytest.raises(gpuclient.NotFoundError) as caught:
+        gpu.batch([request.put("c", big), request.rm("absent")], atomic=True)
+    assert (caught.value.index, list(caught.value.results)) == (1, [])
+    assert [info.name for info in gpu.ls()] == ["a"] and gpu.batch([]) == []
+
+
+def test_submitted_requests_keep_their_order_and_their_arrays(gpu):
+    futures = [gpu.submit(request.append("x", np.full(20_000, i))) for i in range(63)]
+    futures.append(gpu.submit(request.stat("absent")))
+    with pytest.raises(gpuclient.LimitError):
+        gpu.submit(request.stats())
+    assert_same(gpu.get("x"), np.arange(63).repeat(20_000))
+    assert all(future.done() for future in futures)
+    assert futures[1].result().shape == futures[1].result().shape == (40_000,)
+    with pytest.raises(gpuclient.NotFoundError):
+        futures[-1].result()
+
+
+def test_an_event_loop_drives_a_connection(gpu, client):
+    async def main():
+        loop, changed = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(gpu.fileno(), lambda: gpu.poll() and changed.set())
+        future = gpu.submit(request.wait("x"))
+        assert not gpu.poll(0.01)
+        loop.call_soon(client.put, "x", np.zeros(3))
+        await changed.wait()
+        loop.remove_reader(gpu.fileno())
+        assert future.done() and future.result().shape == (3,)
+
+    asyncio.run(main())
+
+
+def test_progress_is_reported_and_may_not_reenter(gpu):
+    seen = []
+    gpu.call(request.put("x", sample(8 * MIB)), progress=lambda *both: seen.append(both))
+    assert len(seen) > 1 and seen == sorted(seen) and seen[-1] == (8 * MIB, 8 * MIB)
+    with pytest.raises(gpuclient.InvalidError, match="progress callback"):
+        gpu.call(request.get("x"), progress=lambda *_: gpu.stats())
+    assert_same(gpu.get("x"), sample(8 * MIB))
+
+
+def test_a_pinned_array_is_valid_while_any_view_lives(daemon, client):
+    def lent():
+        return client.stats()["pinned"]["used_bytes"]
+
+    with gpuclient.connect() as gpu:
+        before = client.stats()["roads"]["pinned"]["up_bytes"]
+        view = gpu.pinned((100, 3), PARTICLE)[10:20]
+        view["fit"] = 7
+        gc.collect()
+        gpu.put("x", view)
+        assert lent() and client.stats()["roads"]["pinned"]["up_bytes"] == before + view.nbytes
+        del view
+        eventually(lambda: not lent())
+        assert gpu.pinned(0).shape == (0,) and gpu.pinned((), "i1").shape == ()
+
+        survivor = gpu.pinned(MIB, "u1")[::2]
+        survivor[:] = 3
+    eventually(lambda: not lent())
+    assert (survivor == 3).all()
+
+
+def test_a_call_lets_other_threads_run_and_they_may_share_a_connection(gpu, client):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        waiting = pool.submit(gpu.wait, "x", 0)
+        eventually(lambda: client.stats()["work"]["requests"] or waiting.running())
+        client.put("x", np.int64(0))
+        assert waiting.result().name == "x"
+
+        def work(_):
+            gpu.pinned(10)
+            gpu.eval("x = x + 1")
+
+        list(pool.map(work, range(200)))
+    assert gpu.get("x") == 200
+
+
+def test_ctrl_c_ends_a_call_and_the_connection_goes_on(daemon):
+    script = """if True:
+        import gpuclient
+        gpu = gpuclient.connect()
+        try:
+            gpu.call(gpuclient.request.batch([gpuclient.request.put("ready", 1)]))
+            gpu.wait("never")
+        except KeyboardInterrupt:
+            print(gpu.get("ready"))
+    """
+    command = [
+        sys.executable,
+        "-c",
+        "import signal as s; s.signal(2, s.default_int_handler)\n" + script,
+    ]
+    with subprocess.Popen(command, env=python_env(daemon), stdout=subprocess.PIPE) as process:
+        eventually(lambda: daemon.stats()["vectors"])
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[0], process.returncode) == (b"1\n", 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_child_of_fork_works_even_while_a_thread_of_the_parent_is_in_a_call(gpu, client):
+    gpu.put("warm", sample(4 * MIB))
+    waiter = threading.Thread(target=gpu.wait, args=("child", 0))
+    waiter.start()
+    eventually(lambda: gpu._link._pending)
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            gpu.put("child", sample(4 * MIB))
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0
+    waiter.join()
+    assert_same(gpu.get("child"), sample(4 * MIB))
+
+
+def test_a_child_does_not_keep_its_dead_parents_leases(daemon):
+    script = """if True:
+        import gpuclient, os, sys
+        gpu = gpuclient.connect()
+        buffer = gpu.pinned(1000)
+        if os.fork():
+            os._exit(0)
+        sys.stdin.read()
+    """
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, env=python_env(daemon), stdin=subprocess.PIPE) as parent:
+        assert parent.wait() == 0
+        eventually(lambda: daemon.stats()["clients"] == 1)
+
+
+def test_a_daemon_that_stays_away_is_given_up_on(start_daemon):
+    first = start_daemon()
+    with gpuclient.connect(first.path, reconnect=0.05) as gpu:
+        first.stop()
+        with pytest.raises(gpuclient.DisconnectedError, match=str(first.path)):
+            gpu.put("x", 1)
+        start_daemon(path=first.path)
+        eventually(lambda: gpu.ls() == [])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"SSH-2.0\r\n",
+        b"\xc1",
+        b"\xdd\xff\xff\xff\xff",
+        b"\x94\x01\x01\xc0\x80",
+        b"\x94\x01\x03\xc0\x80",
+    ],
+    ids=["text", "not msgpack", "huge array", "empty greeting", "out of turn"],
+)
+def test_a_peer_that_is_no_daemon_is_a_protocol_error(daemon, answer):
+    path = daemon.folder / "other.sock"
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+
+        def serve():
+            with listener.accept()[0] as peer:
+                peer.recv(100)
+                peer.sendall(answer)
+
+        thread = threading.Thread(target=serve)
+        thread.start()
+        with pytest.raises(gpuclient.ProtocolError):
+            gpuclient.connect(path)
+        thread.join()
+    path.unlink()
+
+
+def test_files_go_both_ways(gpu, tmp_path):
+    (tmp_path / "in.csv").write_text("a;b;c\n1,5;2;3\n4;5;6\n")
+    gpu.put_file("m/x", tmp_path / "in.csv", dtype="f4", columns="a,c", decimal=",", mode=0o640)
+    with open(tmp_path / "more.bin", "w+b") as file:
+        file.write(np.float32([7, 8]).tobytes())
+        file.seek(0)
+        gpu.append_file("m/x", file, format="raw", dtype="f4", shape=(-1, 2))
+    expected = np.float32([[1.5, 3], [4, 6], [7, 8]])
+    gpu.get_file("m/x", tmp_path / "x.npy")
+    assert_same(np.load(tmp_path / "x.npy"), expected)
+
+    gpu.save(tmp_path / "all.safetensors", prefix="m/")
+    gpu.save(tmp_path / "one.safetensors", ["m/x"])
+    gpu.load(tmp_path / "all.safetensors", prefix="n/")
+    gpu.load(tmp_path / "one.safetensors", prefix="o/")
+    assert [info.name for info in gpu.ls()] == ["m/x", "n/x", "o/m/x"]
+    assert_same(gpu.get("n/x"), expected)
+
+
+def test_the_structs_are_laid_out_as_in_the_headers(tmp_path):
+    structs = [
+        kind
+        for kind in vars(gpuclient._abi).values()
+        if isinstance(kind, type) and issubclass(kind, ctypes.Structure)
+    ]
+    assert len(structs) >= 14
+    claims = [f"sizeof({kind.__name__}) == {ctypes.sizeof(kind)}" for kind in structs]
+    claims += [f"GPUC_{method.name} == {method.value}" for method in gpuclient._abi.Method]
+    for kind in structs:
+        for name, _ in kind._fields_:
+            claims.append(f"offsetof({kind.__name__}, {name}) == {getattr(kind, name).offset}")
+    source = "#include <gpuclient_files.h>\n" + "".join(
+        f'_Static_assert({claim}, "");\n' for claim in claims
+    )
+    compiler = [tool("cc"), "-fsyntax-only", "-xc", f"-I{ROOT / 'include'}", "-"]
+    subprocess.run(compiler, input=source, text=True, check=True)

@@ -1,0 +1,57 @@
+"""`pip install` into a fresh environment outside the checkout. It needs a package index."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, tool
+
+pytestmark = pytest.mark.once
+MAIN_JOB = """
+import gpuclient, numpy as np, sys
+assert gpuclient._abi.lib._name.startswith(sys.prefix)
+v = np.arange(3_000_000, dtype="f8").reshape(-1, 3) % 7
+with gpuclient.connect() as gpu:
+    gpu.put("v", v)
+    assert gpu.eval("w = v * 2 + 1; sum(v * v)") == (v * v).sum()
+    assert np.array_equal(gpu.get("w"), v * 2 + 1)
+"""
+
+
+def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
+    git = tool("git")
+    if subprocess.run([tool("pkg-config"), "--exists", "jansson"]).returncode:
+        pytest.skip("the library's dependencies are not installed")
+    env = {k: v for k, v in daemon.env.items() if k not in ("GPUCLIENT_LIBRARY", "PYTHONPATH")}
+    if shutil.which("ccache"):
+        env["CMAKE_C_COMPILER_LAUNCHER"] = "ccache"
+
+    def run(*command, check=True):
+        return subprocess.run(command, cwd=tmp_path, env=env, check=check).returncode
+
+    # A repository of the files as they are now, committed or not.
+    source, wheels = tmp_path / "source", tmp_path / "wheels"
+    for part in ("client", "include", "cmake"):
+        if (ROOT / part).exists():
+            junk = shutil.ignore_patterns("build", "*.egg-info", "__pycache__")
+            shutil.copytree(ROOT / part, source / part, ignore=junk)
+    shutil.copy(ROOT / "CMakeLists.txt", source)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "The client"]):
+        run(git, "-C", source, *command)
+
+    run(sys.executable, "-m", "venv", "venv")
+    python = tmp_path / "venv/bin/python"
+    pip = [python, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    if run(*pip, "--retries", "0", "install", "--no-compile", "numpy", check=False):
+        pytest.skip("no package index answers")
+
+    run(*pip, "wheel", "--no-deps", "-w", wheels, source / "client/python")
+    (wheel,) = wheels.glob("gpuclient-*-py3-none-linux_*.whl")
+    for origin in (wheel, f"git+file://{source}#subdirectory=client/python"):
+        run(*pip, "install", os.fspath(origin))
+        run(python, "-c", MAIN_JOB)
+        run(*pip, "uninstall", "--yes", "gpuclient")
