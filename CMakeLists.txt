@@ -71,5 +71,6 @@ endif()
 
 if(GPUSTAGE_TESTS AND GPUSTAGE_DAEMON)
   enable_testing()
+  add_subdirectory(client/examples)
   add_subdirectory(tests)
 endif()

@@ -1,0 +1,11 @@
+function(gpustage_example name)
+  add_executable(example_${name} ${ARGN})
+  target_include_directories(example_${name} PRIVATE .)
+  target_link_libraries(example_${name} PRIVATE gpuclient_static)
+endfunction()
+
+gpustage_example(stream stream/producer.c)
+if(GPUSTAGE_HAVE_CUDA)
+  gpustage_example(mesh mesh/main.c mesh/obj.c mesh/triangles.cu)
+  gpustage_example(swarm swarm/main.c swarm/step.cu)
+endif()
