@@ -11,9 +11,10 @@ import time
 from pathlib import Path
 
 import cupy
-import gpuclient
 import numpy as np
 import torch
+
+import gpuclient
 
 MIB = 1 << 20
 GIB = 1 << 30

@@ -4,7 +4,6 @@ import contextlib
 import time
 
 import gpuclient
-
 from report import ratio
 
 SETTLE_SECONDS = 5  # Memory that earlier sections freed goes back to the driver first.
