@@ -85,16 +85,17 @@ def test_connections_past_the_limit_on_open_files_are_told_so(few_descriptors):
     assert_same(few_descriptors.connect().get("x"), sample(4))
 
 
-def test_allocations_past_the_stores_budget_are_refused_and_the_rest_survive(few_descriptors):
+def test_mappings_past_their_share_of_the_store_are_refused_and_all_survive(few_descriptors):
     client = few_descriptors.connect()
     kept = []
-    with refused({"LIMIT", "NO_MEMORY"}, "allocations|descriptor"):
+    with refused("LIMIT", "mapped"):
         for n in range(256):
             client.put(f"v{n}", np.int32(n))
             kept.append(n)
             client.call("release", lease=client.call("map", name=f"v{n}")["mapping"])
     device = client.stats()["device"]
     assert 10 < device["allocations"] <= device["allocation_limit"] <= 128
+    client.call("create", name="large", dtype="u8", shape=[1 << 30])
 
     few_descriptors.kill()
     client = few_descriptors.connect()

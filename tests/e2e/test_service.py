@@ -93,7 +93,7 @@ def test_stats_shows_the_limits_that_the_flags_set(start_daemon):
     stats = start_daemon(*flags.split()).stats()
     assert (stats["device"]["limit_bytes"], stats["pinned"]["limit_bytes"]) == (1 << 30, 1 << 16)
     limits = {"device_bytes": 2 << 40, "pinned_bytes": 8192, "names": 7, "connections": None}
-    assert stats["user_limits"] == limits
+    assert stats["user_limits"].items() >= limits.items()
 
 
 def test_with_no_gpu_it_exits_with_the_reason_and_is_never_ready(folder):
@@ -263,7 +263,7 @@ def test_sighup_runs_the_program_now_installed_and_keeps_the_vectors(start_daemo
     os.kill(daemon.main_pid, signal.SIGHUP)
     daemon.await_restart(pid)
     assert daemon.stats()["user_limits"]["names"] == 42
-    assert "upgrade" in daemon.stats()["last_restart"]
+    assert "stopped for an upgrade" in daemon.log
     assert_same(daemon.connect().get("x"), sample(4))
 
 

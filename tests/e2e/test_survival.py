@@ -52,7 +52,7 @@ def test_a_restart_keeps_every_vector_as_it_was(start_daemon, signal_number):
     client = daemon.connect()
     assert client.ls() == listing
     assert client.stats()["device"]["used_bytes"] == stats["device"]["used_bytes"]
-    cause = "killed by SIGKILL" if signal_number == signal.SIGKILL else "status 0"
+    cause = "killed by SIGKILL" if signal_number == signal.SIGKILL else "asked to stop"
     assert cause in client.stats()["last_restart"]
     assert client.call("hello")["store"] == hello["store"]
     assert client.call("hello")["run"] != hello["run"]

@@ -80,7 +80,7 @@ def test_the_system_daemon_is_unprivileged_and_serves_its_group(systemd):
 def test_restart_sigkill_and_sigterm_keep_the_vectors_and_stop_does_not(systemd):
     put_values(systemd)
     systemd.set_options("--user-name-limit 42")
-    endings = [(["restart"], "exited 0"), (["kill", "--signal=TERM"], "exited 0")]
+    endings = [(["restart"], "asked to stop"), (["kill", "--signal=TERM"], "asked to stop")]
     endings += [(["kill", "--signal=KILL"], "killed KILL")] * 6  # Past the usual start limit.
     for count, (command, cause) in enumerate(endings, 1):
         eventually(lambda: systemd.show("ActiveState") == "active")

@@ -19,6 +19,8 @@ from .client import Client
 from .settings import BACKEND, WRAPPER, program
 
 PATIENCE_S = 60
+# So that a test run that is itself killed leaves no daemon behind.
+TETHER = ["setpriv", "--pdeathsig=KILL"] if shutil.which("setpriv") else []
 REPORT = re.compile(r"Sanitizer:|runtime error:|Assertion .* failed|ERROR SUMMARY: [1-9]")
 
 
@@ -64,7 +66,7 @@ class Daemon:
             "CACHE_DIRECTORY": str(self.folder / "cache"),
         }
         self._clients = []
-        command = [*WRAPPER, executable or program("gpustaged"), "--socket", self.path]
+        command = [*TETHER, *WRAPPER, executable or program("gpustaged"), "--socket", self.path]
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in (*command, "--backend", backend, *options)],
@@ -190,7 +192,7 @@ class Daemon:
                 for at in range(0, len(names), 10_000):
                     removals = [["rm", {"name": name}] for name in names[at : at + 10_000]]
                     client.call("batch", requests=removals, atomic=True)
-            eventually(lambda: self._is_idle(client), timeout=20)
+            eventually(lambda: self._is_idle(client), timeout=10)
 
     def stop(self, signal_number=signal.SIGTERM):
         """Ask it to stop. It must exit with 0."""

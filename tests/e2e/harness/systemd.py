@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from .client import Client
-from .daemon import REPORT, eventually, private_folder
+from .daemon import REPORT, TETHER, eventually, private_folder
 from .settings import BACKEND, ROOT, program, tool
 
 SERVICE, SOCKET = "gpustaged@0.service", "gpustaged@0.socket"
@@ -77,7 +77,7 @@ class Systemd:
 
         cgroup = _new_cgroup(self.folder.name)
         cleanup.callback(_remove_cgroup, cgroup)
-        enter = ["sh", "-c", _ENTER, cgroup]
+        enter = [*TETHER, "sh", "-c", _ENTER, cgroup]
         if subprocess.run([*enter, "true"], capture_output=True).returncode:
             pytest.skip("namespaces cannot be made here")
         boot = [*enter, "sh", "-ec", _BOOT, self.folder, manager, "--user", "--log-target=null"]
