@@ -1,4 +1,5 @@
 /* The interpreter's steps on dense rows: scans, sorts, selections and searches. */
+#include <assert.h>
 #include <string.h>
 
 #include "backend/interp_parts.h"
@@ -30,6 +31,7 @@ static uint64_t items_get(struct items items, uint64_t place)
 {
     uint64_t bits = 0;
 
+    assert(items.bytes);
     memcpy(&bits, items.bytes + place * items.item_bytes, items.item_bytes);
     return bits;
 }
@@ -91,8 +93,10 @@ static void radix_pass(struct job *job, const struct entry *from, struct entry *
 {
     uint64_t starts[RADIX + 1] = { 0 };
 
-    for (uint64_t i = 0; i < n; i++)
+    for (uint64_t i = 0; i < n; i++) {
         starts[(from[i].key >> shift) % RADIX + 1]++;
+        tick(job, i);
+    }
     for (size_t digit = 1; digit < RADIX; digit++)
         starts[digit] += starts[digit - 1];
     for (uint64_t i = 0; i < n; i++) {

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "expr/planner.h"
+#include "wire/limits.h"
 
 /* The bound of type_check, which would also go through a record's fields each time. */
 void shape_check_size(struct plan *plan, const gpuc_type *type)
@@ -32,6 +33,16 @@ static struct array *array_new(struct plan *plan, const gpuc_type *type, struct 
 static struct ir_node node_new(enum ir_op op, gpuc_dtype dtype)
 {
     return (struct ir_node){ op, dtype, { IR_NONE, IR_NONE, IR_NONE }, IR_NONE };
+}
+
+bool array_same_items(struct plan *plan, const struct array *a, const struct array *b)
+{
+    if (a->type.dtype != GPUC_RECORD || b->type.dtype != GPUC_RECORD)
+        return a->type.dtype == b->type.dtype;
+    if (a->type.record == b->type.record)
+        return true;
+    plan_spend(plan, a->type.record->n_fields * (sizeof(gpuc_field) + WIRE_NAME_BYTES));
+    return type_same_items(&a->type, &b->type);
 }
 
 bool array_can_fault(const struct array *array)

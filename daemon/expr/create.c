@@ -106,7 +106,8 @@ static gpuc_type joined_type(struct plan *plan, const struct value *parts, size_
         uint64_t length = other.shape[axis];
 
         other.shape[axis] = type.shape[axis];
-        if (!shape_equal(&other, &type) || (records && !type_same_items(&other, &type)))
+        if (!shape_equal(&other, &type) ||
+            (records && !array_same_items(plan, first, parts[i].array)))
             plan_fail(plan, GPUC_E_TYPE, "cannot concatenate %s and %s along axis %" PRIu32,
                       ARRAY_TEXT(first), ARRAY_TEXT(parts[i].array), axis);
         type.shape[axis] += length;

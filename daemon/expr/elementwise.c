@@ -1,4 +1,5 @@
 /* Types elementwise work by NumPy's rules: promotion, the choice of a loop, and broadcasting. */
+#include <assert.h>
 #include <math.h>
 
 #include "expr/planner.h"
@@ -147,6 +148,7 @@ struct array *elementwise(struct plan *plan, enum ir_op op, const struct value *
         return apart;
 
     struct array *typed[2];
+    assert(info->n_args <= ARRAY_LEN(typed));
     dtype = choose_loop(plan, op, args, dtype);
     typed[0] = value_to_dtype_array(plan, args[0], dtype);
     typed[1] = info->n_args > 1 ? value_to_dtype_array(plan, args[1], dtype) : NULL;

@@ -138,6 +138,25 @@ struct array *array_search(struct plan *plan, struct array *sorted, struct array
     return places;
 }
 
+/* A weak number takes the sorted array's type where it can, which spares that array a cast. */
+static struct array *read_needles(struct plan *plan, struct value value, gpuc_dtype dtype,
+                                  bool *right)
+{
+    if (value.kind == VALUE_INT && ir_kind_of(dtype) == IR_KIND_INTEGER &&
+        integer_fits(value.integer, dtype))
+        return value_to_dtype_array(plan, value, dtype);
+    if (!value_is_weak(value) || !dtype_is_float(dtype))
+        return value_to_numbers(plan, value);
+
+    /* No item lies between the number and its rounding, so only the side can change. */
+    struct array *needle = value_to_dtype_array(plan, value, dtype);
+    double exact = value_to_real(plan, value, "v");
+    double rounded = plan_fetch(plan, needle).f;
+    if (rounded < exact || rounded > exact)
+        *right = rounded < exact;
+    return needle;
+}
+
 struct value call_searchsorted(struct plan *plan, const struct value *args)
 {
     static const char *const sides[] = { "left", "right", NULL };
@@ -147,7 +166,9 @@ struct value call_searchsorted(struct plan *plan, const struct value *args)
     if (sorted->type.ndim != 1)
         plan_fail(plan, GPUC_E_TYPE, "searchsorted looks in one axis, not in %s",
                   ARRAY_TEXT(sorted));
-    return value_of_array(array_search(plan, sorted, value_to_numbers(plan, args[1]), right));
+
+    struct array *needles = read_needles(plan, args[1], sorted->type.dtype, &right);
+    return value_of_array(array_search(plan, sorted, needles, right));
 }
 
 /* A mask of the first of each run of equal items, where all NaNs are one run. */

@@ -55,11 +55,17 @@ noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *forma
     longjmp(plan->escape, ESCAPE_FAILED);
 }
 
-void *plan_alloc(struct plan *plan, size_t size_bytes)
+void plan_spend(struct plan *plan, size_t size_bytes)
 {
-    if (plan->arena.total_bytes > EXPR_MAX_PLAN_BYTES)
+    plan->spent_bytes += size_bytes;
+    if (plan->spent_bytes > EXPR_MAX_PLAN_BYTES)
         plan_fail(plan, GPUC_E_LIMIT, "planning a program takes at most %d MiB; split this one",
                   EXPR_MAX_PLAN_BYTES >> 20);
+}
+
+void *plan_alloc(struct plan *plan, size_t size_bytes)
+{
+    plan_spend(plan, size_bytes);
 
     void *memory = arena_alloc(&plan->arena, size_bytes);
     if (!memory) {

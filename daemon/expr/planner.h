@@ -29,6 +29,7 @@ struct array {
     struct ir_access *accesses; /* One for each load or iota, in their order. */
     uint16_t n_nodes, n_accesses;
     bool partial; /* It skips elements of a node that can fault, so its use proves nothing. */
+    size_t seen_in_stage;
     struct array *count, *places; /* Of a mask's true items, once they are needed. */
 };
 
@@ -81,13 +82,14 @@ struct plan {
     PLAN_LIST(struct ir_step) steps; /* Of this stage. */
     PLAN_LIST(struct array *) returned;
     PLAN_LIST(struct plan_assignment) assignments;
-    size_t n_steps, n_stages; /* In all. */
+    size_t n_steps, n_stages, spent_bytes; /* In all. */
     struct plan_stage stage;
 };
 
 /* plan.c */
 noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
     PRINTF_LIKE(3, 4);
+void plan_spend(struct plan *plan, size_t size_bytes); /* Count bytes that it makes or compares. */
 void *plan_alloc(struct plan *plan, size_t size_bytes);
 void *plan_grow(struct plan *plan, void *items, size_t n, size_t item_bytes);
 #define PLAN_APPEND(plan, list, ...)                                                            \
@@ -162,6 +164,7 @@ static inline bool node_can_fault(const struct ir_node *node)
 
 #define ARRAY_TEXT(array) (type_text(&(array)->type).text)
 
+bool array_same_items(struct plan *plan, const struct array *a, const struct array *b);
 void shape_check_size(struct plan *plan, const gpuc_type *type);
 bool array_can_fault(const struct array *array);
 bool access_equal(const struct ir_access *a, const struct ir_access *b);

@@ -6,7 +6,7 @@
 #include "wire/limits.h"
 #include "wire/text.h"
 
-enum { CONTEXT_BYTES = 40 }; /* Of a long line, this much is shown on either side of the caret. */
+enum { SHOWN_BYTES = 80 }; /* Of a longer line, this much around the caret. */
 
 gpuc_status program_parse(const char *text, size_t size, struct program **program,
                           struct error *err)
@@ -80,14 +80,14 @@ static bool continues_character(char byte)
 }
 
 struct excerpt {
-    char text[4 * CONTEXT_BYTES + 1];
+    char text[4 * SHOWN_BYTES + 1];
 };
 
 /* Text that is safe to print, in which a character takes one column. */
 static struct excerpt excerpt_of(const char *text, size_t size)
 {
     struct excerpt excerpt;
-    char spaced[CONTEXT_BYTES];
+    char spaced[SHOWN_BYTES];
 
     for (size_t i = 0; i < size; i++)
         spaced[i] = (char)(text[i] == '\t' || text[i] == '\r' ? ' ' : text[i]);
@@ -111,8 +111,9 @@ void program_show_position(const struct program *program, size_t position, struc
     while (line_end < program->text_bytes && text[line_end] != '\n')
         line_end++;
 
-    size_t start = position - min_u64(position - line_start, CONTEXT_BYTES);
-    size_t end = position + min_u64(line_end - position, CONTEXT_BYTES);
+    size_t room_before = SHOWN_BYTES - min_u64(line_end - position, SHOWN_BYTES / 2);
+    size_t start = position - min_u64(position - line_start, room_before);
+    size_t end = min_u64(line_end, start + SHOWN_BYTES);
     while (start > line_start && start < position && continues_character(text[start]))
         start++;
     while (end < line_end && end > position && continues_character(text[end]))

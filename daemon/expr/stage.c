@@ -69,10 +69,11 @@ static void keep_loads(struct plan *plan, const struct array *array)
             plan->buffers.items[array->accesses[i].buffer].busy_until = BEYOND_STAGE;
 }
 
-static void keep_array(struct plan *plan, const struct array *array)
+static void keep_array(struct plan *plan, struct array *array)
 {
-    if (!array)
+    if (!array || array->seen_in_stage == plan->n_stages)
         return;
+    array->seen_in_stage = plan->n_stages;
     keep_loads(plan, array);
     keep_loads(plan, array->count);
     keep_loads(plan, array->places);

@@ -8,7 +8,7 @@ static struct array *convert(struct plan *plan, struct value value, const struct
 {
     if (target->type.dtype != GPUC_RECORD)
         return value_to_dtype_array(plan, value, target->type.dtype);
-    if (value.kind != VALUE_ARRAY || !type_same_items(&value.array->type, &target->type))
+    if (value.kind != VALUE_ARRAY || !array_same_items(plan, value.array, target))
         plan_fail(plan, GPUC_E_TYPE, "%s takes only records of its own layout, not %s",
                   ARRAY_TEXT(target), value_text(value).text);
     return value.array;

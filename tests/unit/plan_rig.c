@@ -98,6 +98,7 @@ static gpuc_status find_memory(struct run *run, const struct plan_stage *stage)
         RULE(buffer->dead || run->memory[i]);
         run->addresses[i] = (uintptr_t)run->memory[i];
     }
+    RULE(run->memory[IR_REPORT_BUFFER]);
     memset(run->memory[IR_REPORT_BUFFER], 0, sizeof(struct ir_report));
     return GPUC_OK;
 }
