@@ -1,0 +1,50 @@
+"""Seeded random programs agree with NumPy.
+
+GPUSTAGE_TEST_PROGRAMS   how many (400 on the cpu backend, and 100 on cuda, which compiles each)
+GPUSTAGE_TEST_SEED       the seed of the first (0); the others count up from it
+"""
+
+import os
+
+import pytest
+
+from harness import BACKEND, refused
+from language import assert_equal, assert_within
+from random_programs import Program
+
+COUNT = int(os.environ.get("GPUSTAGE_TEST_PROGRAMS", 400 if BACKEND == "cpu" else 100))
+FIRST = int(os.environ.get("GPUSTAGE_TEST_SEED", 0))
+SEEDS = range(FIRST, FIRST + COUNT)
+GROUP = 20
+
+
+def check(client, program):
+    for name, array in program.vectors.items():
+        client.put(name, array)
+    if program.refused:
+        with refused({"TYPE", "RANGE"}):
+            client.eval_all(program.text, **program.bindings)
+        for name, array in program.vectors.items():
+            assert_equal(client.get(name), array)
+        return
+
+    values = client.eval_all(program.text, **program.bindings)
+    for value, term in zip(values, program.results, strict=True):
+        if term.bounds:
+            assert_within(value, term.value, *term.bounds)
+        else:
+            assert_equal(value, term.value)
+    for name, array in program.written.items():
+        assert_equal(client.get(name), array)
+
+
+@pytest.mark.parametrize("first", SEEDS[::GROUP])
+def test_random_programs_agree_with_numpy(client, first):
+    failures = []
+    for seed in range(first, min(first + GROUP, SEEDS.stop)):
+        program = Program(seed)
+        try:
+            check(client, program)
+        except (Exception, pytest.fail.Exception) as error:
+            failures.append(f"seed {seed}: {program.text}\n{program.operands_text()}\n{error}")
+    assert not failures, "\n\n".join(failures)
