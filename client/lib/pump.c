@@ -45,7 +45,7 @@ static void pump_hang_up(gpuc_conn *conn, const struct error *cause, bool may_re
 
     /* A read that is repeated must not see a write that was asked for after it. */
     TAILQ_FOREACH_REVERSE(op, &conn->ops, op_list, link) {
-        bool may_have_written = op_may_have_written(op) && op->state != OP_DONE;
+        bool may_have_written = op_may_have_written(op);
 
         if (!conn->channel.broken)
             op_reclaim_buffers(op);

@@ -146,3 +146,18 @@ def test_the_libraries_export_what_the_headers_declare_and_no_more():
     dynamic = subprocess.check_output([tool("readelf"), "-d", shared], text=True)
     assert "[libgpuclient.so.1]" in dynamic
     assert not re.search(r"NEEDED.*(cuda|libuv)", dynamic)
+
+
+@pytest.mark.once
+def test_the_manuals_examples_compile_and_the_first_runs(daemon, tmp_path):
+    first, *parts = re.findall(r"```c\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.S)
+    functions = [
+        f"void part{i}(gpuc_conn *conn, float *x, size_t n, int fd) {{\n{part}}}\n"
+        for i, part in enumerate(parts)
+    ]
+    (tmp_path / "first.c").write_text(first + "".join(functions))
+    folder = BUILD / "lib"
+    options = ["-std=c11", "-pedantic", "-Wall", "-Werror", f"-I{ROOT / 'include'}"]
+    libraries = [folder / "libgpuclient.so.1", f"-Wl,-rpath,{folder}"]
+    subprocess.run([tool("cc"), *options, "first.c", *libraries], cwd=tmp_path, check=True)
+    assert subprocess.check_output([tmp_path / "a.out"], env=daemon.env) == b"12 from 2 4 6\n"

@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import ctypes
 import gc
+import importlib.util
 import os
 import re
 import signal
@@ -16,7 +17,7 @@ import numpy as np
 import pytest
 
 from binding import gpuclient, python_env
-from harness import ROOT, SCALARS, assert_same, eventually, sample, tool
+from harness import BACKEND, ROOT, SCALARS, assert_same, eventually, sample, tool
 
 pytestmark = pytest.mark.once
 request = gpuclient.request
@@ -373,3 +374,11 @@ def test_the_structs_are_laid_out_as_in_the_headers(tmp_path):
     )
     compiler = [tool("cc"), "-fsyntax-only", "-xc", f"-I{ROOT / 'include'}", "-"]
     subprocess.run(compiler, input=source, text=True, check=True)
+
+
+def test_the_manuals_examples_run(daemon):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    assert len(blocks) >= 5
+    if BACKEND == "cuda" and not importlib.util.find_spec("cupy"):
+        pytest.skip("CuPy is not installed")
+    subprocess.run([sys.executable, "-c", "\n".join(blocks)], env=python_env(daemon), check=True)

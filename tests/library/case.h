@@ -35,6 +35,9 @@ void case_expect(const char *file, int line, const char *call, gpuc_status expec
 
 gpuc_conn *connect_with(const gpuc_options *options);
 
+/* As on a machine with 16 CPUs, where the library polls. */
+gpuc_conn *connect_as_if_large(void);
+
 /* Bytes that differ by place and by seed. */
 void pattern_fill(void *bytes, size_t size, unsigned seed);
 unsigned char *pattern_new(size_t size, unsigned seed);

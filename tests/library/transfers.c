@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "case.h"
 
@@ -129,6 +130,22 @@ CASE(staging_threads_are_bounded_and_can_be_turned_off)
     CHECK(count_threads() == before + 2);
     gpuc_close(alone);
     gpuc_close(three);
+}
+
+CASE(staging_threads_that_poll_are_exact_and_then_sleep)
+{
+    gpuc_conn *large = connect_as_if_large();
+
+    for (unsigned i = 0; i < LENGTH(sizes); i++) {
+        put_pattern(large, "v", sizes[i], i);
+        check_vector(large, "v", sizes[i], i);
+    }
+    check_vector(conn, "v", sizes[LENGTH(sizes) - 1], LENGTH(sizes) - 1);
+
+    /* Threads that went on polling would never let this end. */
+    for (clock_t before = 0; clock() - before > CLOCKS_PER_SEC / 500; usleep(50000))
+        before = clock();
+    gpuc_close(large);
 }
 
 CASE(a_pointer_within_a_pinned_buffer_is_not_copied)
