@@ -42,7 +42,7 @@ struct cu_access {
     X(cuMemSetAccess, (void *at, size_t size, const struct cu_access *access, size_t n))
 
 struct driver {
-#define DECLARE(name, parameters) int(*name) parameters; /* NOLINT(bugprone-macro-parentheses) */
+#define DECLARE(name, parameters) int(*name) parameters;
     DRIVER_CALLS(DECLARE)
 #undef DECLARE
 };

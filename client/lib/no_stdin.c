@@ -5,5 +5,4 @@
  */
 #include <stdio.h>
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 __attribute__((visibility("hidden"))) FILE *const __wrap_stdin = NULL;

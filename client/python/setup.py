@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 OPTIONS = [
     "-DCMAKE_BUILD_TYPE=Release",
     "-DGPUSTAGE_DAEMON=OFF",
+    "-DGPUSTAGE_INSTALL=OFF",
     "-DGPUSTAGE_STATIC_DEPS=ON",
     "-DGPUSTAGE_TESTS=OFF",
 ]

@@ -34,10 +34,9 @@ def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
 
     # A repository of the files as they are now, committed or not.
     source, wheels = tmp_path / "source", tmp_path / "wheels"
-    for part in ("client", "include", "cmake"):
-        if (ROOT / part).exists():
-            junk = shutil.ignore_patterns("build", "*.egg-info", "__pycache__")
-            shutil.copytree(ROOT / part, source / part, ignore=junk)
+    junk = shutil.ignore_patterns("build", "*.egg-info", "__pycache__")
+    for part in ("client", "include"):
+        shutil.copytree(ROOT / part, source / part, ignore=junk)
     shutil.copy(ROOT / "CMakeLists.txt", source)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "The client"]):

@@ -1,7 +1,6 @@
 /* Fails each of the library's allocations in turn. The linker sends them here. */
 #include "case.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t n, size_t size);
 void *__real_realloc(void *old, size_t size);
@@ -30,7 +29,6 @@ void *__wrap_realloc(void *old, size_t size)
 {
     return fault_fires() ? NULL : __real_realloc(old, size);
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 enum { SIZE = 300 << 10 };
 

@@ -4,7 +4,6 @@
 
 #include "case.h"
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 int __real_sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus);
 int __wrap_sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus);
 
@@ -19,7 +18,6 @@ int __wrap_sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus)
         CPU_SET_S(cpu, size, cpus);
     return 0;
 }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 gpuc_conn *connect_as_if_large(void)
 {
