@@ -110,6 +110,7 @@ static struct operand operand_of(const struct eval *op, const struct symbol *sym
     return (struct operand){
         .kind = OPERAND_ARRAY,
         .type = referent->slot->update.before->type,
+        .may_change = vector_is_exposed(referent->slot->update.before),
         .aliases_target = referent->slot == op->target && !symbol->in_place,
     };
 }

@@ -106,7 +106,7 @@ static const struct {
     [CHANGE_OVERWRITE] = { overwrite_begin, INTENT_OVERWRITE },
     [CHANGE_RESERVE] = { reserve_begin, INTENT_REPLACE },
     [CHANGE_RESIZE] = { resize_begin, INTENT_OVERWRITE },
-    [CHANGE_MAP] = { map_begin, INTENT_REPLACE },
+    [CHANGE_MAP] = { map_begin, INTENT_OVERWRITE }, /* Readers in flight count on stillness. */
     [CHANGE_COMMIT_MAPPED] = { commit_mapped_begin, INTENT_OVERWRITE },
 };
 

@@ -43,7 +43,7 @@ gpuc_status map_begin(struct task *task)
 
     struct vector *draft = write_draft(op);
     const struct block *block = draft->hold.block;
-    if (block && block->allocation->kind == ALLOCATION_EXPOSED)
+    if (vector_is_exposed(draft))
         return task_then(task, map_answer);
     if (block && block->allocation->kind == ALLOCATION_WHOLE)
         return task_then(task, map_zero_rest);
@@ -63,10 +63,8 @@ gpuc_status commit_mapped_begin(struct task *task)
         return st;
 
     struct vector *draft = write_draft(op);
-    const struct allocation *allocation =
-        draft && draft->hold.block ? draft->hold.block->allocation : NULL;
-    if (!allocation || allocation->kind != ALLOCATION_EXPOSED ||
-        allocation->id != change->allocation.value)
+    if (!draft || !vector_is_exposed(draft) ||
+        draft->hold.block->allocation->id != change->allocation.value)
         return error_set(task->err, GPUC_E_CHANGED,
                          "'%s' has been replaced, moved or removed since it was mapped",
                          change->name.spelling);

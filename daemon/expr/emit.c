@@ -105,11 +105,19 @@ bool array_is_dense(const struct plan *plan, const struct array *array)
     return !access->unaligned && !buffer->in_host_memory;
 }
 
+static bool array_is_span(const struct plan *plan, const struct array *array)
+{
+    if (!array_is_dense(plan, array))
+        return false;
+
+    /* A client's bool may be any byte, and only a tree makes it 0 or 1. */
+    const struct buffer *buffer = &plan->buffers.items[array->accesses[0].buffer];
+    return !buffer->may_change && (array->type.dtype != GPUC_BOOL || buffer->own_bools);
+}
+
 struct ir_span array_span(struct plan *plan, struct array *array)
 {
-    /* A client's bool may be any byte, and only a tree makes it 0 or 1. */
-    if (!array_is_dense(plan, array) || (array->type.dtype == GPUC_BOOL &&
-                                         !plan->buffers.items[array->accesses[0].buffer].own_bools))
+    if (!array_is_span(plan, array))
         array_store(plan, array);
     return (struct ir_span){ array->accesses[0].buffer, (uint64_t)array->accesses[0].offset };
 }

@@ -21,6 +21,7 @@ static struct array *operand_array(struct plan *plan, uint16_t symbol)
 
     uint16_t buffer = stage_new_buffer(plan, type_bytes(&operand->type), symbol);
     plan->buffers.items[buffer].in_host_memory = operand->in_host_memory;
+    plan->buffers.items[buffer].may_change = operand->may_change;
     if (is_target)
         plan->target = buffer;
     return array_in_buffer(plan, &operand->type, buffer);

@@ -22,6 +22,9 @@ struct operand {
     gpuc_type type;
     /* Across the link: fine to stream through once, and otherwise worth copying first. */
     bool in_host_memory;
+    /* A client may write it at any moment, so a step that counts on reading it twice needs a copy.
+     */
+    bool may_change;
     /* Another symbol is written in place, and is this same vector. */
     bool aliases_target;
 };

@@ -45,7 +45,7 @@ struct buffer {
     uint64_t size_bytes;
     uint16_t symbol; /* NO_SYMBOL unless it is an operand's. */
     uint16_t slot;   /* Its plan_buffer, from the first stage that uses it; else IR_NONE. */
-    bool in_host_memory;
+    bool in_host_memory, may_change;
     bool own_bools; /* It holds bools that a step has stored, which are 0 or 1. */
     bool assigned, returned;
     bool on_device;    /* A step does more than store to it once. */

@@ -72,3 +72,8 @@ bool vector_is_lost(const struct vector *vector)
 {
     return vector->hold.block && allocation_is_lost(vector->hold.block->allocation);
 }
+
+bool vector_is_exposed(const struct vector *vector)
+{
+    return vector->hold.block && vector->hold.block->allocation->kind == ALLOCATION_EXPOSED;
+}

@@ -40,3 +40,6 @@ void vector_unref(struct vector *vector);         /* Takes NULL. */
 gpuc_status vector_set_block(struct vector *vector, struct block *block, struct error *err);
 
 bool vector_is_lost(const struct vector *vector);
+
+/* Whether a client may have it mapped. */
+bool vector_is_exposed(const struct vector *vector);

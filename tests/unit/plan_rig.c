@@ -21,15 +21,25 @@ static const gpuc_record particle = { 22, ARRAY_LEN(fields), fields };
         .kind = OPERAND_ARRAY, .type = { __VA_ARGS__ } \
     }
 static const struct operand known[128] = {
-    ['x'] = ARRAY(GPUC_F32, 1, { 40 }),   ['a'] = ARRAY(GPUC_F32, 1, { 40 }),
-    ['y'] = ARRAY(GPUC_F32, 1, { 40 }),   ['r'] = ARRAY(GPUC_F32, 1, { 40 }),
-    ['m'] = ARRAY(GPUC_F16, 2, { 5, 8 }), ['q'] = ARRAY(GPUC_F32, 1, { 8 }),
-    ['v'] = ARRAY(GPUC_F64, 2, { 6, 3 }), ['t'] = ARRAY(GPUC_I16, 3, { 2, 3, 4 }),
-    ['e'] = ARRAY(GPUC_F32, 2, { 0, 3 }), ['i'] = ARRAY(GPUC_I32, 1, { 7 }),
-    ['u'] = ARRAY(GPUC_U64, 1, { 7 }),    ['c'] = ARRAY(GPUC_U8, 1, { 40 }),
-    ['b'] = ARRAY(GPUC_BOOL, 1, { 40 }),  ['h'] = ARRAY(GPUC_BF16, 1, { 40 }),
-    ['s'] = ARRAY(GPUC_I64, 0),           ['p'] = ARRAY(GPUC_RECORD, 1, { 6 }, &particle),
-    ['n'] = { OPERAND_I64, .i64 = 3 },    ['k'] = { OPERAND_F64, .f64 = 0.5 },
+    ['x'] = ARRAY(GPUC_F32, 1, { 40 }),
+    ['a'] = ARRAY(GPUC_F32, 1, { 40 }),
+    ['y'] = ARRAY(GPUC_F32, 1, { 40 }),
+    ['r'] = ARRAY(GPUC_F32, 1, { 40 }),
+    ['m'] = ARRAY(GPUC_F16, 2, { 5, 8 }),
+    ['q'] = ARRAY(GPUC_F32, 1, { 8 }),
+    ['v'] = ARRAY(GPUC_F64, 2, { 6, 3 }),
+    ['t'] = ARRAY(GPUC_I16, 3, { 2, 3, 4 }),
+    ['e'] = ARRAY(GPUC_F32, 2, { 0, 3 }),
+    ['i'] = ARRAY(GPUC_I32, 1, { 7 }),
+    ['u'] = ARRAY(GPUC_U64, 1, { 7 }),
+    ['c'] = ARRAY(GPUC_U8, 1, { 40 }),
+    ['b'] = ARRAY(GPUC_BOOL, 1, { 40 }),
+    ['h'] = ARRAY(GPUC_BF16, 1, { 40 }),
+    ['s'] = ARRAY(GPUC_I64, 0),
+    ['p'] = ARRAY(GPUC_RECORD, 1, { 6 }, &particle),
+    ['w'] = { OPERAND_ARRAY, .type = { GPUC_F32, 1, { 40 } }, .may_change = true },
+    ['n'] = { OPERAND_I64, .i64 = 3 },
+    ['k'] = { OPERAND_F64, .f64 = 0.5 },
 };
 
 struct run {

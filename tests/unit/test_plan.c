@@ -124,6 +124,15 @@ static void what_is_used_many_times_is_computed_once(void **state)
     assert_string_equal(outline_of("_m = x > 1; x[_m], y[_m]").steps, "MRM|NMM");
 }
 
+static void a_mapped_vector_is_copied_only_for_a_step_that_reads_it_twice(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("sort(x)").steps, "S");
+    assert_string_equal(outline_of("sort(w)").steps, "MS");
+    assert_string_equal(outline_of("topk(w, 3)").steps, "MT");
+    assert_string_equal(outline_of("sum(w * w)").steps, "R");
+}
+
 static void dead_temporaries_are_used_again_or_let_go(void **state)
 {
     (void)state;
@@ -219,6 +228,7 @@ int main(void)
         cmocka_unit_test(rows_go_from_the_operand_straight_to_the_new_value),
         cmocka_unit_test(constants_and_lengths_are_no_part_of_a_form),
         cmocka_unit_test(what_is_used_many_times_is_computed_once),
+        cmocka_unit_test(a_mapped_vector_is_copied_only_for_a_step_that_reads_it_twice),
         cmocka_unit_test(dead_temporaries_are_used_again_or_let_go),
         cmocka_unit_test(a_write_in_place_has_a_stage_of_its_own),
         cmocka_unit_test(a_check_runs_apart_only_if_no_step_has_made_it),
