@@ -227,6 +227,9 @@ void op_start(struct op *op)
         op->state = OP_DOWNLOADING;
         transfer_start(op, IO_SINK);
     } else {
+        /* Asking for the ring along with the handle saves a round trip. */
+        if (op->exclusive && op->request.method != GPUC_BATCH)
+            transfer_start(op, IO_SINK);
         op->state = OP_REQUESTED;
         exchange_send(op);
     }
@@ -265,19 +268,22 @@ static bool op_advance_request(struct op *op)
 
     if (op->n_unanswered)
         return false;
-    transfer_stop(op);
     if (op_has_failed(op))
         uploads_release(op);
 
     /* The gets before a batch's failure have taken effect, and are owed their bytes. */
     for (size_t i = 0; i < op->n_parts; i++)
         downloads |= part_is_staged(&op->parts[i], IO_SINK) && op->parts[i].lease;
-    if (downloads) {
-        op->state = OP_DOWNLOADING;
-        transfer_start(op, IO_SINK);
-    } else {
+    if (!downloads) {
+        transfer_end(op);
         op_finish(op);
+        return true;
     }
+    if (op->request.method == GPUC_BATCH) {
+        transfer_end(op);
+        transfer_start(op, IO_SINK);
+    }
+    op->state = OP_DOWNLOADING;
     return true;
 }
 
@@ -287,8 +293,7 @@ static bool op_advance_download(struct op *op)
 
     if (op->n_unanswered || !transfer_is_over(op))
         return worked;
-    transfer_return_ring(op);
-    transfer_stop(op);
+    transfer_end(op);
     op_finish(op);
     return true;
 }
@@ -355,7 +360,7 @@ void op_interrupt(struct op *op, const struct error *cause, bool may_repeat)
 
     if (op->state == OP_DONE || (op->state == OP_QUEUED && may_repeat))
         return;
-    transfer_stop(op);
+    transfer_end(op);
     op->n_unanswered = 0;
     if (op_may_have_written(op) && !op_has_failed(op))
         error_set(err, GPUC_E_OUTCOME_UNKNOWN, "%s; the %s may or may not have taken effect",

@@ -3,12 +3,18 @@
 
 #include <string.h>
 
-#define WORD_BYTES "_0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+static bool is_word_byte(char c)
+{
+    return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') ||
+           c & 0x80;
+}
 
 static size_t token_length(const char *at)
 {
-    size_t length = strspn(at, WORD_BYTES);
+    size_t length = 0;
 
+    while (is_word_byte(at[length]))
+        length++;
     if (length)
         return length;
     if (*at == '#')
@@ -28,6 +34,8 @@ bool program_may_assign(const char *program)
     unsigned depth = 0;
     bool names_vector = false; /* So far in this statement. */
 
+    if (!strchr(program, '='))
+        return false;
     for (const char *at = program; *at;) {
         size_t length = token_length(at);
 
@@ -39,7 +47,7 @@ bool program_may_assign(const char *program)
             names_vector = false;
         else if (*at == '=' && length == 1 && !depth && names_vector)
             return true;
-        else if (*at != '_' && (strchr(WORD_BYTES, *at) || *at & 0x80))
+        else if (*at != '_' && is_word_byte(*at))
             names_vector = true;
         at += length;
     }

@@ -7,8 +7,9 @@
 /* Methods that only the library asks for. The size of a loan is its `capacity`. */
 #define METHOD_LEND ((gpuc_method)(GPUC_HELLO + 1))
 #define METHOD_MAP ((gpuc_method)(GPUC_HELLO + 2))
-#define METHOD_CONNECT ((gpuc_method)(GPUC_HELLO + 3)) /* Done once the daemon has been greeted. \
-                                                        */
+#define METHOD_CONNECT                                                        \
+    ((gpuc_method)(GPUC_HELLO + 3)) /* Done once the daemon has been greeted. \
+                                     */
 
 enum io_role { NO_IO, IO_SOURCE, IO_SINK };
 

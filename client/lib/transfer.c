@@ -54,7 +54,11 @@ static size_t transfer_find_part(const struct transfer *transfer, size_t index)
 
     for (; index < op->n_parts; index++) {
         const struct part *part = &op->parts[index];
-        if (part_is_staged(part, transfer->role) && (transfer->role == IO_SOURCE || part->lease))
+        /* A get that its batch never reached has no handle. */
+        bool is_left_out =
+            transfer->role == IO_SINK && op->request.method == GPUC_BATCH && !part->lease;
+
+        if (part_is_staged(part, transfer->role) && !is_left_out)
             break;
     }
     return index;
@@ -405,12 +409,13 @@ bool transfer_is_copying(const struct transfer *transfer)
            transfer->pieces[transfer->n_turned % STAGER_MAX_JOBS].part->lease;
 }
 
-void transfer_stop(struct op *op)
+void transfer_end(struct op *op)
 {
     struct transfer *transfer = &op->conn->transfer;
 
     if (transfer->op != op)
         return;
     transfer_halt_copies(transfer);
+    transfer_return_ring(op);
     transfer->op = NULL;
 }

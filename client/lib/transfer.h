@@ -58,5 +58,5 @@ bool transfer_is_copying(const struct transfer *transfer);
 /* Queue the ring's release, which takes effect after the pieces before it. */
 void transfer_return_ring(struct op *op);
 
-/* End `op`'s transfer, if it has one. No thread touches its memory afterwards. */
-void transfer_stop(struct op *op);
+/* End `op`'s transfer, if it has one, and return its ring. No thread copies afterwards. */
+void transfer_end(struct op *op);

@@ -66,6 +66,9 @@ class Value:
 
     def numpy(self, out: Array | None = None) -> Array:
         """All of it, in a new array or in `out`, which needs the same type and shape."""
+        if out is None and self._value.data and not self._reply.progress:
+            inline = (ctypes.c_char * self.nbytes).from_address(self._value.data)
+            return np.ndarray(self.shape, self.dtype, bytearray(inline))
         if out is not None:
             _arrays.check_sink(out)
             if (_arrays.native(out.dtype), out.shape) != (self.dtype, self.shape):
@@ -82,11 +85,6 @@ class Value:
         """Fill `out` with the bytes from an offset on."""
         reply = self._reply
         fields = {"value": ctypes.addressof(self._value), **sink(out, offset_bytes)}
-        if self._value.data and not offset_bytes and out.nbytes == self.nbytes:
-            ctypes.memmove(_arrays.address(out), self._value.data, self.nbytes)
-            if reply.progress:
-                reply.progress(self.nbytes, self.nbytes)
-            return out
         request = make_request(_abi.Method.READ, lambda _: out, self, **fields)
         return reply.owner.link.call(request, reply.timeout, reply.progress)
 

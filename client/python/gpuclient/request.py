@@ -7,8 +7,8 @@ exist. An array is borrowed, not copied: leave it alone until the request has be
 import ctypes
 import dataclasses
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -20,6 +20,7 @@ from ._link import Reply, Request, make_request
 from ._results import Evaluation, Info, Value
 
 Group = str | int | None
+_T = TypeVar("_T")
 
 
 def _info(reply: Reply) -> Info:
@@ -196,7 +197,17 @@ def run(
     if_version: Mapping[str, int] | None = None,
 ) -> Request[Evaluation]:
     """As `eval`, with all its options. The values stay on the device until they are read."""
-    bindings, if_version = bindings or {}, if_version or {}
+    fields = _abi.access(mode, group, None)
+    return _program(program, bindings or {}, if_version or {}, _results.to_evaluation, fields)
+
+
+def _program(
+    program: str,
+    bindings: Mapping[str, object],
+    if_version: Mapping[str, int],
+    decode: Callable[[Reply], _T],
+    fields: dict[str, Any],
+) -> Request[_T]:
     idents = {**bindings, **if_version}
     structs = (_abi.Binding * len(idents))()
     borrowed = []
@@ -205,9 +216,8 @@ def run(
         binding.ident, binding.if_version = text(ident), condition(if_version.get(ident))
         if ident in bindings:
             borrowed.append(_bind(binding, ident, bindings[ident]))
-    fields = _abi.access(mode, group, None)
     fields.update(program=text(program), bindings=structs, n_bindings=len(structs))
-    return make_request(Method.EVAL, _results.to_evaluation, borrowed, **fields)
+    return make_request(Method.EVAL, decode, borrowed, **fields)
 
 
 def _fetch_values(reply: Reply) -> Any:
@@ -221,7 +231,7 @@ def eval(program: str, /, **bindings: object) -> Request[Any]:
 
     A str binds a vector's name. Python's numbers are weak; anything else travels as an array.
     """
-    return dataclasses.replace(run(program, bindings), _decode=_fetch_values)
+    return _program(program, bindings, {}, _fetch_values, {})
 
 
 def batch(requests: Iterable[Request[Any]], *, atomic: bool = False) -> Request[list[Any]]:
