@@ -1,0 +1,11 @@
+# What the end-to-end tests of gpuctl and of the file formats run.
+add_executable(text_in_locale text_in_locale.c)
+target_link_libraries(text_in_locale PRIVATE gpuclient_static)
+
+add_library(fake_nvidia MODULE fake_nvidia.c)
+target_compile_options(fake_nvidia PRIVATE -Wno-missing-prototypes)
+
+if(NOT GPUSTAGE_SANITIZE)
+  add_library(failing_heap MODULE failing_heap.c)
+  target_compile_options(failing_heap PRIVATE -Wno-missing-prototypes)
+endif()
