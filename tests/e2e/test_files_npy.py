@@ -9,6 +9,7 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from harness import SANITIZE, SCALARS, assert_same, program, sample, tool
 
 PADDED = np.dtype([("flag", "u1"), ("pos", "f4", (2, 3)), ("it's \\ é", "f8")], align=True)
@@ -136,7 +137,10 @@ def test_records_come_back_as_numpy_wrote_them(gpuctl, tmp_path, dtype):
         (b"\x93NUMPY\2\0\xff\xff\xff\xff", "at most"),
         (by_hand("{'descr': '<f4', 'shape': (1,)}"), "one each of"),
         (by_hand("{'descr': '<f4', 'fortran_order': False, 'shape': (-1,)}"), "a length"),
-        (by_hand(f"{{'descr':'<f4','fortran_order':False,'shape':({2**32},{2**32})}}"), "overflows"),
+        (
+            by_hand(f"{{'descr':'<f4','fortran_order':False,'shape':({2**32},{2**32})}}"),
+            "overflows",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -218,7 +222,9 @@ def test_a_file_that_cannot_grow_leaves_the_old_one(gpuctl, client, tmp_path, na
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
 
-    assert f"{name}: cannot write: File too large" in gpuctl(*words, preexec_fn=limit, status=1).stderr
+    assert (
+        f"{name}: cannot write: File too large" in gpuctl(*words, preexec_fn=limit, status=1).stderr
+    )
     assert os.listdir(tmp_path) == [name]
     assert (tmp_path / name).read_text() == "old"
 

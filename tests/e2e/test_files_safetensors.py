@@ -7,8 +7,9 @@ import urllib.request
 
 import numpy as np
 import pytest
-from harness import SCALARS, assert_same, sample
 from safetensors.numpy import load_file, save_file
+
+from harness import SCALARS, assert_same, sample
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TENSORS = {

@@ -1,10 +1,11 @@
-"""Text as people save it gives the clean file's values, or a message with the line and the cause."""
+"""Text as people save it gives the clean file's values, or the line and the cause."""
 
 import os
 import subprocess
 
 import numpy as np
 import pytest
+
 from harness import SCALARS, assert_same, program, sample, tool
 
 TABLE = np.array([[1.5, -2, 1234.25], [4, 0.125, 6e-7]])
@@ -85,8 +86,15 @@ def test_each_way_of_saving_gives_the_same_table(read, form):
         ("1,234;2\n0,5;3\n", "", np.array([[1.234, 2], [0.5, 3]])),
         ("1.234;2\n", "--decimal ,", np.int64([1234, 2])),
         ("2020,2021\n1.5,2\n", "--skip 1", np.array([1.5, 2])),
-        ('id,x,y\n"a,\n7",1,2\n#4,3,4.5\n', "--columns y,x,3", np.array([[2, 1, 2], [4.5, 3, 4.5]])),
+        (
+            'id,x,y\n"a,\n7",1,2\n#4,3,4.5\n',
+            "--columns y,x,3",
+            np.array([[2, 1, 2], [4.5, 3, 4.5]]),
+        ),
         ("a b 1,5 2,5\nc d 3,5 4\n", "--columns 3-4", np.array([[1.5, 2.5], [3.5, 4]])),
+        ("X,x,Y\n1,2,3\n", "--columns x,X,y", np.int64([2, 1, 3])),
+        ("op,ms\nmax,1\nsum,7\n", "--columns ms", np.int64([1, 7])),
+        ("Report\nRun 17\nv\n1\n", "", np.int64([1])),
         ("# t v\n1 2\n3 4\n", "--columns v", np.int64([2, 4])),
         ("t,v\ns,m\n1,2\n", "--columns v --skip 2", np.int64([2])),
         ("1 " * 300_000 + "\n" + "2 " * 300_000, "", np.int64([[1], [2]]).repeat(300_000, 1)),
@@ -101,7 +109,7 @@ def test_type_shape_and_columns_are_as_inferred_or_told(read, text, options, exp
     ("text", "options", "cause"),
     [
         ("", "", "holds no numbers"),
-        ("x,y\n", "", "line 1, column 1: 'x' is not a number"),
+        ("x,y\n", "", "line 1, column 1: 'x,y' is not a number"),
         ("1,5\n2,25\n", "", "line 1: '1,5' is ambiguous"),
         ("Height, in m\n1,5\n", "", "line 2: '1,5' is ambiguous"),
         ("1 234,5\n", "", "line 1: '1 234,5' is ambiguous"),
@@ -115,12 +123,15 @@ def test_type_shape_and_columns_are_as_inferred_or_told(read, text, options, exp
         ("1,2,3\n4,,6\n", "", "line 2, column 2: the value is missing"),
         ("1,2,3\n,5,6\n", "", "line 2, column 1: the value is missing"),
         ("x,y,z\n1,2,\n", "", "line 2, column 3: the value is missing"),
-        ("\t1\t2\n3\t\t4\n", "", "line 2, column 3: the value is missing"),
+        ("\t1\t2\n3\t\t4\n", "", "line 2, column 2: the value is missing"),
         ('v\n""\n1\n', "", "line 2, column 1: the value is missing"),
         ("1.0,2.O,3\n4,5,6\n", "", "line 1, column 2: '2.O' is not a number"),
         ("x,y,z\nNA,NA,NA\n4,5,6\n", "", "line 2, column 1: 'NA' is not"),
         ("#N/A\n1\n", "", "line 1, column 1: '#N/A' is not"),
         ("1 2 # first of all\n3 4\n", "", "line 1, column 3"),
+        ("v\nabout 1.5\n2\n", "", "line 2, column 1: 'about' is not"),
+        ("v\n\uff11\n2\n", "", "line 2, column 1"),
+        ("id,v\na,1\nb,2\nTotal:,3\n", "--columns v", "line 4 is the total"),
         ("$5\n6\n", "", "line 1, column 1: '$5' is not"),
         ("1,2,3\nTotal,2,3\n", "", "line 2, column 1: 'Total' is not"),
         ("id,v\nann,1\n", "", "line 2, column 1: 'ann' is not a number"),
@@ -195,11 +206,11 @@ def test_text_has_a_row_a_line_and_the_extensions_delimiter(gpuctl, client, tmp_
 
 def test_the_library_ignores_its_callers_locale(daemon, tmp_path):
     # Turkish has a decimal comma, and an I that is not the capital of i.
-    define = [tool("localedef"), "-i", "tr_TR", "-f", "ISO-8859-9", tmp_path / "turkish"]
+    define = [tool("localedef"), "-i", "tr_TR", "-f", "ISO-8859-9", tmp_path / "ours"]
     if subprocess.run(define, capture_output=True).returncode:
         pytest.skip("the locales' sources are not installed")
 
-    env = {**os.environ, "LOCPATH": str(tmp_path), "LC_ALL": "turkish"}
+    env = {**os.environ, "LOCPATH": str(tmp_path), "LC_ALL": "ours"}
     done = subprocess.run(
         [program("text_in_locale")], input=b"1.5 INF 1.25e-7", env=env, capture_output=True
     )

@@ -14,11 +14,16 @@ static inline bool ascii_is_letter(int c)
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
 
-/* Whether the `size` bytes of `text` spell `lower`, in either case. */
-static inline bool ascii_equal(const char *text, size_t size, const char *lower)
+static inline int ascii_lower(int c)
+{
+    return ascii_is_letter(c) ? c | 0x20 : c;
+}
+
+/* Whether the `size` bytes of `text` spell `word`, in either case. */
+static inline bool ascii_equal(const char *text, size_t size, const char *word)
 {
     for (size_t i = 0; i < size; i++)
-        if (!lower[i] || (ascii_is_letter(text[i]) ? text[i] | 0x20 : text[i]) != lower[i])
+        if (!word[i] || ascii_lower(text[i]) != ascii_lower(word[i]))
             return false;
-    return !lower[size];
+    return !word[size];
 }

@@ -33,7 +33,7 @@ static gpuc_status add_item(struct columns *columns, const char *item, struct er
         return error_set(err, GPUC_E_LIMIT, "at most %d columns can be picked", MAX_PICKS);
     for (uint64_t i = 0; i <= to - from; i++, columns->n_picks++)
         columns->picks[columns->n_picks] =
-            (struct pick){ by_number ? NULL : item, from + i, columns->n_picks };
+            (struct pick){ by_number ? NULL : item, from + i, .place = columns->n_picks };
     return GPUC_OK;
 }
 
@@ -75,11 +75,16 @@ void columns_forget(struct columns *columns)
 void columns_offer(struct columns *columns, const char *name, uint64_t column)
 {
     for (struct pick *pick = columns->picks; pick < columns->picks + columns->n_picks; pick++) {
-        if (!pick->name || strcmp(pick->name, name) != 0)
+        if (!pick->name || !ascii_equal(name, strlen(name), pick->name))
             continue;
-        if (pick->column)
+
+        bool exact = strcmp(pick->name, name) == 0;
+        if (pick->column && exact == pick->exact)
             columns->repeated = pick->name;
-        pick->column = column;
+        if (!pick->column || exact) {
+            pick->column = column;
+            pick->exact = exact;
+        }
     }
 }
 

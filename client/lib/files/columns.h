@@ -8,6 +8,7 @@
 struct pick {
     const char *name; /* NULL if it was picked by number. */
     uint64_t column;  /* From 1; 0 while its name has not been found. */
+    bool exact;       /* The header has the name in the same case. */
     size_t place;     /* In the vector's row. */
 };
 

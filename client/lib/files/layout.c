@@ -64,6 +64,16 @@ static bool has_letter(const char *text)
     return *text;
 }
 
+/* Full-width and Arabic digits, which are not read, but must not pass for a title. */
+static bool starts_with_other_digit(const char *text)
+{
+    const unsigned char *b = (const unsigned char *)text;
+
+    return (b[0] == 0xef && b[1] == 0xbc && b[2] >= 0x8b && b[2] <= 0x99) ||
+           (b[0] == 0xd9 && b[1] >= 0xa0 && b[1] <= 0xa9) ||
+           (b[0] == 0xdb && b[1] >= 0xb0 && b[1] <= 0xb9);
+}
+
 static bool looks_like_value(const struct cell *cell)
 {
     static const char *const missing[] = {
@@ -77,7 +87,8 @@ static bool looks_like_value(const struct cell *cell)
             return true;
     if (text[0] == '#' && strpbrk(text, "/!?")) /* A spreadsheet's error. */
         return true;
-    return ascii_is_digit(text[strspn(text, "+-.<>~=('\"$")]) ||
+    const char *body = text + strspn(text, "+-.<>~=('\"$");
+    return ascii_is_digit(*body) || starts_with_other_digit(body) ||
            (strpbrk(text, "0123456789") && !has_letter(text));
 }
 
@@ -143,6 +154,7 @@ static struct score delimiter_score(const struct finder *f, char delimiter)
         score.n_numeric++;
         score.n_mangled += row.n_mangled;
     }
+    score.n_numeric += row.n_numbers > 0; /* A row whose quote is never closed. */
     return score;
 }
 
@@ -302,10 +314,13 @@ static void judge_preamble(struct finder *f, struct walk *walk, const struct row
 
         /* Among columns of words, a row that lacks its numbers looks just like a line of units. */
         bool below_header = header->line && (layout->columns.n_picks || row.n_values);
+        /* Above one column any word passes for a header, so only the next line is held to it. */
+        below_header &= data->n_cells > 1 || (row.n_values && row.line == header->line + 1);
+
         if (!below_header && row_is_header(&row, data)) {
             *header = row;
             layout->first_line = data->line;
-        } else if ((below_header && data->n_cells > 1) || row_is_suspect(&row, data)) {
+        } else if (below_header || row_is_suspect(&row, data)) {
             layout->first_line = min_u64(layout->first_line, row.line);
         }
     }

@@ -4,6 +4,7 @@
  */
 #include "lib/files/safetensors.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -172,9 +173,12 @@ static gpuc_status read_object(json_t **object, struct input *in, uint64_t size_
 
     if (size_bytes > MAX_HEADER_BYTES)
         return error_set(err, GPUC_E_LIMIT, "%s has more than %d bytes", what, MAX_HEADER_BYTES);
+    errno = 0;
     *object = json_load_callback(feed_next, &feed, JSON_REJECT_DUPLICATES, &cause);
     if (feed.status != GPUC_OK)
         return feed.status;
+    if (errno == ENOMEM) /* jansson drops the characters that it has no room for. */
+        return error_no_memory(err);
     if (!*object)
         return json_failed(&cause, what, err);
     /* jansson takes a zero byte for the end, and the elements would be sought too early. */
@@ -212,7 +216,10 @@ static gpuc_status read_metadata(struct safetensors *file, struct error *err)
 
     if (!text)
         return GPUC_OK;
+    errno = 0;
     file->metadata = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
+    if (errno == ENOMEM)
+        return error_no_memory(err);
     if (!file->metadata)
         return json_failed(&cause, "gpustage's metadata", err);
     if (json_integer_value(json_object_get(file->metadata, "version")) != METADATA_VERSION)
@@ -347,6 +354,19 @@ static json_t *entry_json(const gpuc_type *type, uint64_t offset_bytes)
                      (json_int_t)offset_bytes, (json_int_t)end_bytes);
 }
 
+/* Not json_dumps, which drops a key, and says nothing, if its buffer cannot grow. */
+static char *json_text(const json_t *json)
+{
+    size_t size = json_dumpb(json, NULL, 0, JSON_COMPACT);
+    char *text = size ? calloc(size + 1, 1) : NULL;
+
+    if (text && json_dumpb(json, text, size, JSON_COMPACT) != size) {
+        free(text);
+        return NULL;
+    }
+    return text;
+}
+
 static char *header_text(const struct tensor *tensors, size_t n_tensors)
 {
     json_t *header = json_object(),
@@ -362,11 +382,11 @@ static char *header_text(const struct tensor *tensors, size_t n_tensors)
     }
 
     /* transformers refuses a file that has metadata but no "format". */
-    char *inner = failed ? NULL : json_dumps(ours, JSON_COMPACT);
+    char *inner = failed ? NULL : json_text(ours);
     failed = !inner || json_object_set_new(header, metadata_key,
                                            json_pack("{ss ss}", "format", "pt", "gpustage", inner));
 
-    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    char *text = failed ? NULL : json_text(header);
     free(inner);
     json_decref(ours);
     json_decref(header);

@@ -2,17 +2,27 @@
 #include "lib/files/table.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/files/ascii.h"
 #include "lib/files/cells.h"
 #include "lib/files/layout.h"
 #include "wire/type.h"
 
 enum { PROGRESS_CELLS = 1 << 16 };
 
+/* Finds a spreadsheet's closing row of totals, whose label is in a column that was not picked. */
+struct totals {
+    double sum, latest; /* Of the first picked column: in the rows above this one, and here. */
+    uint64_t label_line;
+    uint64_t line; /* Of the last whole row if it is one of totals, else 0. */
+};
+
 struct reader {
+    struct totals totals;
     struct layout layout;
     struct cells cells;
     struct output spool;
@@ -105,6 +115,8 @@ static gpuc_status cell_value(struct reader *r, uint64_t *element)
     *element = 0;
     if (fault)
         return cell_failed(r, fault, "");
+    if (r->layout.columns.n_picks && r->cells.cell.column == r->layout.columns.picks[0].column)
+        number_store(&number, GPUC_F64, &r->totals.latest);
     if (r->inferred)
         return store_inferred(r, &number, element);
 
@@ -126,6 +138,25 @@ static uint64_t first_pick(const struct columns *columns, uint64_t from, uint64_
     return 0;
 }
 
+static void totals_see_label(struct totals *totals, const struct cell *cell)
+{
+    static const char *const labels[] = {
+        "total", "totals", "grand total", "sum", "summe", "gesamt"
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(labels); i++)
+        if (ascii_equal(cell->text, strcspn(cell->text, ":"), labels[i]))
+            totals->label_line = cell->line;
+}
+
+static void totals_end_row(struct totals *totals, uint64_t line)
+{
+    bool adds_up = fabs(totals->latest - totals->sum) <= 0.01 * fabs(totals->sum);
+
+    totals->line = totals->label_line == line && adds_up ? line : 0;
+    totals->sum += totals->latest;
+}
+
 static gpuc_status take_picked(struct reader *r, const struct cell *cell)
 {
     const struct columns *columns = &r->layout.columns;
@@ -134,8 +165,10 @@ static gpuc_status take_picked(struct reader *r, const struct cell *cell)
 
     if (empty)
         return cell_missing(r, cell->line, empty);
-    if (!pick)
+    if (!pick) {
+        totals_see_label(&r->totals, cell);
         return GPUC_OK;
+    }
 
     gpuc_status st = cell_value(r, &element);
     for (; pick < columns->picks + columns->n_picks && pick->column == cell->column; pick++)
@@ -178,6 +211,7 @@ static gpuc_status end_picked_row(struct reader *r, const struct cell *cell)
         return cell_missing(r, cell->line, empty);
 
     r->n_columns = cell->column;
+    totals_end_row(&r->totals, cell->line);
     for (size_t i = 0; st == GPUC_OK && i < columns->n_picks; i++)
         st = output_write(&r->spool, &r->picked[i], dtype_bytes(r->dtype), r->err);
     memset(r->picked, 0, columns->n_picks * sizeof *r->picked);
@@ -239,6 +273,10 @@ static gpuc_status read_rows(struct reader *r, struct input *in, const gpuc_file
     }
     if (st == GPUC_OK)
         st = r->cells.status;
+    if (st == GPUC_OK && r->totals.line && r->n_rows > 1)
+        st = error_set(r->err, GPUC_E_FORMAT,
+                       "line %" PRIu64 " is the total of the lines above; take it out",
+                       r->totals.line);
     if (st == GPUC_OK)
         st = input_switch(in, &r->spool, r->err);
     output_close(&r->spool);
