@@ -62,7 +62,7 @@ build_packages=(
     libuv1-dev 'libmsgpack-c-dev|libmsgpack-dev' libjansson-dev libbsd-dev libxxhash-dev
     libcmocka-dev
 )
-test_packages=(python3-venv git make dpkg-dev file systemd util-linux)
+test_packages=(python3-venv git make dpkg-dev file systemd util-linux locales zsh)
 fuzz_packages=(clang 'libclang-rt-dev|clang')
 lint_packages=(python3-venv git clang-format clang-tidy shellcheck)
 

@@ -50,7 +50,7 @@ static inline char *array_elements(struct array *array)
     if (io->kind == GPUC_IO_CALLBACK && io->size_bytes > (1 << 20))
         return NULL;
 
-    char *bytes = malloc(io->size_bytes + 1);
+    char *bytes = calloc(io->size_bytes + 1, 1);
     REQUIRE(bytes);
     if (io->kind == GPUC_IO_FILE)
         REQUIRE(pread(io->fd, bytes, io->size_bytes, (off_t)io->offset_bytes) ==

@@ -51,6 +51,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         char *again = print_and_read(&array.type, elements, " ,\t"[size % 3]);
         size_t item_bytes = type_item_bytes(&array.type);
 
+        REQUIRE(elements && again);
+
         /* Only a NaN, whose sign is not printed, may differ: by the top bit of its last byte. */
         for (size_t i = 0; i < array.io.size_bytes; i++)
             REQUIRE(again[i] == elements[i] ||

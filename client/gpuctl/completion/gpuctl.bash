@@ -1,4 +1,5 @@
 # bash completion for gpuctl, which works out the words itself.
+# shellcheck shell=bash
 
 _gpuctl() {
     local line=${COMP_LINE:0:COMP_POINT} words word found

@@ -18,7 +18,7 @@ struct array {
  * `like`, unless NULL, is the type of the vector that the rows will join, and is borrowed. The
  * array must not move. Close it even after a failure.
  */
-gpuc_status array_open(struct array *array, const gpuc_file *file, const gpuc_type *like,
+gpuc_status array_open(struct array *array, const gpuc_file *given, const gpuc_type *like,
                        struct error *err);
 void array_close(struct array *array);
 

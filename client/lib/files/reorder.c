@@ -89,12 +89,12 @@ static uint64_t box_fit(struct box *box, uint64_t run_items)
     uint64_t wanted = run_items, n_items = 1;
 
     for (uint32_t i = 0; i < box->ndim; i++) {
-        box->extent[i] = min_u64(box->shape[i], wanted);
+        box->extent[i] = max_u64(min_u64(box->shape[i], wanted), 1);
         wanted /= box->extent[i];
     }
     wanted = run_items;
     for (uint32_t i = box->ndim; i--;) {
-        uint64_t extent = min_u64(box->shape[i], wanted);
+        uint64_t extent = max_u64(min_u64(box->shape[i], wanted), 1);
 
         wanted /= extent;
         box->extent[i] = max_u64(box->extent[i], extent);
