@@ -109,7 +109,7 @@ static void print_activity(const json_t *stats)
     for (size_t i = 0; i < COUNT(notable); i++)
         if (stats_number(stats, notable[i][0]) > 0)
             printf(", %s %s", count_at(stats, notable[i][0]).text, notable[i][1]);
-    printf("\nClients  %s\n", count_at(stats, "clients").text);
+    printf("; clients %s\n", count_at(stats, "clients").text);
 
     printf("Work     %s in progress, %s queued", count_at(work, "requests").text,
            count_at(work, "queued").text);
@@ -125,16 +125,11 @@ static void print_activity(const json_t *stats)
                count_at(stats, "kernels.cached").text);
 }
 
-static void print_roads(const json_t *stats)
+static void print_moved(const char *label, const json_t *stats, const char *key)
 {
-    const char *name;
-    json_t *road;
-
-    printf("\n%-14s%11s%11s\n", "ROAD", "UP", "DOWN");
-    json_object_foreach(stats_find(stats, "roads"), name, road) {
-        show_cell(stdout, name, 14);
-        printf("%11s%11s\n", bytes_at(road, "up_bytes").text, bytes_at(road, "down_bytes").text);
-    }
+    printf("%-9s%s by the pinned road, %s inline\n", label,
+           bytes_at(stats_find(stats, "roads.pinned"), key).text,
+           bytes_at(stats_find(stats, "roads.inline"), key).text);
 }
 
 static void print_methods(const json_t *stats)
@@ -213,8 +208,9 @@ int run_stats(struct call *call)
     } else {
         print_daemon(stats);
         print_memory(stats);
+        print_moved("Up", stats, "up_bytes");
+        print_moved("Down", stats, "down_bytes");
         print_activity(stats);
-        print_roads(stats);
         print_methods(stats);
         print_users(stats);
     }

@@ -9,9 +9,19 @@ import subprocess
 
 import numpy as np
 import pytest
+
 from harness import assert_same, eventually, program, sample
 
-ODD_NAMES = ["a b", 'q"uo\\te', "%s%n", "$(x);*", "-dash", "naïve/日本語", "\u202egpj.exe", "x" * 255]
+ODD_NAMES = [
+    "a b",
+    'q"uo\\te',
+    "%s%n",
+    "$(x);*",
+    "-dash",
+    "naïve/日本語",
+    "\u202egpj.exe",
+    "x" * 255,
+]
 
 
 def listed(gpuctl, *arguments):
@@ -32,7 +42,7 @@ def test_the_bunny_goes_through_three_processes(gpuctl, bunny, bunny_folder, tmp
     stats = json.loads(gpuctl("stats", "--json").stdout)
     assert stats["vectors"] == 2
     assert stats["device"]["used_bytes"] >= 2 * bunny[0].nbytes
-    assert re.search(r"^Vectors  2$", gpuctl("stats").stdout, re.M)
+    assert re.search(r"^Vectors  2;", gpuctl("stats").stdout, re.M)
 
 
 def test_the_socket_may_be_named_before_or_after_the_command(gpuctl, daemon, client):

@@ -15,6 +15,7 @@ import time
 
 import numpy as np
 import pytest
+
 from harness import BUILD, ROOT, eventually, program, sample, tool
 
 COMPLETION = ROOT / "client/gpuctl/completion"
@@ -76,8 +77,8 @@ def test_stats_fits_a_screen_and_counts_what_was_done(start_daemon):
     for line in (
         rf"gpustaged .* {daemon.backend} backend.* ok, up",
         rf"Daemon +pid {daemon.pid}, 0 restarts; vectors survive",
-        r"Vectors +1$",
-        r"inline +3.0 KiB +0 B$",
+        r"Vectors +1; clients 2$",
+        r"Up +0 B by the pinned road, 3.0 KiB inline$",
         r"get +1 +1 ",
         r"\(limit, each\) +1.0 GiB",
     ):

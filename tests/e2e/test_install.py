@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+
 from harness import BUILD, ROOT, tool
 
 pytestmark = pytest.mark.once
@@ -146,7 +147,9 @@ def test_a_program_builds_by_pkg_config(usr, daemon, tmp_path, kind):
     (tmp_path / "main.c").write_text(PROGRAM)
     folder = next(usr.rglob("gpuclient.pc")).parent
     static = ["--static"] if kind == "static" else []
-    flags = run("pkg-config", "--cflags", "--libs", *static, "gpuclient", PKG_CONFIG_PATH=str(folder))
+    flags = run(
+        "pkg-config", "--cflags", "--libs", *static, "gpuclient", PKG_CONFIG_PATH=str(folder)
+    )
     flags = flags.replace("-lgpuclient", "-l:libgpuclient.a") if static else flags
 
     run("cc", "-Wall", "-Werror", tmp_path / "main.c", "-o", tmp_path / "main", *flags.split())
