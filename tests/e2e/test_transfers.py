@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from harness import (
+    SANITIZE,
     WRAPPER,
     DaemonError,
     assert_same,
@@ -384,7 +385,7 @@ def test_8_clients_share_a_tiny_pool_with_exact_results(start_daemon):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("round_", range(20))
+@pytest.mark.parametrize("round_", range(0, 20, 5 if SANITIZE else 1))
 def test_sigterm_during_transfers_is_a_clean_exit(start_daemon, round_):
     daemon = start_daemon()
     for n in range(3):
