@@ -6,7 +6,7 @@ enum {
     SPIN_NS = 2000000, /* After a job starts or ends, if polling is allowed at all. */
     NAP_MIN_NS = 20000,
     NAP_MAX_NS = 1000000,
-    NAP_FRACTION = 256, /* A nap is this small a part of the wait so far. */
+    NAP_FRACTION = 512, /* A nap is this small a part of the wait so far. */
     TIMER_SLACK_NS = 1000,
 };
 

@@ -15,7 +15,7 @@ static const struct appetite map_appetite = { 32, 4, 16 };
 static const struct appetite fold_appetite = { 64, 8, 32 };
 
 enum {
-    FETCHED_BYTES_LIMIT = 144,   /* They wait in registers. */
+    FETCHED_BYTES_LIMIT = 96,    /* They wait in registers. */
     UNROLLED_WEIGHT_LIMIT = 400, /* Past this the kernel is slow to compile, and no faster. */
     HEAVY_NODE_WEIGHT = 24,
 };

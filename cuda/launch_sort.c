@@ -13,7 +13,7 @@ enum {
 enum method {
     BY_COUNTING,  /* Short rows, in one quadratic kernel. */
     BY_SELECTING, /* A small k: see kernels/topk.cuh. */
-    BY_KEYS,      /* One whole row, with no indices: CUB and nothing else. */
+    BY_KEYS,      /* One whole row, with no indices: see kernels/ties.cuh. */
     BY_PAIRS,     /* One whole row, with its indices. */
     BY_TAGS,      /* The rest: sort all items with their places, and then the places by row. */
 };
@@ -64,7 +64,7 @@ static enum method method_of(const struct ir_step *step)
         return BY_COUNTING;
     if (step->kind == IR_STEP_TOPK && rows->k <= TOPK_MAX_K)
         return BY_SELECTING;
-    if (rows->n_rows > 1 || results_per_row(step) < rows->n_columns)
+    if (rows->n_rows > 1 || step->kind == IR_STEP_TOPK)
         return BY_TAGS;
     return rows->indices.buffer == IR_NONE ? BY_KEYS : BY_PAIRS;
 }
@@ -103,7 +103,7 @@ static struct layout layout_of(const struct ir_step *step)
     if (layout.method == BY_SELECTING || layout.method == BY_COUNTING)
         return layout;
 
-    layout_add(&layout, n_items * tag_bytes);
+    layout_add(&layout, layout.method == BY_KEYS ? TIES_BYTES : n_items * tag_bytes);
     if (layout.method == BY_TAGS || rows->values.buffer == IR_NONE)
         layout.sorted_keys = layout_add(&layout, n_items * key_bytes);
     if (layout.method == BY_TAGS)
@@ -147,7 +147,7 @@ static CUresult launch_tags_to_results(const struct launch *launch, const struct
         .key_bytes = sizeof(uint64_t),
         .n_keys = plan->n_rows * plan->n_columns,
         .keys_in = sorted_tags,
-        .keys_out = plan->tags,
+        .keys_out = plan->scratch,
         .begin_bit = (int)plan->column_bits,
         .end_bit = (int)(plan->column_bits + log2_up(plan->n_rows)),
     };
@@ -156,10 +156,24 @@ static CUresult launch_tags_to_results(const struct launch *launch, const struct
     if (plan->n_rows > 1)
         result = cub_radix_sort(call, &by_row);
     else
-        plan->tags = sorted_tags;
+        plan->scratch = sorted_tags;
     if (result)
         return result;
     return launch_threads(launch, ENTRY_FOLLOW_TAGS, plan->n_rows * plan->k, plan);
+}
+
+static CUresult launch_ties(const struct launch *launch, struct rows_plan *plan)
+{
+    uint64_t share = max_u64(divide_up(plan->n_columns, TIES_MAX_WARPS), 1 << TILE_MIN_BITS);
+
+    plan->tile_bits = log2_up(share);
+
+    uint64_t n_threads = divide_up(plan->n_columns, UINT64_C(1) << plan->tile_bits) * WARP_THREADS;
+    CUresult result =
+        launch_kernel(launch, ENTRY_FIND_TIES, (struct grid){ 1, 1, WARP_THREADS }, plan);
+    if (!result)
+        result = launch_threads(launch, ENTRY_COUNT_TIES, n_threads, plan);
+    return result ? result : launch_threads(launch, ENTRY_RESTORE_TIES, n_threads, plan);
 }
 
 static CUresult launch_radix(const struct launch *launch, const struct layout *layout,
@@ -174,7 +188,7 @@ static CUresult launch_radix(const struct launch *launch, const struct layout *l
         .n_keys = plan->n_rows * plan->n_columns,
         .keys_in = plan->in,
         .keys_out = layout->sorted_keys ? launch->scratch + layout->sorted_keys : plan->values,
-        .tags_in = layout->method == BY_KEYS ? 0 : plan->tags,
+        .tags_in = layout->method == BY_KEYS ? 0 : plan->scratch,
         .tags_out = layout->sorted_tags ? launch->scratch + layout->sorted_tags : plan->indices,
         .end_bit = (int)(8 * key_bytes),
     };
@@ -201,8 +215,7 @@ CUresult launch_sort(const struct launch *launch, const struct ir_step *step)
         .n_rows = rows->n_rows,
         .n_columns = rows->n_columns,
         .k = results_per_row(step),
-        .tags = launch->scratch,
-        .tile_ranks = launch->scratch,
+        .scratch = launch->scratch,
         .n_tiles = layout.n_tiles,
         .column_bits = log2_up(rows->n_columns),
         .tile_bits = layout.tile_bits,
@@ -214,7 +227,11 @@ CUresult launch_sort(const struct launch *launch, const struct ir_step *step)
         return launch_threads(launch, ENTRY_MAIN, rows->n_rows * rows->n_columns, &plan);
     if (layout.method == BY_SELECTING)
         return launch_selection(launch, &plan);
-    return launch_radix(launch, &layout, &plan);
+
+    CUresult result = launch_radix(launch, &layout, &plan);
+    if (!result && layout.method == BY_KEYS && dtype_is_float(rows->dtype))
+        result = launch_ties(launch, &plan);
+    return result;
 }
 
 CUresult launch_search(const struct launch *launch, const struct ir_search *search)

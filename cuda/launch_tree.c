@@ -8,8 +8,9 @@
 
 enum {
     /* Several times what is resident, so that the last blocks to finish are short. */
-    FOLD_BLOCKS_PER_MULTIPROCESSOR = 32,
+    FOLD_BLOCKS_PER_MULTIPROCESSOR = 64,
     BINCOUNT_BLOCKS_PER_MULTIPROCESSOR = 6,
+    CACHE_LINE_LANE_BITS = 3,
     PARTIALS_PER_LANE = 128, /* The last block joins these alone. */
     N_PARTIALS = (WORKSPACE_BYTES - WORKSPACE_TICKET_BYTES) / PARTIAL_BYTES,
     N_TICKETS = WORKSPACE_TICKET_BYTES / sizeof(uint32_t),
@@ -126,13 +127,15 @@ static bool folds_across(const struct form *form, const struct ir_tree *tree)
     return false;
 }
 
-/* Give each lane a batch; or two, once a group of lanes still reads whole cache lines. */
+/* Give each lane a batch; or two to four, while a group of lanes still reads whole cache lines. */
 static void fold_choose_lanes(struct fold_plan *fold, const struct form *form,
                               const struct ir_tree *tree, uint64_t n_batches)
 {
     unsigned bits = log2_up(n_batches);
 
-    fold->lane_bits = (uint32_t)min_u64(bits > 3 ? bits - 1 : bits, BLOCK_BITS);
+    if (bits > CACHE_LINE_LANE_BITS)
+        bits = (unsigned)max_u64(log2_up(n_batches / 4 + 1), CACHE_LINE_LANE_BITS);
+    fold->lane_bits = (uint32_t)min_u64(bits, BLOCK_BITS);
     if (folds_across(form, tree)) {
         uint64_t slot_bits = min_u64(log2_up(tree->shape[form->n_kept - 1]), WARP_BITS);
 

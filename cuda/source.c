@@ -7,17 +7,20 @@
 #include "wire/type.h"
 
 static const struct {
-    const char *file;
+    const char *files[2];
     const char *entries[ENTRY_COUNT];
 } kinds[] = {
-    [FORM_MAP] = { "map.cuh", { "map" } },
-    [FORM_REDUCE] = { "reduce.cuh", { "reduce" } },
-    [FORM_BINCOUNT] = { "bincount.cuh", { "bincount" } },
-    [FORM_SORT] = { "sort.cuh", { "sort_by_counting", "sort_make_tags", "sort_follow_tags" } },
-    [FORM_TOPK] = { "topk.cuh",
-                    { "sort_by_counting", "sort_make_tags", "sort_follow_tags", "topk_rank_tiles",
-                      "topk_select" } },
-    [FORM_SEARCH] = { "search.cuh", { "search" } },
+    [FORM_MAP] = { { "map.cuh" }, { "map" } },
+    [FORM_REDUCE] = { { "reduce.cuh" }, { "reduce" } },
+    [FORM_BINCOUNT] = { { "bincount.cuh" }, { "bincount" } },
+    [FORM_SORT] = { { "sort.cuh", "ties.cuh" },
+                    { "sort_by_counting", "sort_make_tags",
+                      "sort_follow_tags", [ENTRY_FIND_TIES] = "ties_find", "ties_count",
+                      "ties_restore" } },
+    [FORM_TOPK] = { { "sort.cuh", "topk.cuh" },
+                    { "sort_by_counting", "sort_make_tags",
+                      "sort_follow_tags", [ENTRY_RANK_TILES] = "topk_rank_tiles", "topk_select" } },
+    [FORM_SEARCH] = { { "search.cuh" }, { "search" } },
 };
 
 static const struct {
@@ -224,7 +227,8 @@ char *source_generate(const struct form *form)
         fprintf(out, "#include \"scalar.cuh\"\nusing item = u%u;\n", 8 * form->item_bytes);
     else
         write_tree(out, form);
-    fprintf(out, "#include \"%s\"\n", kinds[form->kind].file);
+    for (size_t i = 0; i < ARRAY_LEN(kinds->files) && kinds[form->kind].files[i]; i++)
+        fprintf(out, "#include \"%s\"\n", kinds[form->kind].files[i]);
 
     bool failed = ferror(out);
     if (fclose(out) != 0 || failed) {

@@ -3,7 +3,7 @@
  *
  * CUB's own order for floats splits the NaNs by sign, and each type and direction costs another
  * copy of its kernels. So keys are opaque here, and their traits take the order at run time: one
- * copy for each width, and no pass before or after. These traits are not public in CUB; a release
+ * copy for each width, and no pass to convert them. These traits are not public in CUB; a release
  * that changes them stops this file from compiling.
  */
 #include <cub/device/device_radix_sort.cuh>
@@ -11,19 +11,22 @@
 #include "algorithms/call.cuh"
 #include "kernels/order.cuh"
 
-template <typename Bits> struct sort_key {
+/* Ranking each digit costs a fifth of the speed, so keys alone are sorted by their codes. */
+template <typename Bits, bool BY_RANK> struct sort_key {
     Bits bits;
 };
 
 /* CUB hands this "decomposer" to each of the traits below. */
 struct sort_order : order {
-    template <typename Bits> __host__ __device__ auto operator()(sort_key<Bits> &key) const
+    template <typename Bits, bool BY_RANK>
+    __host__ __device__ auto operator()(sort_key<Bits, BY_RANK> &key) const
     {
         return cuda::std::tuple<Bits &>(key.bits);
     }
 };
 
-template <typename Bits> struct cub::detail::radix::traits_t<sort_key<Bits>, false> {
+template <typename Bits, bool BY_RANK>
+struct cub::detail::radix::traits_t<sort_key<Bits, BY_RANK>, false> {
     using bit_ordered_type = Bits;
     using bit_ordered_inversion_policy = bit_ordered_inversion_policy_t<Bits>;
 
@@ -45,7 +48,7 @@ template <typename Bits> struct cub::detail::radix::traits_t<sort_key<Bits>, fal
 
         __device__ uint32_t Digit(Bits code) const
         {
-            return uint32_t(rank_of_code(o, code) >> shift) & mask;
+            return uint32_t((BY_RANK ? rank_of_code(o, code) : code) >> shift) & mask;
         }
     };
     template <typename, typename> using digit_extractor_t = digits;
@@ -68,22 +71,32 @@ template <typename Bits> struct cub::detail::radix::traits_t<sort_key<Bits>, fal
     }
 };
 
-template <typename Bits> static CUresult sort_width(const cub_call *call, const cub_sort *s)
+template <typename Key> static CUresult sort_keys(const cub_call *call, const cub_sort *s)
 {
-    auto keys_in = reinterpret_cast<const sort_key<Bits> *>(s->keys_in);
-    auto keys_out = reinterpret_cast<sort_key<Bits> *>(s->keys_out);
-    auto tags_in = reinterpret_cast<const uint64_t *>(s->tags_in);
-    auto tags_out = reinterpret_cast<uint64_t *>(s->tags_out);
-    sort_order by = { s->order };
-
     return cub_run(call, [&](void *temp, size_t &temp_bytes) {
-        if (!tags_in)
-            return cub::DeviceRadixSort::SortKeys(temp, temp_bytes, keys_in, keys_out, s->n_keys,
-                                                  by, s->begin_bit, s->end_bit, call->stream);
-        return cub::DeviceRadixSort::SortPairs(temp, temp_bytes, keys_in, keys_out, tags_in,
-                                               tags_out, s->n_keys, by, s->begin_bit, s->end_bit,
-                                               call->stream);
+        return cub::DeviceRadixSort::SortKeys(
+            temp, temp_bytes, reinterpret_cast<const Key *>(s->keys_in),
+            reinterpret_cast<Key *>(s->keys_out), s->n_keys, sort_order{ s->order }, s->begin_bit,
+            s->end_bit, call->stream);
     });
+}
+
+template <typename Key> static CUresult sort_pairs(const cub_call *call, const cub_sort *s)
+{
+    return cub_run(call, [&](void *temp, size_t &temp_bytes) {
+        return cub::DeviceRadixSort::SortPairs(
+            temp, temp_bytes, reinterpret_cast<const Key *>(s->keys_in),
+            reinterpret_cast<Key *>(s->keys_out), reinterpret_cast<const uint64_t *>(s->tags_in),
+            reinterpret_cast<uint64_t *>(s->tags_out), s->n_keys, sort_order{ s->order },
+            s->begin_bit, s->end_bit, call->stream);
+    });
+}
+
+template <typename Bits> static CUresult sort_width(const cub_call *call, const cub_sort *sort)
+{
+    if (sort->tags_in)
+        return sort_pairs<sort_key<Bits, true>>(call, sort);
+    return sort_keys<sort_key<Bits, sizeof(Bits) == 1>>(call, sort);
 }
 
 CUresult cub_radix_sort(const cub_call *call, const cub_sort *sort)

@@ -17,6 +17,8 @@ enum {
     PARTIAL_BYTES = 16, /* The room for one block's share of one result of a reduction. */
     TOPK_THREADS = 1024,
     TOPK_MAX_K = TOPK_THREADS / 2,
+    TIES_MAX_WARPS = 8192,
+    TIES_BYTES = 16 * TIES_MAX_WARPS + 32,
 };
 
 /* For n below 2^63, n / value is (the high half of n * magic, plus n) >> shift. */
@@ -67,9 +69,8 @@ struct rows_plan {
     struct order order;
     uint64_t in, values, indices; /* An output that nobody wants is 0. */
     uint64_t n_rows, n_columns, k;
-    uint64_t tags;       /* u64 each: row << column_bits | column. */
-    uint64_t tile_ranks; /* The best of each tile of each row. */
-    uint64_t n_tiles;    /* In a row; 0 if it is not cut into tiles. */
+    uint64_t scratch; /* Tags (u64 each: row << column_bits | column), tiles' ranks, or ties. */
+    uint64_t n_tiles; /* In a row; 0 if it is not cut into tiles. */
     uint32_t column_bits, tile_bits;
 };
 

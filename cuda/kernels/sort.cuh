@@ -1,25 +1,5 @@
-/*
- * Sorting rows of `item`, an unsigned type that the generated source names: short ones outright,
- * and the work before and after CUB's radix sort for long ones.
- */
-#pragma once
-
-#include "order.cuh"
-#include "scalar.cuh"
-
-INLINE const item *row_items(const rows_plan &p, u64 row)
-{
-    return (const item *)p.in + row * p.n_columns;
-}
-
-/* Make `column` the result at `position` of its row. */
-INLINE void emit(const rows_plan &p, u64 row, u64 position, u64 column)
-{
-    if (p.values)
-        ((item *)p.values)[row * p.k + position] = row_items(p, row)[column];
-    if (p.indices)
-        ((u64 *)p.indices)[row * p.k + position] = column;
-}
+/* Sorting rows: short ones outright, and the work before and after CUB's sort for long ones. */
+#include "rows.cuh"
 
 /* A thread for each item counts those that come before it. */
 extern "C" __global__ void sort_by_counting(const rows_plan p)
@@ -45,7 +25,7 @@ extern "C" __global__ void sort_make_tags(const rows_plan p)
     u64 i = thread_in_grid(), row = i / p.n_columns;
 
     if (row < p.n_rows)
-        ((u64 *)p.tags)[i] = row << p.column_bits | (i - row * p.n_columns);
+        ((u64 *)p.scratch)[i] = row << p.column_bits | (i - row * p.n_columns);
 }
 
 /* A thread for each result, once the tags are in order. */
@@ -56,6 +36,6 @@ extern "C" __global__ void sort_follow_tags(const rows_plan p)
     if (row >= p.n_rows)
         return;
 
-    u64 tag = ((const u64 *)p.tags)[row * p.n_columns + position];
+    u64 tag = ((const u64 *)p.scratch)[row * p.n_columns + position];
     emit(p, row, position, tag - (row << p.column_bits));
 }

@@ -3,9 +3,10 @@
  * are best, and none is worse than the last of those. So one kernel finds each tile's best, and
  * then a block for each row picks k tiles, and k items from them.
  */
-#include "sort.cuh"
+#include "rows.cuh"
 
 constexpr item WORST_RANK = item(-1);
+constexpr u32 N_LOADS = 4; /* That a selecting thread has in flight. */
 
 struct alignas(WIDEST_ACCESS_BYTES) piece {
     static constexpr u32 N_ITEMS = WIDEST_ACCESS_BYTES / sizeof(item);
@@ -45,7 +46,7 @@ extern "C" __global__ void topk_rank_tiles(const rows_plan p)
     for (u32 step = 1; step < WARP_THREADS; step *= 2)
         best = lesser(best, __shfl_xor_sync(~0u, best, step));
     if (lane == 0)
-        ((item *)p.tile_ranks)[warp] = item(best);
+        ((item *)p.scratch)[warp] = item(best);
 }
 
 struct candidate {
@@ -105,11 +106,33 @@ struct shortlist {
         return bar;
     }
 
+    /* A bar that at least k pass, and seldom many more: the kth best of several groups' bests. */
+    template <typename At> INLINE candidate estimate(u32 k, u64 n, At candidate_at)
+    {
+        candidate best = no_candidate();
+        u32 group = 1;
+
+        for (u64 start = 0; start < n; start += N_LOADS * TOPK_THREADS) {
+#pragma unroll
+            for (u32 i = 0; i < N_LOADS; i++)
+                best = lesser(best, candidate_at(start + i * TOPK_THREADS + threadIdx.x));
+        }
+        for (; group < WARP_THREADS && 4 * k * group <= TOPK_THREADS; group *= 2)
+            best = lesser(best, candidate{ item(__shfl_xor_sync(~0u, u64(best.rank), group)),
+                                           __shfl_xor_sync(~0u, best.index, group) });
+        if (threadIdx.x % group == 0)
+            entries[threadIdx.x / group] = best;
+        if (threadIdx.x == 0)
+            n_entries = TOPK_THREADS / group;
+        __syncthreads();
+
+        candidate kth = trim(k, no_candidate());
+        return kth < no_candidate() ? candidate{ kth.rank, kth.index + 1 } : kth;
+    }
+
     /* Leave in `entries` the best k of candidate_at(0 to n - 1) that are better than `bar`. */
     template <typename At> INLINE void select(u32 k, u64 n, candidate bar, At candidate_at)
     {
-        constexpr u32 N_LOADS = 4;
-
         if (threadIdx.x == 0)
             n_entries = 0;
         __syncthreads();
@@ -121,8 +144,10 @@ struct shortlist {
 #pragma unroll
             for (u32 i = 0; i < N_LOADS; i++) {
                 u32 slot = 0;
-                if (loaded[i] < bar)
-                    entries[slot = atomicAdd(&n_entries, 1u)] = loaded[i];
+                if (loaded[i] < bar) {
+                    slot = atomicAdd(&n_entries, 1u);
+                    entries[slot] = loaded[i];
+                }
                 if (__syncthreads_or(slot >= TOPK_THREADS - 1))
                     bar = trim(k, bar);
             }
@@ -136,34 +161,33 @@ extern "C" __global__ void __launch_bounds__(TOPK_THREADS) topk_select(const row
 {
     __shared__ shortlist list;
     __shared__ u64 tile_starts[TOPK_MAX_K];
-    u64 row = blockIdx.x, n_candidates = p.n_columns;
+    u64 row = blockIdx.x, n_items = p.n_tiles ? p.k << p.tile_bits : p.n_columns;
     u32 k = u32(p.k);
-    candidate bar = no_candidate();
+    candidate bar;
 
-    /* The loads are unconditional, so that several are in flight. */
-    if (p.n_tiles) {
-        const item *ranks = (const item *)p.tile_ranks + row * p.n_tiles;
-
-        list.select(k, p.n_tiles, bar, [&](u64 tile) {
-            item rank = ranks[lesser<u64>(tile, p.n_tiles - 1)];
-            return tile < p.n_tiles ? candidate{ rank, tile } : no_candidate();
-        });
-        if (threadIdx.x < k)
-            tile_starts[threadIdx.x] = list.entries[threadIdx.x].index << p.tile_bits;
-        bar = { list.entries[k - 1].rank, (list.entries[k - 1].index + 1) << p.tile_bits };
-        n_candidates = p.k << p.tile_bits;
-    }
-    list.select(k, n_candidates, bar, [&](u64 i) {
+    /* Both load unconditionally, so that several loads are in flight. */
+    auto tile_at = [&](u64 i) {
+        item rank = ((const item *)p.scratch)[row * p.n_tiles + lesser<u64>(i, p.n_tiles - 1)];
+        return i < p.n_tiles ? candidate{ rank, i } : no_candidate();
+    };
+    auto item_at = [&](u64 i) {
         u64 column = i;
-        if (p.n_tiles && i < n_candidates)
+        if (p.n_tiles && i < n_items)
             column = tile_starts[i >> p.tile_bits] + (i & ((1u << p.tile_bits) - 1));
 
         item rank = rank_of(p.order, row_items(p, row)[lesser<u64>(column, p.n_columns - 1)]);
-        return i < n_candidates && column < p.n_columns ? candidate{ rank, column }
-                                                        : no_candidate();
-    });
+        return i < n_items && column < p.n_columns ? candidate{ rank, column } : no_candidate();
+    };
 
-    /* There are k, unless a mapper has changed the row since its tiles were ranked. */
+    if (p.n_tiles) {
+        list.select(k, p.n_tiles, list.estimate(k, p.n_tiles, tile_at), tile_at);
+        if (threadIdx.x < k)
+            tile_starts[threadIdx.x] = list.entries[threadIdx.x].index << p.tile_bits;
+        bar = { list.entries[k - 1].rank, (list.entries[k - 1].index + 1) << p.tile_bits };
+    } else {
+        bar = list.estimate(k, n_items, item_at);
+    }
+    list.select(k, n_items, bar, item_at);
     if (threadIdx.x < k)
         emit(p, row, threadIdx.x, lesser<u64>(list.entries[threadIdx.x].index, p.n_columns - 1));
 }

@@ -119,6 +119,14 @@ def test_sorting_is_stable_and_keeps_every_bit(client, dtype, descending):
         )
 
 
+@pytest.mark.parametrize("tied", [[], [0.0], [0.0, -0.0], [np.nan], [np.nan, -np.nan]], ids=str)
+def test_sorting_is_stable_with_one_kind_of_tie_or_none(client, tied):
+    random = np.random.default_rng(0)
+    x = random.choice(np.array([-1, 1, np.inf, *tied], np.float32), 2_100_001)
+    client.put("x", x)
+    assert_same(client.eval("sort(x)"), x[stable_order(x, descending=False)])
+
+
 TOPS = [(200, 7), (257, 257), (8192, 1), (8193, 3), (100_003, 10), (300_000, 512), (5000, 513)]
 
 

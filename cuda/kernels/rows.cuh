@@ -1,0 +1,19 @@
+/* Rows of `item`, an unsigned type that the generated source names, and their results. */
+#pragma once
+
+#include "order.cuh"
+#include "scalar.cuh"
+
+INLINE const item *row_items(const rows_plan &p, u64 row)
+{
+    return (const item *)p.in + row * p.n_columns;
+}
+
+/* Make `column` the result at `position` of its row. */
+INLINE void emit(const rows_plan &p, u64 row, u64 position, u64 column)
+{
+    if (p.values)
+        ((item *)p.values)[row * p.k + position] = row_items(p, row)[column];
+    if (p.indices)
+        ((u64 *)p.indices)[row * p.k + position] = column;
+}
