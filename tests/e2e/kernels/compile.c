@@ -1,0 +1,42 @@
+/* compile_kernels ARCHITECTURE FILE...: compiles each as the cuda backend would. */
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "compiler.h"
+
+static char *read_text(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    char *text = NULL;
+    size_t capacity = 0;
+
+    if (!file || getdelim(&text, &capacity, '\0', file) < 0)
+        err(1, "%s", path);
+    fclose(file);
+    return text;
+}
+
+int main(int argc, char **argv)
+{
+    struct compiler compiler;
+    struct error error;
+
+    if (argc < 3)
+        errx(2, "usage: compile_kernels ARCHITECTURE FILE...");
+    compiler_init(&compiler, (unsigned)strtoul(argv[1], NULL, 10));
+    if (compiler_load(&compiler, &error))
+        errx(1, "%s", error.message);
+
+    for (int i = 2; i < argc; i++) {
+        char *source = read_text(argv[i]);
+        struct cubin cubin;
+
+        if (compiler_compile(&compiler, source, &cubin, &error))
+            errx(1, "%s\n%s", error.message, source);
+        free(cubin.bytes);
+        free(source);
+    }
+    compiler_deinit(&compiler);
+    return 0;
+}
