@@ -31,7 +31,10 @@ static uint64_t device_age_ms(struct device *device, unsigned compile_patience)
                 max_u64(oldest_ms, heartbeat_age_ms(&job->heartbeat, job->job.progress, now_ns));
     }
     TAILQ_FOREACH(call, &device->calls, link) {
-        uint64_t age_ms = heartbeat_age_ms(&call->heartbeat, call->progress, now_ns);
+        unsigned progress =
+            call->compiles ? (unsigned)device->backend->kernels_compiled : call->progress;
+        uint64_t age_ms = heartbeat_age_ms(&call->heartbeat, progress, now_ns);
+
         oldest_ms = max_u64(oldest_ms, call->compiles ? age_ms / compile_patience : age_ms);
     }
     return oldest_ms;

@@ -5,7 +5,7 @@
 #include "engine/task.h"
 
 /* A long batch must not keep the loop from its sockets. */
-enum { TASKS_PER_TURN = 256 };
+enum { TURN_NS = 500000 };
 
 static void on_backlog(uv_idle_t *backlog)
 {
@@ -16,8 +16,9 @@ static void on_runner(uv_prepare_t *runner)
 {
     struct engine *engine = CONTAINER_OF(runner, struct engine, runner);
     struct task *task;
+    uint64_t end_ns = clock_now_ns() + TURN_NS;
 
-    for (unsigned n = 0; n < TASKS_PER_TURN && (task = TAILQ_FIRST(&engine->ready)); n++) {
+    while ((task = TAILQ_FIRST(&engine->ready)) && clock_now_ns() < end_ns) {
         TAILQ_REMOVE(&engine->ready, task, link);
         task_run(task);
     }

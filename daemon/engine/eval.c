@@ -115,20 +115,47 @@ static struct operand operand_of(const struct eval *op, const struct symbol *sym
     };
 }
 
-static gpuc_status eval_fill_slice(struct task *task)
+static bool operand_is_bound_array(const struct eval *op, size_t symbol)
+{
+    return op->operands[symbol].kind == OPERAND_ARRAY && !op->referents[symbol].slot;
+}
+
+static gpuc_status bound_uploaded(struct task *task)
 {
     struct eval *op = task->op;
 
+    op->bound_address = hold_address(&op->bound);
+    return task_take_slice(task, sizeof(struct ir_report), eval_run);
+}
+
+static gpuc_status bound_upload(struct task *task)
+{
+    struct eval *op = task->op;
+
+    return task_move(task, JOB_UPLOAD, hold_address(&op->bound), task->slice.address,
+                     op->bound_bytes, bound_uploaded);
+}
+
+/* Large arrays go on to the device, since the slice would be held all through the wait for it. */
+static gpuc_status eval_fill_slice(struct task *task)
+{
+    struct eval *op = task->op;
+    bool stay = op->bound_bytes <= EVAL_HOST_BYTES;
+
     for (size_t i = 0; i < op->n_symbols; i++) {
-        if (!op->operands[i].in_host_memory)
+        if (!operand_is_bound_array(op, i))
             continue;
 
         uint64_t size_bytes = type_bytes(&op->operands[i].type);
-        memcpy(task->slice.host + op->referents[i].slice_offset, op->referents[i].binding->data,
+        memcpy(task->slice.host + op->referents[i].offset, op->referents[i].binding->data,
                size_bytes);
         transfer_count_up(task, ROAD_INLINE, size_bytes);
+        op->operands[i].in_host_memory = stay;
     }
-    return task_then(task, eval_run);
+    op->bound_address = task->slice.address;
+    return stay
+               ? task_then(task, eval_run)
+               : task_acquire(task, op->bound_bytes, task->caller->quota, &op->bound, bound_upload);
 }
 
 /* Drafted early, so that nothing but the device can fail once the elements start to change. */
@@ -146,7 +173,6 @@ static gpuc_status eval_draft_target(struct eval *op)
 static gpuc_status eval_gather(struct task *task)
 {
     struct eval *op = task->op;
-    uint64_t slice_bytes = sizeof(struct ir_report);
 
     gpuc_status st = eval_check(op);
     if (st == GPUC_OK && op->target)
@@ -154,15 +180,16 @@ static gpuc_status eval_gather(struct task *task)
     if (st != GPUC_OK)
         return st;
 
+    op->bound_bytes = sizeof(struct ir_report);
     for (size_t i = 0; i < op->n_symbols; i++) {
         op->operands[i] = operand_of(op, &op->symbols[i], &op->referents[i]);
-        if (op->operands[i].in_host_memory) {
-            op->referents[i].slice_offset = round_up(slice_bytes, IR_BUFFER_ALIGN);
-            slice_bytes = op->referents[i].slice_offset + type_bytes(&op->operands[i].type);
+        if (operand_is_bound_array(op, i)) {
+            op->referents[i].offset = round_up(op->bound_bytes, IR_BUFFER_ALIGN);
+            op->bound_bytes = op->referents[i].offset + type_bytes(&op->operands[i].type);
         }
     }
     op->plan = plan_new(op->program, op->operands);
-    return op->plan ? task_take_slice(task, slice_bytes, eval_fill_slice)
+    return op->plan ? task_take_slice(task, op->bound_bytes, eval_fill_slice)
                     : error_no_memory(task->err);
 }
 
@@ -171,6 +198,7 @@ static void eval_deinit(struct task *task)
     struct eval *op = task->op;
 
     eval_release_buffers(op);
+    hold_release(&op->bound);
     plan_free(op->plan);
     free(op->operands);
     free(op->referents);

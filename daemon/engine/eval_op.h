@@ -3,12 +3,15 @@
 
 #include "engine/eval.h"
 
+/* Kernels read up to this much across the link, and write as much, which saves a copy each way. */
+enum { EVAL_HOST_BYTES = 64 << 10 };
+
 /* What one of the program's symbols stands for. */
 struct referent {
     const struct binding *binding;
     struct name name; /* With no text, unless it is a vector. */
     struct slot *slot;
-    uint64_t slice_offset; /* Of a bound array, in the task's slice. */
+    uint64_t offset; /* Of a bound array, from `bound_address`. */
 };
 
 /* Where one of the plan's buffers is: in a block, or in host memory. */
@@ -34,9 +37,14 @@ struct eval {
     struct operand *operands;
     struct slot *target; /* Of a write in place. */
 
+    /* The bound arrays: behind the report in the task's slice, or in a copy of that on the device.
+     */
+    uint64_t bound_address, bound_bytes;
+    struct hold bound;
+
     struct plan *plan;
     const struct plan_stage *stage;
-    uint64_t cost;
+    uint64_t cost, host_result_bytes;
     size_t n_buffers;
     struct buffer **buffers;
     uint64_t *addresses;
@@ -48,7 +56,7 @@ struct eval {
     size_t n_answered;
 };
 
-/* Plan and run every stage, given a slice that holds the report and then the bound arrays. */
+/* Plan and run every stage, given a slice for the report. */
 task_step eval_run;
 void eval_release_buffers(struct eval *op);
 

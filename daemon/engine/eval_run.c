@@ -4,10 +4,7 @@
 
 #include "engine/eval_op.h"
 
-enum {
-    EXPRESS_COST = 1 << 22,       /* A few tens of microseconds. */
-    HOST_RESULT_BYTES = 64 << 10, /* A kernel writes up to this across the link, to save a copy. */
-};
+enum { EXPRESS_COST = 1 << 22 }; /* A few tens of microseconds. */
 
 static struct backend *eval_backend(const struct eval *op)
 {
@@ -131,11 +128,12 @@ static bool buffer_place(struct eval *op, const struct plan_buffer *planned, str
         *address = hold_address(hold);
     } else if (planned->role == PLAN_OPERAND) {
         buffer->host = op->referents[planned->symbol].binding->data;
-        *address = task->slice.address + op->referents[planned->symbol].slice_offset;
+        *address = op->bound_address + op->referents[planned->symbol].offset;
     } else if (planned->role == PLAN_RESULT &&
-               planned->size_bytes <=
-                   min_u64(HOST_RESULT_BYTES, maybe_or(op->evaluation.max_inline, UINT64_MAX)) &&
+               planned->size_bytes <= min_u64(EVAL_HOST_BYTES - op->host_result_bytes,
+                                              maybe_or(op->evaluation.max_inline, UINT64_MAX)) &&
                bounce_try(&task_store(task)->bounce, planned->size_bytes, &buffer->slice)) {
+        op->host_result_bytes += planned->size_bytes;
         buffer->host = buffer->slice.host;
         *address = buffer->slice.address;
     } else {

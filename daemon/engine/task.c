@@ -94,6 +94,12 @@ gpuc_status task_suspend(struct task *task, task_step *next)
     return task_then(task, next);
 }
 
+gpuc_status task_yield(struct task *task, task_step *next)
+{
+    task_wake(task, GPUC_OK);
+    return task_suspend(task, next);
+}
+
 gpuc_status task_await_claims(struct task *task, task_step *next)
 {
     if (!task->claimant.n_waiting)

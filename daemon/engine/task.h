@@ -80,6 +80,9 @@ void *task_begin_op(struct task *task, size_t size, void (*deinit)(struct task *
 
 gpuc_status task_then(struct task *task, task_step *next);
 
+/* The same, but other tasks go first, and the loop looks at its sockets. */
+gpuc_status task_yield(struct task *task, task_step *next);
+
 /* Wait for one call of task_wake, from anywhere on the loop thread. */
 gpuc_status task_suspend(struct task *task, task_step *next);
 void task_wake(struct task *task, gpuc_status status);

@@ -1,5 +1,6 @@
 #include "engine/txn.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -50,7 +51,7 @@ static unsigned txn_merge_slots(struct txn *txn)
 
 static struct lock *slot_wanted_lock(const struct slot *slot, const struct vector *vector)
 {
-    bool touches_elements = slot->intents & (INTENT_READ | INTENT_OVERWRITE);
+    bool touches_elements = !slot->barred && (slot->intents & (INTENT_READ | INTENT_OVERWRITE));
 
     return touches_elements && vector && vector->hold.block ? &vector->hold.block->lock : NULL;
 }
@@ -64,11 +65,27 @@ static void slot_set_snapshot(struct slot *slot, struct vector *vector)
     vector_unref(former.after);
 }
 
+/* Such a request is going to be refused, and must not hold up the name's owner until then. */
+static bool slot_is_barred(const struct slot *slot, const struct credentials *who,
+                           const struct vector *vector)
+{
+    unsigned wanted = (slot->intents & INTENT_READ ? ACCESS_READ : 0) |
+                      (slot->intents & ~(unsigned)INTENT_READ ? ACCESS_WRITE : 0);
+    struct error ignored;
+
+    return who->uid != 0 && who->uid != slot->name.uid &&
+           access_check(who, &slot->name, vector, wanted, &ignored) != GPUC_OK;
+}
+
+static struct vector *txn_look(struct txn *txn, const struct slot *slot)
+{
+    return slot->barred ? slot->update.before : store_find(task_store(txn->task), &slot->name);
+}
+
 static bool txn_has_its_blocks(struct txn *txn)
 {
     for (struct slot *slot = txn->slots; slot < txn->slots + txn->n_slots; slot++)
-        if (slot->block_claim.lock !=
-            slot_wanted_lock(slot, store_find(task_store(txn->task), &slot->name)))
+        if (slot->block_claim.lock != slot_wanted_lock(slot, txn_look(txn, slot)))
             return false;
     return true;
 }
@@ -83,7 +100,7 @@ static gpuc_status txn_take_snapshot(struct task *task)
     for (struct slot *slot = txn->slots; slot < end; slot++) {
         if (!settled)
             claim_release(&slot->block_claim);
-        slot_set_snapshot(slot, store_find(task_store(task), &slot->name));
+        slot_set_snapshot(slot, txn_look(txn, slot));
     }
     if (settled)
         return task_then(task, txn->then);
@@ -106,12 +123,19 @@ gpuc_status txn_open(struct txn *txn, task_step *next)
     if (!writes)
         return task_then(task, txn_take_snapshot);
 
-    for (struct slot *slot = txn->slots; slot < end; slot++)
-        if (!(slot->use = names_ref(&task_engine(task)->names, &slot->name)))
+    for (struct slot *slot = txn->slots; slot < end; slot++) {
+        struct vector *vector = txn_look(txn, slot);
+
+        slot->barred = slot_is_barred(slot, &task->caller->who, vector);
+        if (slot->barred)
+            slot_set_snapshot(slot, vector);
+        else if (!(slot->use = names_ref(&task_engine(task)->names, &slot->name)))
             return error_no_memory(task->err);
+    }
     for (struct slot *slot = txn->slots; slot < end; slot++)
-        lock_claim(&slot->use->lock, &slot->name_claim, &task->claimant,
-                   slot->intents != INTENT_READ);
+        if (!slot->barred)
+            lock_claim(&slot->use->lock, &slot->name_claim, &task->claimant,
+                       slot->intents != INTENT_READ);
     return task_await_claims(task, txn_take_snapshot);
 }
 
@@ -239,6 +263,7 @@ gpuc_status txn_commit(struct task *task)
 
     for (struct slot *slot = txn->slots; slot < txn->slots + txn->n_slots; slot++) {
         if (slot->update.after != slot->update.before) {
+            assert(!slot->barred);
             slot->update.next = updates;
             updates = &slot->update;
         }

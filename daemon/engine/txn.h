@@ -23,6 +23,8 @@ struct slot {
 
     struct name_use *use;
     struct claim name_claim, block_claim;
+    bool barred;      /* Not the caller's to use, so it is not locked, and its snapshot is from the
+                         start. */
     bool overwritten; /* Readers who began earlier must be told. */
     bool assigned;    /* By one of a program's identifiers. */
 };

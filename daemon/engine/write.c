@@ -128,7 +128,7 @@ gpuc_status write_advance(struct task *task)
     struct write *op = task->op;
 
     op->change++;
-    return task_then(task, write_next);
+    return op->change == op->end ? task_then(task, write_next) : task_yield(task, write_next);
 }
 
 gpuc_status write_done(struct task *task)

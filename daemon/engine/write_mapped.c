@@ -10,7 +10,8 @@ static gpuc_status map_answer(struct task *task)
     struct block *block = write_draft(op)->hold.block;
     struct lease *mapping;
 
-    gpuc_status st = heap_expose(&task_store(task)->heap, block, task->err);
+    gpuc_status st =
+        heap_expose(&task_store(task)->heap, block, write_draft(op)->hold.quota, task->err);
     if (st == GPUC_OK)
         st = lease_new_mapping(task, block, &mapping);
     if (st == GPUC_OK)

@@ -9,7 +9,8 @@
 #include "wire/text.h"
 #include "wire/util.h"
 
-#define KEEP_NS UINT64_C(60000000000)
+#define KEEP_NS UINT64_C(600000000000)
+#define KEEP_MISSING_NS UINT64_C(5000000000)
 
 /* By `name`, or without one by `id`. Only this thread uses libc's static entries. */
 static void account_look_up(struct account *account, const char *name)
@@ -52,8 +53,9 @@ static const struct account *accounts_get(struct accounts *accounts, enum accoun
             return account;
 
     account = &accounts->recent[accounts->n_lookups++ % ARRAY_LEN(accounts->recent)];
-    *account = (struct account){ .kind = kind, .id = id, .expires_ns = now_ns + KEEP_NS };
+    *account = (struct account){ .kind = kind, .id = id };
     account_look_up(account, name);
+    account->expires_ns = now_ns + (account->exists ? KEEP_NS : KEEP_MISSING_NS);
     return account;
 }
 

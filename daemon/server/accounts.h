@@ -17,7 +17,7 @@ struct account {
 
 /* A zeroed struct is empty. */
 struct accounts {
-    struct account recent[64];
+    struct account recent[512];
     unsigned n_lookups;
 };
 

@@ -6,11 +6,6 @@
 #include "server/reply.h"
 #include "server/request.h"
 
-enum {
-    LS_DEFAULT_LIMIT = 1000,
-    LS_MAX_LIMIT = 10000,
-};
-
 /* Writing */
 
 static gpuc_status answer_change(struct task *task, const struct vector *vector,
@@ -73,52 +68,6 @@ static gpuc_status cmd_stat(struct request *request)
     if (st == GPUC_OK && !(vector && access_may_see(&task->caller->who, vector)))
         st = access_check(&task->caller->who, &asked->name, vector, ACCESS_READ, task->err);
     return st == GPUC_OK ? answer_vector(task, vector) : st;
-}
-
-static bool prefix_covers(const struct prefix *prefix, const struct vector *vector)
-{
-    return vector && (prefix->everyone || (vector->name.uid == prefix->name.uid &&
-                                           strncmp(vector->name.text, prefix->name.text,
-                                                   strlen(prefix->name.text)) == 0));
-}
-
-static struct vector *listing_first(struct store *store, const struct prefix *prefix,
-                                    const struct name *after)
-{
-    if (!after->text || name_compare(after, &prefix->name) < 0)
-        return store_seek(store, &prefix->name);
-
-    struct vector *vector = store_seek(store, after);
-    return vector && name_compare(&vector->name, after) == 0 ? store_next(vector) : vector;
-}
-
-static gpuc_status cmd_ls(struct request *request)
-{
-    const struct credentials *who = &request->session->caller.who;
-    struct prefix *prefix = &request->params.prefix;
-    uint64_t limit = maybe_or(request->params.limit, LS_DEFAULT_LIMIT);
-
-    if (limit == 0 || limit > LS_MAX_LIMIT)
-        return error_set(request->task.err, limit ? GPUC_E_LIMIT : GPUC_E_INVALID,
-                         "'limit' must be from 1 to %d", LS_MAX_LIMIT);
-    if (!prefix->name.text)
-        prefix->name = (struct name){ who->uid, "", "" };
-
-    struct pack *out = pack_key(&request->result, "vectors");
-    struct pack_list list = pack_list(out);
-    struct vector *vector =
-        listing_first(task_store(&request->task), prefix, &request->params.after);
-    for (; prefix_covers(prefix, vector); vector = store_next(vector)) {
-        if (!access_may_see(who, vector))
-            continue;
-        if (list.n_items == limit || out->size - list.start > WIRE_INLINE_BYTES)
-            break;
-
-        struct pack_map info = pack_map(pack_item(&list));
-        reply_vector(&info, request->session, vector);
-    }
-    pack_bool(pack_key(&request->result, "more"), prefix_covers(prefix, vector));
-    return GPUC_OK;
 }
 
 static gpuc_status answer_reading(struct task *task, const struct vector *vector,

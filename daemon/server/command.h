@@ -28,4 +28,5 @@ extern const size_t n_commands;
 const struct command *command_find(const msgpack_object *method);
 
 command_fn cmd_batch;            /* batch.c */
+command_fn cmd_ls;               /* listing.c */
 command_fn cmd_hello, cmd_stats; /* stats.c */

@@ -50,7 +50,6 @@ static gpuc_status decode_array(struct decoder *decoder, struct binding *binding
                          binding->identifier, bytes.size, type_text(&operand->type).text,
                          type_bytes(&operand->type));
     operand->kind = OPERAND_ARRAY;
-    operand->in_host_memory = true;
     binding->data = bytes.data;
     return GPUC_OK;
 }

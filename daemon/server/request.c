@@ -47,14 +47,19 @@ gpuc_status request_decode(struct request *request)
                          &decoder);
 }
 
-gpuc_status request_check_reply(struct request *request)
+static gpuc_status request_check_room(struct request *request, size_t more_bytes)
 {
     if (request->out->failed)
         return error_no_memory(request->task.err);
-    if (request->out->size > WIRE_REPLY_BYTES)
+    if (request->out->size + more_bytes > WIRE_REPLY_BYTES)
         return error_set(request->task.err, GPUC_E_LIMIT, "the reply would be longer than %d bytes",
                          WIRE_REPLY_BYTES);
     return GPUC_OK;
+}
+
+gpuc_status request_check_reply(struct request *request)
+{
+    return request_check_room(request, 0);
 }
 
 gpuc_status request_pass_fd(struct request *request, int fd)
@@ -87,8 +92,10 @@ static gpuc_status request_dispatch(struct task *task)
     if (st != GPUC_OK)
         return st;
 
-    if (!pack_reserve(request->out, RESERVED_REPLY_BYTES))
-        return error_no_memory(task->err);
+    pack_reserve(request->out, RESERVED_REPLY_BYTES);
+    st = request_check_room(request, RESERVED_REPLY_BYTES);
+    if (st != GPUC_OK)
+        return st;
     request->result = pack_map(request->out);
     return request->command->run(request);
 }

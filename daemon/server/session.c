@@ -144,11 +144,13 @@ static bool session_may_start(const struct session *session, const struct reques
     if (session->n_exchanges == WIRE_REQUESTS_IN_FLIGHT ||
         session->waiting_bytes > WAITING_REPLY_BYTES)
         return false;
+    /* A descriptor that waits to be sent is one that the daemon holds open. */
+    const struct exchange *last = TAILQ_LAST(&session->exchanges, exchange_queue);
     if (!session->n_running)
-        return true;
+        return !last || last->passed_fd < 0;
 
-    const struct request *last = &TAILQ_LAST(&session->exchanges, exchange_queue)->request;
-    return request->task.overlaps && last->task.overlaps && request->command == last->command;
+    return request->task.overlaps && last->request.task.overlaps &&
+           request->command == last->request.command;
 }
 
 static void session_start_requests(struct session *session)

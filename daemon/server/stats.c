@@ -177,8 +177,11 @@ static void put_methods(struct pack_map *result, const struct server *server)
 static void put_resources(struct pack_map *map, const uint64_t amounts[RESOURCE_COUNT])
 {
     static const char *const keys[RESOURCE_COUNT] = {
-        [RESOURCE_DEVICE_BYTES] = "device_bytes", [RESOURCE_PINNED_BYTES] = "pinned_bytes",
-        [RESOURCE_BUFFERS] = "buffers",           [RESOURCE_NAMES] = "names",
+        [RESOURCE_DEVICE_BYTES] = "device_bytes",
+        [RESOURCE_PINNED_BYTES] = "pinned_bytes",
+        [RESOURCE_BUFFERS] = "buffers",
+        [RESOURCE_MAPPED] = "mapped",
+        [RESOURCE_NAMES] = "names",
         [RESOURCE_CONNECTIONS] = "connections",
     };
 

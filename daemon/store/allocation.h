@@ -22,6 +22,7 @@ struct allocation {
 
     /* The heap's, on the loop thread. */
     struct heap *heap;
+    struct quota *exposed_for; /* The owner of an exposed one's vector. */
     struct region region;
     uint64_t idle_since_ms;
     TAILQ_ENTRY(allocation) link;

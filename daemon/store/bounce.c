@@ -73,14 +73,16 @@ void bounce_take(struct bounce *bounce, struct bounce_request *request)
 
 void bounce_give(struct bounce *bounce, struct slice *slice)
 {
-    struct bounce_request *request;
+    struct bounce_request *request, *next;
 
     if (!slice->extent)
         return;
     extent_give(slice->extent);
     *slice = (struct slice){ 0 };
 
-    while ((request = TAILQ_FIRST(&bounce->waiting)) && bounce_has_room(bounce, request)) {
+    TAILQ_FOREACH_SAFE(request, &bounce->waiting, link, next) {
+        if (!bounce_has_room(bounce, request))
+            continue;
         TAILQ_REMOVE(&bounce->waiting, request, link);
         bounce_serve(bounce, request);
     }

@@ -20,18 +20,28 @@ static void heap_count(struct heap *heap, const struct allocation *allocation)
 {
     heap->reserved_bytes += allocation->memory.size_bytes;
     heap->n_allocations++;
-    heap->n_exposed += allocation->kind == ALLOCATION_EXPOSED;
 }
 
 static void heap_uncount(struct heap *heap, const struct allocation *allocation)
 {
     heap->reserved_bytes -= allocation->memory.size_bytes;
     heap->n_allocations--;
-    heap->n_exposed -= allocation->kind == ALLOCATION_EXPOSED;
+}
+
+void heap_count_exposed(struct allocation *allocation, struct quota *owner)
+{
+    allocation->kind = ALLOCATION_EXPOSED;
+    allocation->exposed_for = owner;
+    allocation->heap->n_exposed++;
+    owner->used[RESOURCE_MAPPED]++;
 }
 
 static void heap_doom(struct heap *heap, struct allocation *allocation)
 {
+    if (allocation->exposed_for) {
+        heap->n_exposed--;
+        allocation->exposed_for->used[RESOURCE_MAPPED]--;
+    }
     TAILQ_REMOVE(&heap->idle, allocation, link);
     region_deinit(&allocation->region);
     TAILQ_INSERT_TAIL(&heap->doomed, allocation, link);
@@ -82,7 +92,8 @@ bool heap_adopt(struct heap *heap, struct allocation *allocation)
     return true;
 }
 
-gpuc_status heap_expose(struct heap *heap, struct block *block, struct error *err)
+gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *owner,
+                        struct error *err)
 {
     if (block->allocation->kind == ALLOCATION_EXPOSED)
         return GPUC_OK;
@@ -93,9 +104,11 @@ gpuc_status heap_expose(struct heap *heap, struct block *block, struct error *er
                          "%zu vectors have been mapped, which is the limit; replace or remove some",
                          heap->n_exposed);
     assert(block->allocation->kind == ALLOCATION_WHOLE);
-    block->allocation->kind = ALLOCATION_EXPOSED;
-    heap->n_exposed++;
-    return GPUC_OK;
+
+    gpuc_status st = quota_check(owner, RESOURCE_MAPPED, 1, err);
+    if (st == GPUC_OK)
+        heap_count_exposed(block->allocation, owner);
+    return st;
 }
 
 /* Blocks */
@@ -260,7 +273,8 @@ static void heap_take_created(struct heap *heap, struct allocation *created,
 
     /* The card is shared, so it can be full early. Give back what is idle, and ask for the least.
      */
-    bool may_help = heap_doom_idle(heap, UINT64_MAX) || created->kind == ALLOCATION_SLAB;
+    bool may_help = heap_doom_idle(heap, UINT64_MAX) ||
+                    created->memory.size_bytes > request_whole_bytes(heap, request);
     free(created);
     if (heap->work.status == GPUC_E_NO_MEMORY && may_help) {
         request->crowded = true;
@@ -298,27 +312,28 @@ static void heap_start_work(struct heap *heap, struct allocation *created)
 static gpuc_status heap_grow(struct heap *heap, struct heap_request *request)
 {
     uint64_t room_bytes = heap->limit_bytes - min_u64(heap->reserved_bytes, heap->limit_bytes);
-    bool slab =
-        request_is_small(heap, request) && !request->crowded && heap->slab_bytes <= room_bytes;
-    uint64_t size_bytes = slab ? heap->slab_bytes : request_whole_bytes(heap, request);
+    uint64_t size_bytes = request_whole_bytes(heap, request);
+    bool slab = request_is_small(heap, request);
+    uint64_t wanted_bytes = slab && !request->crowded ? heap->slab_bytes : size_bytes;
+    bool full = heap->n_allocations >= heap->allocation_limit;
 
-    if (size_bytes > room_bytes || heap->n_allocations >= heap->allocation_limit) {
-        if (heap_doom_idle(heap, UINT64_MAX)) {
-            heap_start_work(heap, NULL);
-            return GPUC_OK;
-        }
-        if (size_bytes > room_bytes)
-            return heap_refuse(heap, request);
+    if ((wanted_bytes > room_bytes || full) && heap_doom_idle(heap, UINT64_MAX)) {
+        heap_start_work(heap, NULL);
+        return GPUC_OK;
+    }
+    if (size_bytes > room_bytes)
+        return heap_refuse(heap, request);
+    if (full)
         return error_set(request->err, GPUC_E_LIMIT,
                          "the descriptor store is full, with %zu allocations", heap->n_allocations);
-    }
 
     struct allocation *allocation = calloc(1, sizeof *allocation);
     if (!allocation)
         return error_no_memory(request->err);
     allocation->id = ++heap->last_id;
     allocation->kind = slab ? ALLOCATION_SLAB : ALLOCATION_WHOLE;
-    allocation->memory.size_bytes = size_bytes;
+    allocation->memory.size_bytes =
+        min_u64(wanted_bytes, room_bytes - room_bytes % heap->device->backend->granularity_bytes);
     heap_start_work(heap, allocation);
     return GPUC_OK;
 }

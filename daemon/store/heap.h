@@ -64,8 +64,10 @@ void heap_acquire(struct heap *heap, struct heap_request *request);
 void heap_reclaim(struct block *block); /* For its last hold. */
 
 /* Set a block's whole allocation aside for mapping. */
-gpuc_status heap_expose(struct heap *heap, struct block *block, struct error *err);
+gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *owner,
+                        struct error *err);
 
 /* For recovery: take over an allocation, and then place its blocks in order of offset. */
 bool heap_adopt(struct heap *heap, struct allocation *allocation);
+void heap_count_exposed(struct allocation *allocation, struct quota *owner);
 struct block *heap_place(struct allocation *allocation, uint64_t offset, uint64_t size_bytes);

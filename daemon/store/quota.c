@@ -51,8 +51,11 @@ gpuc_status quota_check(const struct quota *quota, enum resource resource, uint6
                         struct error *err)
 {
     static const char *const nouns[RESOURCE_COUNT] = {
-        [RESOURCE_DEVICE_BYTES] = "device memory", [RESOURCE_PINNED_BYTES] = "pinned memory",
-        [RESOURCE_BUFFERS] = "pinned buffers",     [RESOURCE_NAMES] = "names",
+        [RESOURCE_DEVICE_BYTES] = "device memory",
+        [RESOURCE_PINNED_BYTES] = "pinned memory",
+        [RESOURCE_BUFFERS] = "pinned buffers",
+        [RESOURCE_MAPPED] = "mapped vectors; replace or remove some",
+        [RESOURCE_NAMES] = "names",
         [RESOURCE_CONNECTIONS] = "connections",
     };
     uint64_t used = quota->used[resource];

@@ -10,6 +10,7 @@ enum resource {
     RESOURCE_DEVICE_BYTES,
     RESOURCE_PINNED_BYTES,
     RESOURCE_BUFFERS,
+    RESOURCE_MAPPED, /* Vectors that have ever been mapped, and so have an allocation each. */
     RESOURCE_NAMES,
     RESOURCE_CONNECTIONS,
     RESOURCE_COUNT

@@ -102,6 +102,8 @@ static gpuc_status store_restore(struct store *store, struct catalog_entry **ent
             if (!block)
                 return error_no_memory(err);
             hold_own(&vector->hold, block, vector->hold.quota);
+            if (vector_is_exposed(vector))
+                heap_count_exposed(allocation, vector->hold.quota);
         }
         store_link(store, vector);
     }

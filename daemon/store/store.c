@@ -4,6 +4,7 @@
 #include "store/recover.h"
 
 enum {
+    FIELDS_PER_NAME = 8,
     REWRITE_ENTRIES = 256,         /* In each commit of a rewritten catalog. */
     KEPT_COMMIT_BYTES = 256 << 10, /* More than any one entry needs. */
 };
@@ -30,10 +31,18 @@ struct vector *store_next(struct vector *vector)
     return RB_NEXT(vector_tree, NULL, vector);
 }
 
+/* A record's fields take host memory, which nothing else would bound. */
+static uint64_t vector_weight(const struct vector *vector)
+{
+    return !vector
+               ? 0
+               : 1 + (vector->type.record ? vector->type.record->n_fields / FIELDS_PER_NAME : 0);
+}
+
 void store_link(struct store *store, struct vector *vector)
 {
     RB_INSERT(vector_tree, &store->vectors, vector_ref(vector));
-    vector->hold.quota->used[RESOURCE_NAMES]++;
+    vector->hold.quota->used[RESOURCE_NAMES] += vector_weight(vector);
     store->n_vectors++;
     store->n_torn += vector->torn;
     store->n_lost += vector_is_lost(vector);
@@ -42,7 +51,7 @@ void store_link(struct store *store, struct vector *vector)
 static void store_unlink(struct store *store, struct vector *vector)
 {
     RB_REMOVE(vector_tree, &store->vectors, vector);
-    vector->hold.quota->used[RESOURCE_NAMES]--;
+    vector->hold.quota->used[RESOURCE_NAMES] -= vector_weight(vector);
     store->n_vectors--;
     store->n_torn -= vector->torn;
     store->n_lost -= vector_is_lost(vector);
@@ -118,7 +127,7 @@ static gpuc_status store_write_commit(struct store *store, const struct update *
     size_t n_entries = 0;
 
     for (const struct update *update = updates; update; update = update->next, n_entries++) {
-        gpuc_status st = update->before
+        gpuc_status st = vector_weight(update->after) <= vector_weight(update->before)
                              ? GPUC_OK
                              : quota_check(update->after->hold.quota, RESOURCE_NAMES, 0, err);
         if (st != GPUC_OK)
@@ -206,6 +215,8 @@ gpuc_status store_open(struct store *store, struct device *device, struct superv
     if (st != GPUC_OK)
         return st;
     heap_init(&store->heap, device, supervisor, options->device_limit_bytes);
+    store->quotas.limits[RESOURCE_MAPPED] =
+        store->heap.allocation_limit * 3 / 8; /* Of the half that may be. */
     pool_init(&store->pool, device, options->pinned_limit_bytes);
 
     st = pack_reserve(&store->commit, KEPT_COMMIT_BYTES) ? store_recover(store, err)

@@ -88,7 +88,7 @@ def test_connections_past_the_limit_on_open_files_are_told_so(few_descriptors):
 def test_mappings_past_their_share_of_the_store_are_refused_and_all_survive(few_descriptors):
     client = few_descriptors.connect()
     kept = []
-    with refused("LIMIT", "mapped"):
+    with refused("QUOTA", "mapped"):
         for n in range(256):
             client.put(f"v{n}", np.int32(n))
             kept.append(n)
