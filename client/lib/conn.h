@@ -48,8 +48,8 @@ struct gpuc_conn {
     LIST_HEAD(buffer_list, buffer) buffers;
 };
 
-/* Even a failure may set `*conn`, which then holds the message. */
-gpuc_status conn_new(const gpuc_options *options, gpuc_conn **conn);
+/* Even a failure may set `*out`, which then holds the message. */
+gpuc_status conn_new(const gpuc_options *options, gpuc_conn **out);
 gpuc_conn *conn_ref(gpuc_conn *conn);
 void conn_unref(gpuc_conn *conn);
 

@@ -6,7 +6,7 @@
 struct import;
 
 /* Map `fd`, which stays the caller's, as `mapping->flags` asks. Sets its `data` and `device`. */
-gpuc_status import_new(struct import **import, gpuc_mapping *mapping, const char *uuid, int fd,
+gpuc_status import_new(struct import **out, gpuc_mapping *mapping, const char *uuid, int fd,
                        uint64_t size_bytes, struct error *err);
 void import_free(struct import *import);
 

@@ -5,7 +5,7 @@
 
 /* Each records a failure in `op`. */
 void exchange_send(struct op *op);
-void exchange_receive(struct op *op, struct reply *reply);
+void exchange_receive(struct op *op, struct reply *taken);
 
 /* Write `size_bytes` of a part's source, from `offset_bytes`, as the key `data`. */
 gpuc_status part_pack_data(struct part *part, struct pack_map *params, uint64_t offset_bytes,

@@ -57,7 +57,7 @@ struct op {
 };
 
 /* `request` has been checked. Those of a batch are checked here. */
-gpuc_status op_new(gpuc_conn *conn, const gpuc_request *request, struct op **op);
+gpuc_status op_new(gpuc_conn *conn, const gpuc_request *request, struct op **out);
 void op_free(struct op *op);
 
 /* Record a failure, unless there is an earlier one. */

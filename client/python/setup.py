@@ -33,7 +33,7 @@ class BuildWithLibrary(build_py):  # type: ignore[misc]
         super().run()
         if self.editable_mode:  # The package then finds the checkout's own build.
             return
-        with tempfile.TemporaryDirectory() as build:
+        with tempfile.TemporaryDirectory(dir=Path(self.build_lib).parent) as build:
             jobs = f"-j{os.cpu_count() or 1}"
             try:
                 subprocess.run(["cmake", "-S", ROOT, "-B", build, *OPTIONS], check=True)

@@ -59,6 +59,11 @@ def test_case_that_disturbs_its_daemon(start_daemon, case):
     finish(start(case, daemon))
 
 
+def test_each_kind_of_io_wraps_around_a_small_ring(start_daemon):
+    daemon = start_daemon("--pinned-limit", "1M")
+    finish(start("every_kind_of_io_round_trips_on_staging_threads", daemon))
+
+
 def test_32_processes_get_exact_results_and_map_no_libcuda(daemon):
     finish(*[start("run_worker", daemon) for _ in range(32)])
 

@@ -231,10 +231,26 @@ def test_a_pinned_array_is_valid_while_any_view_lives(daemon, client):
     assert (survivor == 3).all()
 
 
+def test_a_connection_that_is_dropped_closes_once_nothing_needs_it(daemon, client):
+    big = sample(MIB)
+    client.put("x", big)
+    value = gpuclient.connect().open("x")
+    assert_same(value.numpy(), big)
+    del value
+    eventually(lambda: client.stats()["clients"] == 1)
+
+    cycle = [gpuclient.connect()]
+    cycle += [cycle, cycle[0].pinned(MIB, "u1"), cycle[0].submit(request.wait("never"))]
+    cycle[0].submit(request.read("x", cycle[2]))
+    del cycle
+    gc.collect()
+    eventually(lambda: client.stats()["clients"] == 1)
+
+
 def test_a_call_lets_other_threads_run_and_they_may_share_a_connection(gpu, client):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         waiting = pool.submit(gpu.wait, "x", 0)
-        eventually(lambda: client.stats()["work"]["requests"] or waiting.running())
+        eventually(lambda: gpu._link._pending)
         client.put("x", np.int64(0))
         assert waiting.result().name == "x"
 
@@ -251,7 +267,7 @@ def test_ctrl_c_ends_a_call_and_the_connection_goes_on(daemon):
         import gpuclient
         gpu = gpuclient.connect()
         try:
-            gpu.call(gpuclient.request.batch([gpuclient.request.put("ready", 1)]))
+            gpu.put("ready", 1)
             gpu.wait("never")
         except KeyboardInterrupt:
             print(gpu.get("ready"))

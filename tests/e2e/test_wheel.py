@@ -27,7 +27,8 @@ def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
         pytest.skip("the library's dependencies are not installed")
     env = {k: v for k, v in daemon.env.items() if k not in ("GPUCLIENT_LIBRARY", "PYTHONPATH")}
     if shutil.which("ccache"):
-        env["CMAKE_C_COMPILER_LAUNCHER"] = "ccache"
+        env.update(CMAKE_C_COMPILER_LAUNCHER="ccache", CCACHE_BASEDIR=str(tmp_path))
+    env["TMPDIR"] = str(tmp_path)
 
     def run(*command, check=True):
         return subprocess.run(command, cwd=tmp_path, env=env, check=check).returncode

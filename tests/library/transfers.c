@@ -68,11 +68,12 @@ static void move(gpuc_conn *conn, gpuc_method method, gpuc_io_kind kind, unsigne
     close(fd);
 }
 
-static void round_trips(const gpuc_options *options, size_t n_sizes)
+/* All sizes but the largest, which only wraps around the ring. */
+static void round_trips(const gpuc_options *options)
 {
     gpuc_conn *conn = connect_with(options);
 
-    for (size_t i = 0; i < n_sizes; i++) {
+    for (size_t i = 0; i + 1 < LENGTH(sizes); i++) {
         unsigned char *source = pattern_new(sizes[i] + 1, 0), *sink = pattern_new(sizes[i] + 1, 1);
 
         for (gpuc_io_kind kind = GPUC_IO_MEMORY; kind <= GPUC_IO_PARALLEL; kind++) {
@@ -91,15 +92,15 @@ CASE(every_kind_of_io_round_trips_on_staging_threads)
 {
     uint64_t before = STATS("roads", "pinned", "up_bytes");
 
-    round_trips(&GPUC_OPTIONS(.staging_threads = 4), LENGTH(sizes));
-    CHECK(STATS("roads", "pinned", "up_bytes") - before > 5 * (37 * MIB));
+    round_trips(&GPUC_OPTIONS(.staging_threads = 4));
+    CHECK(STATS("roads", "pinned", "up_bytes") - before > 5 * (9 * MIB));
 }
 
 CASE(every_kind_of_io_round_trips_through_the_socket)
 {
     uint64_t before = STATS("roads", "pinned", "up_bytes");
 
-    round_trips(&GPUC_OPTIONS(.flags = GPUC_INLINE_ONLY), LENGTH(sizes) - 1);
+    round_trips(&GPUC_OPTIONS(.flags = GPUC_INLINE_ONLY));
     CHECK(STATS("roads", "pinned", "up_bytes") == before);
 }
 

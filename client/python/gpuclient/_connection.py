@@ -58,7 +58,7 @@ class Connection:
 
     def __del__(self) -> None:
         if self._current:
-            self._current.defer(self._current.close, 0)
+            self._current.cancel_soon()
 
     def __repr__(self) -> str:
         return f"<gpuclient.Connection to {self.path!r}>"

@@ -1,5 +1,6 @@
 """A gpuc_conn among Python's threads, signals, garbage collector and forks."""
 
+import atexit
 import collections
 import ctypes
 import itertools
@@ -123,10 +124,13 @@ class Future(Generic[T]):
         if self._request and owner:
             self._answer = self._request, owner
         self._request = None
+        _unsettled.discard(self)
 
 
 class Link:
-    """Calls into the library are made within `with link:`."""
+    """Calls into the library are made within `with link:`. It closes with its last reference."""
+
+    _conn: int | None = None
 
     def __init__(self, options: Any) -> None:
         self._lock = threading.RLock()
@@ -139,12 +143,15 @@ class Link:
 
         conn = ctypes.c_void_p()
         status = lib.gpuc_connect(ctypes.byref(options), ctypes.byref(conn))
-        self._conn = conn.value
+        self._conn = None if status else conn.value
         if status:
             message = lib.gpuc_message(conn)
             lib.gpuc_close(conn)
             raise errors.from_status(status, message)
         _links.add(self)
+
+    def __del__(self) -> None:
+        self.close()
 
     def __enter__(self) -> "Link":
         self._lock.acquire()
@@ -216,10 +223,11 @@ class Link:
             struct.progress = future._reporter.function
         with self:
             self._pending[tag] = future  # First, so that no signal can free what C has borrowed.
+            _unsettled.add(future)
             try:
                 self.invoke(lib.gpuc_submit, ctypes.byref(struct))
             except errors.Error:
-                del self._pending[tag]
+                self._pending.pop(tag)._settle(None)
                 raise
         return future
 
@@ -281,7 +289,12 @@ class Link:
                 while self._pending:
                     self._take(0)
 
-    def close(self, _: int = 0) -> None:
+    def cancel_soon(self) -> None:
+        """As `cancel`, for a finalizer, which may not wait for a call to end."""
+        if self._pending:
+            self.defer(lambda _: self.cancel(), 0)
+
+    def close(self) -> None:
         with self:
             if self._conn and not self.is_orphaned:
                 self.cancel()
@@ -303,5 +316,13 @@ def _after_fork() -> None:
         link._after_fork()
 
 
+@atexit.register
+def _at_exit() -> None:
+    for link in list(_links):
+        link.cancel_soon()
+
+
+# The library may be using their arrays, so they must never be taken for garbage.
+_unsettled: set[Future[Any]] = set()
 _links: weakref.WeakSet[Link] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_after_fork)
