@@ -78,8 +78,7 @@ gpuc_status gpuc_next(gpuc_conn *conn, uint32_t timeout_ms, gpuc_result **result
     if (!op)
         return error_set(&conn->err, GPUC_E_NOT_FOUND, "no request is pending");
 
-    pump_run(conn, op,
-             timeout_ms == GPUC_FOREVER ? UINT64_MAX : clock_now_ns() + timeout_ms * MS_NS);
+    pump_run(conn, op, time_after_ms(clock_now_ns(), timeout_ms));
     if (op->state == OP_DONE) {
         *result = &pump_take(conn, op)->public;
         conn->n_submitted--;

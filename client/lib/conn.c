@@ -2,7 +2,6 @@
 #include "lib/conn.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -11,6 +10,7 @@
 
 enum {
     DEFAULT_RECONNECT_MS = 10000,
+    FIRST_GREETING_MS = 60000, /* The connection may be what starts the daemon. */
     RETRY_NS = 10 * 1000 * 1000,
     DEFAULT_MAX_THREADS = 12, /* They fill a PCIe 5 link. */
     LEAST_CPUS_TO_POLL = 4,   /* With fewer, polling takes the processor that the daemon needs. */
@@ -145,16 +145,14 @@ gpuc_status conn_dial(gpuc_conn *conn, uint64_t now_ns, struct error *err)
 {
     const gpuc_options *options = &conn->options;
 
-    if (!conn->give_up_ns) {
-        bool is_bounded = conn->ever_reached && options->reconnect_ms != GPUC_FOREVER;
-        conn->give_up_ns = is_bounded ? now_ns + options->reconnect_ms * MS_NS : UINT64_MAX;
-    }
+    if (!conn->give_up_ns)
+        conn->give_up_ns = time_after_ms(
+            now_ns, max_u64(options->reconnect_ms, conn->ever_reached ? 0 : FIRST_GREETING_MS));
     if (conn->channel.fd >= 0 || now_ns < conn->retry_ns) {
         if (now_ns < conn->give_up_ns)
             return GPUC_OK;
-        return error_set(err, GPUC_E_DISCONNECTED,
-                         "the daemon at '%s' went away, and was not back within %" PRIu32 " ms",
-                         conn->address.sun_path, options->reconnect_ms);
+        return error_set(err, GPUC_E_DISCONNECTED, "no daemon answers at '%s'; see its log",
+                         conn->address.sun_path);
     }
 
     int cause = channel_open(&conn->channel, &conn->address);
@@ -208,6 +206,8 @@ void conn_hang_up(gpuc_conn *conn)
     poller_watch(&conn->poller, NULL);
     channel_close(&conn->channel);
     ring_cache_clear(&conn->rings);
+    conn->give_up_ns =
+        min_u64(conn->give_up_ns, time_after_ms(clock_now_ns(), conn->options.reconnect_ms));
     conn->epoch++;
     conn->n_releases = 0;
     conn->greeted = conn->passes_no_fds = false;

@@ -11,6 +11,11 @@
 
 #define MS_NS UINT64_C(1000000)
 
+static inline uint64_t time_after_ms(uint64_t now_ns, uint64_t delay_ms)
+{
+    return delay_ms >= GPUC_FOREVER ? UINT64_MAX : now_ns + delay_ms * MS_NS;
+}
+
 /* What `hello` said. */
 struct greeting {
     char store[64];

@@ -107,7 +107,7 @@ gpuc_status op_new(gpuc_conn *conn, const gpuc_request *request, struct op **out
     op->conn = conn;
     op->request = *request;
     op->n_parts = n_parts;
-    op->deadline_ns = timeout_ms >= GPUC_FOREVER ? UINT64_MAX : clock_now_ns() + timeout_ms * MS_NS;
+    op->deadline_ns = time_after_ms(clock_now_ns(), timeout_ms);
     op->result = result_new(conn, request->tag);
 
     gpuc_status st = op->result ? op_prepare(op, &conn->err) : error_no_memory(&conn->err);

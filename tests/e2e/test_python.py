@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import ctypes
 import gc
 import importlib.util
@@ -351,6 +352,27 @@ def test_a_peer_that_is_no_daemon_is_a_protocol_error(daemon, answer):
         with pytest.raises(gpuclient.ProtocolError):
             gpuclient.connect(path)
         thread.join()
+    path.unlink()
+
+
+def test_a_socket_that_only_hangs_up_is_given_up_on(daemon):
+    """As one does that is forwarded to a machine with no daemon."""
+    path = daemon.folder / "other.sock"
+    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
+
+        def serve():
+            with contextlib.suppress(OSError):
+                while True:
+                    listener.accept()[0].close()
+
+        thread = threading.Thread(target=serve)
+        thread.start()
+        try:
+            with pytest.raises(gpuclient.DisconnectedError, match="no daemon answers"):
+                gpuclient.connect(path, reconnect=0.05, timeout=50)
+        finally:
+            listener.shutdown(socket.SHUT_RDWR)
+            thread.join()
     path.unlink()
 
 
