@@ -8,7 +8,6 @@ import gc
 import importlib.util
 import os
 import re
-import signal
 import socket
 import subprocess
 import sys
@@ -265,23 +264,17 @@ def test_a_call_lets_other_threads_run_and_they_may_share_a_connection(gpu, clie
 
 def test_ctrl_c_ends_a_call_and_the_connection_goes_on(daemon):
     script = """if True:
-        import gpuclient
+        import gpuclient, signal
         gpu = gpuclient.connect()
+        gpu.put("x", 1)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
         try:
-            gpu.put("ready", 1)
-            gpu.wait("never")
+            signal.setitimer(signal.ITIMER_REAL, 0.2)
+            gpu.wait("never", 0)
         except KeyboardInterrupt:
-            print(gpu.get("ready"))
+            print(gpu.get("x"))
     """
-    command = [
-        sys.executable,
-        "-c",
-        "import signal as s; s.signal(2, s.default_int_handler)\n" + script,
-    ]
-    with subprocess.Popen(command, env=python_env(daemon), stdout=subprocess.PIPE) as process:
-        eventually(lambda: daemon.stats()["vectors"])
-        process.send_signal(signal.SIGINT)
-        assert (process.communicate()[0], process.returncode) == (b"1\n", 0)
+    assert subprocess.check_output([sys.executable, "-c", script], env=python_env(daemon)) == b"1\n"
 
 
 @pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")

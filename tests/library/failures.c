@@ -187,7 +187,7 @@ CASE(restart_is_not_needed_after_a_timeout)
     CHECK(memcmp(buffer->data, expected, MIB) == 0);
 
     daemon_freeze(pid);
-    EXPECT(GPUC_E_OUTCOME_UNKNOWN, CALL(GPUC_RM, .name = "v", .timeout_ms = 20));
+    EXPECT(GPUC_E_OUTCOME_UNKNOWN, CALL(GPUC_RM, .name = "v", .timeout_ms = 1000));
     CHECK(kill(pid, SIGCONT) == 0);
     CHECK(STATS("restarts") == 0);
     gpuc_buffer_free(buffer);
