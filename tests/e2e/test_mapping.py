@@ -190,7 +190,9 @@ def test_pytorch_and_cupy_share_the_daemons_memory(daemon, client):
 
 
 @pytest.mark.gpu
+@pytest.mark.large
 def test_the_card_gets_its_memory_back_when_the_last_mapper_exits(start_daemon):
+    """It watches the whole card, so it needs that to itself."""
     daemon, size = start_daemon(), 2 << 30
     client = daemon.connect()
     client.call("create", name="x", dtype="u8", shape=[size])
