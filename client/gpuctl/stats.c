@@ -3,10 +3,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "show.h"
 
-enum { GAUGE_COLUMNS = 20, MAX_USERS_SHOWN = 5 };
+enum { GAUGE_COLUMNS = 20, MAX_USERS_SHOWN = 5, MIN_METHODS_SHOWN = 4, OTHER_LINES = 18 };
 
 json_t *stats_fetch(gpuc_conn *conn, gpuc_status *st)
 {
@@ -132,17 +133,49 @@ static void print_moved(const char *label, const json_t *stats, const char *key)
            bytes_at(stats_find(stats, "roads.inline"), key).text);
 }
 
+/* As many as leave the rest of the screen in view. A pipe gets them all. */
+static size_t methods_room(const json_t *stats)
+{
+    size_t n_users = json_array_size(stats_find(stats, "users"));
+    int columns, rows;
+
+    terminal_size(STDOUT_FILENO, &columns, &rows);
+    rows -= OTHER_LINES + (n_users > MAX_USERS_SHOWN ? MAX_USERS_SHOWN + 1 : (int)n_users);
+    rows -= !!stats_text(stats, "reason")[0] + !!stats_text(stats, "last_restart")[0];
+    return !isatty(STDOUT_FILENO)     ? SIZE_MAX
+           : rows > MIN_METHODS_SHOWN ? (size_t)rows
+                                      : MIN_METHODS_SHOWN;
+}
+
+/* The name of the method that was called most, or NULL if none was. */
+static const char *busiest_method(json_t *methods)
+{
+    const char *name, *busiest = NULL;
+    json_t *method;
+    double most = 0;
+
+    json_object_foreach(methods, name, method) {
+        if (stats_number(method, "count") > most) {
+            most = stats_number(method, "count");
+            busiest = name;
+        }
+    }
+    return busiest;
+}
+
+/* The busiest first. They are taken out of `stats`. */
 static void print_methods(const json_t *stats)
 {
-    const char *name;
-    json_t *method;
+    json_t *methods = stats_find(stats, "methods");
+    size_t room = methods_room(stats), n = 0;
 
     printf("\n%-14s%11s%11s%11s%11s%11s%11s\n", "METHOD", "COUNT", "ERRORS", "MEAN", "MEDIAN",
            "P99", "MAX");
-    json_object_foreach(stats_find(stats, "methods"), name, method) {
+    for (const char *name; (name = busiest_method(methods)); json_object_del(methods, name)) {
+        const json_t *method = json_object_get(methods, name);
         double count = stats_number(method, "count");
 
-        if (count == 0)
+        if (n++ >= room)
             continue;
         show_cell(stdout, name, 14);
         printf("%11s%11s%11s%11s%11s%11s\n", show_count(count).text,
@@ -152,6 +185,8 @@ static void print_methods(const json_t *stats)
                show_time(stats_number(method, "p99_us")).text,
                show_time(stats_number(method, "max_us")).text);
     }
+    if (n > room)
+        printf("(%zu more: gpuctl stats | less)\n", n - room);
 }
 
 /* A user's use, or the limits, where one that is absent shows as a dash. */

@@ -85,6 +85,26 @@ def test_stats_fits_a_screen_and_counts_what_was_done(start_daemon):
         assert re.search(f"^{line}", screen, re.M), screen
 
 
+def test_stats_on_a_terminal_leaves_out_the_rarest_methods(terminal, gpuctl, client):
+    for words in (
+        "put a -",
+        "append a -",
+        "get a",
+        "eval a",
+        "chmod 600 a",
+        "mv a b",
+        "ls",
+        "rm b",
+    ):
+        gpuctl(*words.split(), input="1")
+    run = terminal("gpuctl", "stats")
+
+    assert run.await_exit() == 0
+    assert len(run.text().splitlines()) < 24
+    assert " more: " in run.text()
+    assert " more: " not in gpuctl("stats").stdout
+
+
 def test_metrics_agree_with_stats(gpuctl, client):
     client.put("x", sample(1000))
     stats = json.loads(gpuctl("stats", "--json").stdout)
