@@ -5,6 +5,8 @@
 #include "backend/interp_parts.h"
 #include "ir/cost.h"
 
+enum { PAIRWISE_ITEMS = 16 };
+
 struct walk {
     struct job *job;
     const struct ir_tree *tree;
@@ -18,6 +20,7 @@ struct walk {
 struct fold {
     uint64_t n_seen, best_place;
     union ir_scalar value;
+    double excess; /* What rounding has added to a sum. */
 };
 
 static size_t block_capacity(const struct ir_tree *tree)
@@ -140,20 +143,33 @@ static void map_block(const struct walk *walk)
     }
 }
 
-/* Floats are summed by runs, which keeps the error of a long sum small. */
+static double pairwise_sum(const union ir_scalar *run, size_t n)
+{
+    double sum = 0;
+
+    if (n > PAIRWISE_ITEMS)
+        return pairwise_sum(run, n / 2) + pairwise_sum(run + n / 2, n - n / 2);
+    for (size_t k = 0; k < n; k++)
+        sum += run[k].f;
+    return sum;
+}
+
+/* Pairwise within a run and Kahan's way between runs, so the error does not grow with the length.
+ */
 static void fold_sum(struct fold *fold, bool floats, const union ir_scalar *run, size_t n)
 {
-    union ir_scalar sum = { 0 };
-
-    if (floats) {
+    if (!floats) {
         for (size_t k = 0; k < n; k++)
-            sum.f += run[k].f;
-        fold->value.f += sum.f;
-    } else {
-        for (size_t k = 0; k < n; k++)
-            sum.u += run[k].u;
-        fold->value.u += sum.u;
+            fold->value.u += run[k].u;
+        return;
     }
+
+    double part = pairwise_sum(run, n) - fold->excess;
+    double sum = fold->value.f + part;
+    double excess = sum - fold->value.f - part;
+
+    fold->excess = isfinite(excess) ? excess : 0;
+    fold->value.f = sum;
 }
 
 static void fold_product(struct fold *fold, bool floats, const union ir_scalar *run, size_t n)

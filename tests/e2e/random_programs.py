@@ -420,6 +420,8 @@ class Program:
         need(is_float(term.array.dtype))
         wide, error, tiny = self.widened(a, term.array.dtype)
 
+        if name == "cumsum" and term.array.dtype == np.float64:  # NumPy too adds one by one.
+            error = max(error, wide.size * np.finfo(np.float64).eps)
         if name == "linalg.norm":
             name, wide = "sum", wide * wide
         function = getattr(np, "var" if name == "std" else name)

@@ -234,6 +234,10 @@ def test_sums_accumulate_wide_and_repeat(client):
         assert client.eval(f"sum({ones}), cumsum({ones})[-1], {ones} @ {ones}") == (8192,) * 3
 
 
+def test_a_long_sum_of_f64_does_not_drift(client):
+    assert client.eval("sum(full(2**22, 0.1))") == pytest.approx(2**22 * 0.1, rel=2e-14, abs=0)
+
+
 def test_a_narrow_matrix_times_a_vector(client):
     random = np.random.default_rng(2)
     m, q = random.integers(-9, 9, (301, 384)).astype("f2"), random.integers(-9, 9, 384).astype("f4")
