@@ -1,8 +1,8 @@
 include(embed.cmake)
 
 set(kernel_files
-    access.cuh bincount.cuh map.cuh ops.cuh order.cuh plan.h reduce.cuh reducers.cuh rows.cuh
-    scalar.cuh search.cuh sort.cuh ties.cuh topk.cuh walk.cuh)
+    access.cuh bincount.cuh map.cuh nans.cuh ops.cuh order.cuh plan.h reduce.cuh reducers.cuh rows.cuh
+    scalar.cuh search.cuh sort.cuh topk.cuh walk.cuh)
 list(TRANSFORM kernel_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/kernels/)
 embed_source_files(${CMAKE_CURRENT_BINARY_DIR}/source_files.c ${kernel_files})
 

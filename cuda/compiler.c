@@ -12,7 +12,8 @@
 #include "source.h"
 
 /* Division, square roots and subnormals are exact by default. */
-#define COMPILER_OPTIONS "--std=c++17", "--fmad=false", "--minimal", "--disable-warnings"
+#define COMPILER_OPTIONS \
+    "--std=c++17", "--fmad=false", "--device-int128", "--minimal", "--disable-warnings"
 
 void compiler_init(struct compiler *compiler, unsigned architecture)
 {

@@ -13,7 +13,7 @@ enum {
 enum method {
     BY_COUNTING,  /* Short rows, in one quadratic kernel. */
     BY_SELECTING, /* A small k: see kernels/topk.cuh. */
-    BY_KEYS,      /* One whole row, with no indices: see kernels/ties.cuh. */
+    BY_KEYS,      /* One whole row, with no indices: see kernels/nans.cuh. */
     BY_PAIRS,     /* One whole row, with its indices. */
     BY_TAGS,      /* The rest: sort all items with their places, and then the places by row. */
 };
@@ -69,7 +69,7 @@ static enum method method_of(const struct ir_step *step)
     return rows->indices.buffer == IR_NONE ? BY_KEYS : BY_PAIRS;
 }
 
-/* One block reads the ranks of n / tile tiles and then k * tile items, so balance the two. */
+/* One block reads the bests of n / tile tiles and then k * tile items, so balance the two. */
 static void layout_tiles(struct layout *layout, const struct ir_rows *rows)
 {
     unsigned bits = (unsigned)max_u64((log2_up(rows->n_columns / rows->k) + 1) / 2, TILE_MIN_BITS);
@@ -103,7 +103,7 @@ static struct layout layout_of(const struct ir_step *step)
     if (layout.method == BY_SELECTING || layout.method == BY_COUNTING)
         return layout;
 
-    layout_add(&layout, layout.method == BY_KEYS ? TIES_BYTES : n_items * tag_bytes);
+    layout_add(&layout, layout.method == BY_KEYS ? NANS_BYTES : n_items * tag_bytes);
     if (layout.method == BY_TAGS || rows->values.buffer == IR_NONE)
         layout.sorted_keys = layout_add(&layout, n_items * key_bytes);
     if (layout.method == BY_TAGS)
@@ -130,7 +130,7 @@ static CUresult launch_selection(const struct launch *launch, struct rows_plan *
     CUresult result = CUDA_SUCCESS;
 
     if (plan->n_tiles)
-        result = launch_threads(launch, ENTRY_RANK_TILES,
+        result = launch_threads(launch, ENTRY_BEST_OF_TILES,
                                 plan->n_rows * plan->n_tiles * WARP_THREADS, plan);
     if (result)
         return result;
@@ -162,18 +162,17 @@ static CUresult launch_tags_to_results(const struct launch *launch, const struct
     return launch_threads(launch, ENTRY_FOLLOW_TAGS, plan->n_rows * plan->k, plan);
 }
 
-static CUresult launch_ties(const struct launch *launch, struct rows_plan *plan)
+static CUresult launch_nans(const struct launch *launch, struct rows_plan *plan)
 {
-    uint64_t share = max_u64(divide_up(plan->n_columns, TIES_MAX_WARPS), 1 << TILE_MIN_BITS);
+    uint64_t share = max_u64(divide_up(plan->n_columns, NANS_MAX_TILES), 1 << TILE_MIN_BITS);
 
     plan->tile_bits = log2_up(share);
 
     uint64_t n_threads = divide_up(plan->n_columns, UINT64_C(1) << plan->tile_bits) * WARP_THREADS;
-    CUresult result =
-        launch_kernel(launch, ENTRY_FIND_TIES, (struct grid){ 1, 1, WARP_THREADS }, plan);
+    CUresult result = launch_kernel(launch, ENTRY_FIND_NANS, (struct grid){ 1, 1, 1 }, plan);
     if (!result)
-        result = launch_threads(launch, ENTRY_COUNT_TIES, n_threads, plan);
-    return result ? result : launch_threads(launch, ENTRY_RESTORE_TIES, n_threads, plan);
+        result = launch_threads(launch, ENTRY_COUNT_NANS, n_threads, plan);
+    return result ? result : launch_threads(launch, ENTRY_RESTORE_NANS, n_threads, plan);
 }
 
 static CUresult launch_radix(const struct launch *launch, const struct layout *layout,
@@ -230,7 +229,7 @@ CUresult launch_sort(const struct launch *launch, const struct ir_step *step)
 
     CUresult result = launch_radix(launch, &layout, &plan);
     if (!result && layout.method == BY_KEYS && dtype_is_float(rows->dtype))
-        result = launch_ties(launch, &plan);
+        result = launch_nans(launch, &plan);
     return result;
 }
 

@@ -13,13 +13,14 @@ static const struct {
     [FORM_MAP] = { { "map.cuh" }, { "map" } },
     [FORM_REDUCE] = { { "reduce.cuh" }, { "reduce" } },
     [FORM_BINCOUNT] = { { "bincount.cuh" }, { "bincount" } },
-    [FORM_SORT] = { { "sort.cuh", "ties.cuh" },
+    [FORM_SORT] = { { "sort.cuh", "nans.cuh" },
                     { "sort_by_counting", "sort_make_tags",
-                      "sort_follow_tags", [ENTRY_FIND_TIES] = "ties_find", "ties_count",
-                      "ties_restore" } },
+                      "sort_follow_tags", [ENTRY_FIND_NANS] = "nans_find", "nans_count",
+                      "nans_restore" } },
     [FORM_TOPK] = { { "sort.cuh", "topk.cuh" },
                     { "sort_by_counting", "sort_make_tags",
-                      "sort_follow_tags", [ENTRY_RANK_TILES] = "topk_rank_tiles", "topk_select" } },
+                      "sort_follow_tags", [ENTRY_BEST_OF_TILES] = "topk_best_of_tiles",
+                      "topk_select" } },
     [FORM_SEARCH] = { { "search.cuh" }, { "search" } },
 };
 

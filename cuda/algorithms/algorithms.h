@@ -19,7 +19,7 @@ struct cub_call {
     uint64_t temp, temp_bytes;
 };
 
-/* Stable, by a range of the bits of each key's rank; for floats with no tags, of its code. */
+/* Stable, by a range of the bits of each key's rank. Without tags, NaNs go by their codes. */
 struct cub_sort {
     struct order order;
     uint64_t key_bytes, n_keys;

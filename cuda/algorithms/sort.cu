@@ -11,7 +11,7 @@
 #include "algorithms/call.cuh"
 #include "kernels/order.cuh"
 
-/* Ranking each digit costs a fifth of the speed, so keys alone are sorted by their codes. */
+/* Making all NaNs equal costs a fifth of the speed, so keys alone leave that to nans.cuh. */
 template <typename Bits, bool BY_RANK> struct sort_key {
     Bits bits;
 };
@@ -48,7 +48,8 @@ struct cub::detail::radix::traits_t<sort_key<Bits, BY_RANK>, false> {
 
         __device__ uint32_t Digit(Bits code) const
         {
-            return uint32_t((BY_RANK ? rank_of_code(o, code) : code) >> shift) & mask;
+            return uint32_t((BY_RANK ? rank_of_code(o, code) : merge_zeros(o, code)) >> shift) &
+                   mask;
         }
     };
     template <typename, typename> using digit_extractor_t = digits;

@@ -26,6 +26,11 @@ template <typename Bits> __device__ __forceinline__ Bits order_decode(const orde
     return flip_negative<Bits>(o, (code - Bits(o.bias)) ^ Bits(o.flip));
 }
 
+template <typename Bits> __device__ __forceinline__ Bits merge_zeros(const order &o, Bits code)
+{
+    return code == Bits(o.first_zero) ? Bits(o.first_zero | 1) : code;
+}
+
 template <typename Bits> __device__ __forceinline__ Bits rank_of_code(const order &o, Bits code)
 {
     if (code >= Bits(o.first_last))
@@ -33,7 +38,7 @@ template <typename Bits> __device__ __forceinline__ Bits rank_of_code(const orde
     if constexpr (sizeof(Bits) == 1)
         return o.boolean ? 0 : code;
     else
-        return code + (code == Bits(o.first_zero));
+        return merge_zeros(o, code);
 }
 
 template <typename Bits> __device__ __forceinline__ Bits rank_of(const order &o, Bits bits)

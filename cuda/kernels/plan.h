@@ -17,8 +17,8 @@ enum {
     PARTIAL_BYTES = 16, /* The room for one block's share of one result of a reduction. */
     TOPK_THREADS = 1024,
     TOPK_MAX_K = TOPK_THREADS / 2,
-    TIES_MAX_WARPS = 8192,
-    TIES_BYTES = 16 * TIES_MAX_WARPS + 32,
+    NANS_MAX_TILES = 8192,
+    NANS_BYTES = 8 * (2 + NANS_MAX_TILES),
 };
 
 /* For n below 2^63, n / value is (the high half of n * magic, plus n) >> shift. */
@@ -60,7 +60,7 @@ struct tree_plan {
 struct order {
     uint64_t negative_flip; /* The bits to flip in a negative item. */
     uint64_t flip, bias;
-    uint64_t first_zero; /* This code ranks with the next. */
+    uint64_t first_zero; /* If this code is even, it ranks with the next. */
     uint64_t first_last; /* This code and all above it share the last rank. */
     uint64_t boolean;    /* All below it share the first. */
 };
@@ -69,7 +69,7 @@ struct rows_plan {
     struct order order;
     uint64_t in, values, indices; /* An output that nobody wants is 0. */
     uint64_t n_rows, n_columns, k;
-    uint64_t scratch; /* Tags (u64 each: row << column_bits | column), tiles' ranks, or ties. */
+    uint64_t scratch; /* Tags (u64 each: row << column_bits | column), tiles' bests, or NaNs. */
     uint64_t n_tiles; /* In a row; 0 if it is not cut into tiles. */
     uint32_t column_bits, tile_bits;
 };

@@ -43,6 +43,9 @@ template <> struct unsigned_of<4> {
 template <> struct unsigned_of<8> {
     using type = u64;
 };
+template <> struct unsigned_of<16> {
+    using type = unsigned __int128;
+};
 template <typename T> using bits_of = typename unsigned_of<sizeof(T)>::type;
 
 template <typename T> INLINE T from_bits(u64 bits)

@@ -5,18 +5,16 @@
  */
 #include "rows.cuh"
 
-constexpr item WORST_RANK = item(-1);
-constexpr u32 N_LOADS = 4; /* That a selecting thread has in flight. */
-
 struct alignas(WIDEST_ACCESS_BYTES) piece {
     static constexpr u32 N_ITEMS = WIDEST_ACCESS_BYTES / sizeof(item);
     item items[N_ITEMS];
 };
 
+/* The least code. */
 INLINE item best_of_lane(const order &o, const item *items, u32 n_items, u32 lane)
 {
     u32 n_pieces = u64(items) % sizeof(piece) ? 0 : n_items / piece::N_ITEMS;
-    item best = WORST_RANK;
+    item best = item(-1);
 
 #pragma unroll 4
     for (u32 i = lane; i < n_pieces; i += WARP_THREADS) {
@@ -28,11 +26,11 @@ INLINE item best_of_lane(const order &o, const item *items, u32 n_items, u32 lan
 #pragma unroll 4
     for (u32 i = n_pieces * piece::N_ITEMS + lane; i < n_items; i += WARP_THREADS)
         best = lesser(best, order_encode(o, items[i]));
-    return rank_of_code(o, best);
+    return best;
 }
 
 /* A warp for each tile. */
-extern "C" __global__ void topk_rank_tiles(const rows_plan p)
+extern "C" __global__ void topk_best_of_tiles(const rows_plan p)
 {
     u64 warp = thread_in_grid() / WARP_THREADS, row = warp / p.n_tiles;
     u64 start = (warp - row * p.n_tiles) << p.tile_bits;
@@ -46,148 +44,193 @@ extern "C" __global__ void topk_rank_tiles(const rows_plan p)
     for (u32 step = 1; step < WARP_THREADS; step *= 2)
         best = lesser(best, __shfl_xor_sync(~0u, best, step));
     if (lane == 0)
-        ((item *)p.scratch)[warp] = item(best);
+        ((item *)p.scratch)[warp] = order_decode(p.order, item(best));
 }
 
-struct candidate {
-    item rank;
-    u64 index;
+/* A rank above a 32-bit place, so that less is better and no two are equal. */
+using candidate = unsigned_of<sizeof(item) <= 4 ? 8 : 16>::type;
 
-    INLINE bool operator<(const candidate &other) const
+constexpr candidate NO_CANDIDATE = ~candidate(0);
+constexpr u32 N_LOADS = 4; /* That a selecting thread has in flight. */
+constexpr u32 COUNTING_MAX_ENTRIES = 256;
+
+/* The whole block calls each function that uses these. */
+__shared__ candidate entries[2 * TOPK_THREADS];
+__shared__ u32 n_entries;
+__shared__ u32 chosen_tiles[TOPK_MAX_K]; /* In the order of the row. */
+
+/* What to select from: all of a row, or with `tile_bits` its chosen tiles, end to end. */
+struct field {
+    const item *items;
+    u64 n_items;
+    u32 n_places, tile_bits;
+
+    INLINE u64 column_of(u32 place) const
     {
-        return rank < other.rank || (rank == other.rank && index < other.index);
+        place = lesser(place, n_places - 1);
+        if (!tile_bits)
+            return place;
+        return u64(chosen_tiles[place >> tile_bits]) << tile_bits |
+               (place & ((1u << tile_bits) - 1));
+    }
+
+    /* The load is unconditional, so that several can be in flight. */
+    INLINE candidate at(const order &o, u32 place) const
+    {
+        u64 column = column_of(place);
+        candidate rank = rank_of(o, items[lesser(column, n_items - 1)]);
+
+        return place < n_places && column < n_items ? rank << 32 | place : NO_CANDIDATE;
     }
 };
 
-INLINE candidate no_candidate()
+INLINE void sort_few_entries(u32 n)
 {
-    return { WORST_RANK, ~0ull };
+    candidate own = threadIdx.x < n ? entries[threadIdx.x] : 0;
+    u32 position = 0;
+
+    if (threadIdx.x < n) {
+#pragma unroll 4
+        for (u32 i = 0; i < n; i++)
+            position += entries[i] < own || (entries[i] == own && i < threadIdx.x);
+    }
+    __syncthreads();
+    if (threadIdx.x < n)
+        entries[position] = own;
+    __syncthreads();
 }
 
-/* In shared memory. The whole block calls each method. */
-struct shortlist {
-    candidate entries[2 * TOPK_THREADS];
-    u32 n_entries;
+/* Bitonic, on a power of two. */
+INLINE void sort_many_entries(u32 n)
+{
+    for (u32 run = 2; run <= n; run *= 2) {
+        for (u32 gap = run / 2; gap; gap /= 2) {
+            u32 low = 2 * threadIdx.x - (threadIdx.x & (gap - 1)), high = low + gap;
 
-    /* Bitonic, on a power of two. */
-    INLINE void sort(u32 size)
-    {
-        for (u32 run = 2; run <= size; run *= 2) {
-            for (u32 gap = run / 2; gap; gap /= 2) {
-                u32 low = 2 * threadIdx.x - (threadIdx.x & (gap - 1)), high = low + gap;
-
-                if (high < size) {
-                    candidate a = entries[low], b = entries[high];
-                    if (low & run ? a < b : b < a) {
-                        entries[low] = b;
-                        entries[high] = a;
-                    }
+            if (high < n) {
+                candidate a = entries[low], b = entries[high];
+                if (low & run ? a < b : b < a) {
+                    entries[low] = b;
+                    entries[high] = a;
                 }
-                __syncthreads();
             }
+            __syncthreads();
         }
     }
+}
 
-    /* Keep the best k, in order. Gives the bar that a newcomer must now pass. */
-    __device__ __noinline__ candidate trim(u32 k, candidate bar)
-    {
-        u32 n = n_entries, size = 1;
+/*
+ * Keep the best k entries, in order, and give the last. Not inlined: this kernel runs once, after
+ * others have flushed the caches, so fetching its code takes longer than running it.
+ */
+__device__ __noinline__ candidate keep_best(u32 k)
+{
+    u32 n = n_entries, size = n > k ? n : k;
 
-        while (size < n || size < k)
-            size *= 2;
-        for (u32 i = n + threadIdx.x; i < size; i += TOPK_THREADS)
-            entries[i] = no_candidate();
-        __syncthreads();
-        sort(size);
-        if (threadIdx.x == 0)
-            n_entries = lesser(n, k);
-        bar = lesser(bar, entries[k - 1]);
-        __syncthreads();
-        return bar;
+    if (size > COUNTING_MAX_ENTRIES)
+        size = 1u << (32 - __clz(size - 1));
+#pragma unroll 1
+    for (u32 i = n + threadIdx.x; i < size; i += TOPK_THREADS)
+        entries[i] = NO_CANDIDATE;
+    __syncthreads();
+    if (size > COUNTING_MAX_ENTRIES)
+        sort_many_entries(size);
+    else
+        sort_few_entries(size);
+    if (threadIdx.x == 0)
+        n_entries = lesser(n, k);
+
+    candidate last = entries[k - 1];
+    __syncthreads();
+    return last;
+}
+
+/* A bar that at least k reach, and seldom many more: the kth best of several groups' bests. */
+INLINE candidate estimate_bar(const order &o, const field &from, u32 k)
+{
+    candidate best = NO_CANDIDATE;
+    u32 group_bits = 0;
+
+#pragma unroll 1
+    for (u32 start = threadIdx.x; start < from.n_places; start += N_LOADS * TOPK_THREADS) {
+#pragma unroll
+        for (u32 i = 0; i < N_LOADS; i++)
+            best = lesser(best, from.at(o, start + i * TOPK_THREADS));
     }
-
-    /* A bar that at least k pass, and seldom many more: the kth best of several groups' bests. */
-    template <typename At> INLINE candidate estimate(u32 k, u64 n, At candidate_at)
-    {
-        candidate best = no_candidate();
-        u32 group = 1;
-
-        for (u64 start = 0; start < n; start += N_LOADS * TOPK_THREADS) {
-#pragma unroll
-            for (u32 i = 0; i < N_LOADS; i++)
-                best = lesser(best, candidate_at(start + i * TOPK_THREADS + threadIdx.x));
-        }
-        for (; group < WARP_THREADS && 4 * k * group <= TOPK_THREADS; group *= 2)
-            best = lesser(best, candidate{ item(__shfl_xor_sync(~0u, u64(best.rank), group)),
-                                           __shfl_xor_sync(~0u, best.index, group) });
-        if (threadIdx.x % group == 0)
-            entries[threadIdx.x / group] = best;
-        if (threadIdx.x == 0)
-            n_entries = TOPK_THREADS / group;
-        __syncthreads();
-
-        candidate kth = trim(k, no_candidate());
-        return kth < no_candidate() ? candidate{ kth.rank, kth.index + 1 } : kth;
+#pragma unroll 1
+    for (; group_bits < WARP_BITS && 4 * k << group_bits <= TOPK_THREADS; group_bits++) {
+        candidate rank = __shfl_xor_sync(~0u, u64(best >> 32), 1 << group_bits);
+        best = lesser(best, rank << 32 | __shfl_xor_sync(~0u, u32(best), 1 << group_bits));
     }
+    if (threadIdx.x % (1u << group_bits) == 0)
+        entries[threadIdx.x >> group_bits] = best;
+    if (threadIdx.x == 0)
+        n_entries = TOPK_THREADS >> group_bits;
+    __syncthreads();
+    return keep_best(k);
+}
 
-    /* Leave in `entries` the best k of candidate_at(0 to n - 1) that are better than `bar`. */
-    template <typename At> INLINE void select(u32 k, u64 n, candidate bar, At candidate_at)
-    {
-        if (threadIdx.x == 0)
-            n_entries = 0;
-        __syncthreads();
-        for (u64 start = 0; start < n; start += N_LOADS * TOPK_THREADS) {
-            candidate loaded[N_LOADS];
+/* Leave in `entries` the best k of those that reach the bar. */
+INLINE void select(const order &o, const field &from, u32 k, candidate bar)
+{
+    if (threadIdx.x == 0)
+        n_entries = 0;
+    __syncthreads();
+#pragma unroll 1
+    for (u32 start = 0; start < from.n_places; start += N_LOADS * TOPK_THREADS) {
+        candidate loaded[N_LOADS];
 #pragma unroll
-            for (u32 i = 0; i < N_LOADS; i++)
-                loaded[i] = candidate_at(start + i * TOPK_THREADS + threadIdx.x);
+        for (u32 i = 0; i < N_LOADS; i++)
+            loaded[i] = from.at(o, start + i * TOPK_THREADS + threadIdx.x);
 #pragma unroll
-            for (u32 i = 0; i < N_LOADS; i++) {
-                u32 slot = 0;
-                if (loaded[i] < bar) {
-                    slot = atomicAdd(&n_entries, 1u);
-                    entries[slot] = loaded[i];
-                }
-                if (__syncthreads_or(slot >= TOPK_THREADS - 1))
-                    bar = trim(k, bar);
+        for (u32 i = 0; i < N_LOADS; i++) {
+            u32 slot = 0;
+            if (loaded[i] <= bar && loaded[i] != NO_CANDIDATE) {
+                slot = atomicAdd(&n_entries, 1u);
+                entries[slot] = loaded[i];
             }
+            if (__syncthreads_or(slot >= TOPK_THREADS))
+                bar = keep_best(k);
         }
-        trim(k, bar);
     }
-};
+    keep_best(k);
+}
+
+/* Take the entries as the chosen tiles. Gives the bar: the last place of the worst of them. */
+INLINE candidate choose_tiles(u32 k, u32 tile_bits)
+{
+    u32 own = u32(entries[lesser(threadIdx.x, k - 1)]), position = 0;
+
+    if (threadIdx.x < k) {
+#pragma unroll 2
+        for (u32 i = 0; i < k; i++)
+            position += u32(entries[i]) < own;
+        chosen_tiles[position] = own;
+    }
+
+    u32 n_up_to_worst = __syncthreads_count(threadIdx.x < k && own <= u32(entries[k - 1]));
+    return entries[k - 1] >> 32 << 32 | ((n_up_to_worst << tile_bits) - 1);
+}
 
 /* A block for each row. */
 extern "C" __global__ void __launch_bounds__(TOPK_THREADS) topk_select(const rows_plan p)
 {
-    __shared__ shortlist list;
-    __shared__ u64 tile_starts[TOPK_MAX_K];
-    u64 row = blockIdx.x, n_items = p.n_tiles ? p.k << p.tile_bits : p.n_columns;
+    u64 row = blockIdx.x;
     u32 k = u32(p.k);
-    candidate bar;
+    field from = { row_items(p, row), p.n_columns, u32(p.n_columns) };
 
-    /* Both load unconditionally, so that several loads are in flight. */
-    auto tile_at = [&](u64 i) {
-        item rank = ((const item *)p.scratch)[row * p.n_tiles + lesser<u64>(i, p.n_tiles - 1)];
-        return i < p.n_tiles ? candidate{ rank, i } : no_candidate();
-    };
-    auto item_at = [&](u64 i) {
-        u64 column = i;
-        if (p.n_tiles && i < n_items)
-            column = tile_starts[i >> p.tile_bits] + (i & ((1u << p.tile_bits) - 1));
+    if (p.n_tiles)
+        from = { (const item *)p.scratch + row * p.n_tiles, p.n_tiles, u32(p.n_tiles) };
 
-        item rank = rank_of(p.order, row_items(p, row)[lesser<u64>(column, p.n_columns - 1)]);
-        return i < n_items && column < p.n_columns ? candidate{ rank, column } : no_candidate();
-    };
-
-    if (p.n_tiles) {
-        list.select(k, p.n_tiles, list.estimate(k, p.n_tiles, tile_at), tile_at);
-        if (threadIdx.x < k)
-            tile_starts[threadIdx.x] = list.entries[threadIdx.x].index << p.tile_bits;
-        bar = { list.entries[k - 1].rank, (list.entries[k - 1].index + 1) << p.tile_bits };
-    } else {
-        bar = list.estimate(k, n_items, item_at);
+    candidate bar = estimate_bar(p.order, from, k);
+#pragma unroll 1
+    for (;;) {
+        select(p.order, from, k, bar);
+        if (from.tile_bits == p.tile_bits)
+            break;
+        bar = choose_tiles(k, p.tile_bits);
+        from = { row_items(p, row), p.n_columns, k << p.tile_bits, p.tile_bits };
     }
-    list.select(k, n_items, bar, item_at);
     if (threadIdx.x < k)
-        emit(p, row, threadIdx.x, lesser<u64>(list.entries[threadIdx.x].index, p.n_columns - 1));
+        emit(p, row, threadIdx.x, from.column_of(u32(entries[threadIdx.x])));
 }
