@@ -16,7 +16,9 @@ target_compile_definitions(cuda_compiler PRIVATE
                            NVRTC_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
 target_link_libraries(cuda_compiler PUBLIC daemon_base ${CMAKE_DL_LIBS})
 
-add_library(cuda_algorithms STATIC algorithms/copy.cu algorithms/scan.cu algorithms/sort.cu)
+add_library(cuda_algorithms STATIC algorithms/copy.cu algorithms/scan.cu algorithms/sort.cu
+                                   algorithms/sort_32.cu)
+set_source_files_properties(algorithms/sort_32.cu PROPERTIES COMPILE_OPTIONS -Xptxas=--minnctapersm=3)
 target_include_directories(cuda_algorithms PRIVATE . ../include)
 target_compile_definitions(cuda_algorithms PRIVATE CCCL_DISABLE_NVTX)
 target_compile_options(cuda_algorithms PRIVATE -Xcompiler=-g0) # Tens of megabytes of templates.
