@@ -83,6 +83,8 @@ static bool daemon_set_environment(const struct keeper *keeper)
            setenv(KEEPER_LAST_EXIT, keeper->last_exit, true) == 0;
 }
 
+static const int taken_signals[] = { SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM };
+
 static _Noreturn void daemon_exec(struct keeper *keeper, pid_t keeper_pid)
 {
     sigset_t none;
@@ -90,6 +92,8 @@ static _Noreturn void daemon_exec(struct keeper *keeper, pid_t keeper_pid)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != keeper_pid)
         _exit(EXIT_FAILURE); /* The keeper died before that could take effect. */
+    for (size_t i = 0; i < ARRAY_LEN(taken_signals); i++)
+        signal(taken_signals[i], SIG_DFL);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (fd_store_pass(&keeper->store) && daemon_set_environment(keeper))
@@ -329,20 +333,24 @@ static void keeper_step(struct keeper *keeper)
     }
 }
 
+/* A preloaded tool, such as compute-sanitizer, may have started threads that block no signal. */
+static void pass_to_main_thread(int signal_number)
+{
+    tgkill(getpid(), getpid(), signal_number);
+}
+
 static bool keeper_open_signals(struct keeper *keeper)
 {
-    static const int taken[] = { SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGTERM };
+    const struct sigaction pass = { .sa_handler = pass_to_main_thread, .sa_flags = SA_RESTART };
     sigset_t signals;
 
     sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_LEN(taken); i++)
-        sigaddset(&signals, taken[i]);
+    for (size_t i = 0; i < ARRAY_LEN(taken_signals); i++)
+        sigaddset(&signals, taken_signals[i]);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
-    /* Left ignored by a parent, these would lose the daemon's status, or a request that it stop. */
-    signal(SIGCHLD, SIG_DFL);
-    signal(SIGINT, SIG_DFL);
-    signal(SIGTERM, SIG_DFL);
+    for (size_t i = 0; i < ARRAY_LEN(taken_signals); i++)
+        sigaction(taken_signals[i], &pass, NULL);
     keeper->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
     return keeper->signal_fd >= 0;
 }
