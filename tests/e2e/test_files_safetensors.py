@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from harness import SCALARS, assert_same, sample
+from harness import BUILD, SCALARS, assert_same, sample
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 TENSORS = {
@@ -183,8 +183,8 @@ def test_the_most_vectors_that_save_takes_also_load(gpuctl, client, tmp_path):
 
 
 @pytest.fixture
-def real_model(request):
-    path = request.config.cache.mkdir("models") / "all-MiniLM-L6-v2.safetensors"
+def real_model():
+    path = BUILD / "all-MiniLM-L6-v2.safetensors"
     if not path.exists():
         hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co")
         url = f"{hub}/{MODEL}/resolve/main/model.safetensors"
