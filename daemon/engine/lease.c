@@ -87,11 +87,11 @@ gpuc_status lease_find(struct task *task, uint64_t id, enum lease_kind kind, str
     return GPUC_OK;
 }
 
-static void lease_free(struct caller *caller, struct lease *lease, bool released)
+void lease_end(struct caller *caller, struct lease *lease, bool reused)
 {
     if (lease->segment) {
         caller->pinned_bytes -= lease->size_bytes;
-        pool_return(&caller->engine->store->pool, lease->segment, released);
+        pool_return(&caller->engine->store->pool, lease->segment, reused);
     }
     if (lease->kind == LEASE_MAPPING) {
         lease->hold.block->n_mappings--;
@@ -103,17 +103,12 @@ static void lease_free(struct caller *caller, struct lease *lease, bool released
     free(lease);
 }
 
-void lease_release(struct caller *caller, struct lease *lease)
-{
-    lease_free(caller, lease, true);
-}
-
 void leases_end_from(struct caller *caller, uint64_t first_id)
 {
     struct lease *lease;
 
     while ((lease = RB_NFIND(lease_tree, &caller->leases, &(struct lease){ .id = first_id })))
-        lease_free(caller, lease, false);
+        lease_end(caller, lease, false);
 }
 
 /* Operations */

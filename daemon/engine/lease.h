@@ -31,10 +31,8 @@ gpuc_status lease_new_mapping(struct task *task, struct block *block, struct lea
 struct lease *lease_lookup(struct caller *caller, uint64_t id);
 gpuc_status lease_find(struct task *task, uint64_t id, enum lease_kind kind, struct lease **lease);
 
-/* At the client's own word, which frees a buffer for another loan. */
-void lease_release(struct caller *caller, struct lease *lease);
-
-/* Without the client's word. */
+/* Only at the client's own word may a buffer be `reused` for another loan. */
+void lease_end(struct caller *caller, struct lease *lease, bool reused);
 void leases_end_from(struct caller *caller, uint64_t first_id);
 
 /* Operations that give a new lease to `answer`. */

@@ -178,7 +178,7 @@ static gpuc_status cmd_release(struct request *request)
         return error_set(request->task.err, GPUC_E_NOT_FOUND,
                          "this connection has no lease %" PRIu64, request->params.lease.value);
 
-    lease_release(caller, lease);
+    lease_end(caller, lease, maybe_or(request->params.reuse, true));
     return GPUC_OK;
 }
 
@@ -219,7 +219,7 @@ const struct command commands[] = {
     { "eval",    cmd_eval,    { PARAM(PROGRAM), PARAM(BINDINGS) | PARAM(IF_VERSIONS) | ATTRIBUTES | PARAM(MAX_INLINE) } },
     { "batch",   cmd_batch,   { PARAM(REQUESTS), PARAM(ATOMIC) }, COMMAND_ALONE },
     { "lend",    cmd_lend,    { PARAM(SIZE), PARAM(MIN_SIZE) }, COMMAND_ALONE },
-    { "release", cmd_release, { PARAM(LEASE) } },
+    { "release", cmd_release, { PARAM(LEASE), PARAM(REUSE) } },
 };
 /* clang-format on */
 

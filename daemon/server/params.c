@@ -205,6 +205,7 @@ static const struct {
     ROW(PROGRAM, "program", decode_program, evaluation.program),
     ROW(REPLACE, "replace", decode_flag, change.replace),
     ROW(REQUESTS, "requests", decode_requests, requests),
+    ROW(REUSE, "reuse", decode_flag, reuse),
     ROW(SHAPE, "shape", NULL, change.type),
     ROW(SIZE, "size", decode_number, change.size),
     ROW(TIMEOUT_MS, "timeout_ms", decode_number, timeout_ms),

@@ -31,6 +31,7 @@ enum param {
     PARAM_PROGRAM,
     PARAM_REPLACE,
     PARAM_REQUESTS,
+    PARAM_REUSE,
     PARAM_SHAPE,
     PARAM_SIZE,
     PARAM_TIMEOUT_MS,
@@ -59,7 +60,7 @@ struct params {
     struct change
         change; /* Also has the name, the range and the buffer of methods that change nothing. */
     struct evaluation evaluation;
-    struct maybe atomic, handle, lease, limit, max_inline, min_size, timeout_ms, version;
+    struct maybe atomic, handle, lease, limit, max_inline, min_size, reuse, timeout_ms, version;
     struct prefix prefix;
     struct name after;
     const msgpack_object *requests;

@@ -82,7 +82,7 @@ void request_spend_upload(const struct request *request)
 
     struct lease *upload = lease_lookup(caller, id);
     if (upload && upload->kind == LEASE_UPLOAD)
-        lease_release(caller, upload);
+        lease_end(caller, upload, false);
 }
 
 static gpuc_status request_dispatch(struct task *task)

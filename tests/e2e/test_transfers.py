@@ -402,3 +402,13 @@ def test_sigterm_during_transfers_is_a_clean_exit(start_daemon, round_):
         client.receive()
     daemon.stop()
     assert "error" not in daemon.log
+
+
+def test_a_buffer_released_without_reuse_stays_as_it_is(start_daemon):
+    client = start_daemon("--pinned-limit", "64K").connect()
+    buffer, kept = client.lend(64 << 10)
+    kept[:] = 7
+    client.call("release", lease=buffer, reuse=False)
+    _, next_loan = client.lend(64 << 10)
+    next_loan[:] = 9
+    assert (kept == 7).all()
