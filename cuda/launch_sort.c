@@ -72,7 +72,7 @@ static enum method method_of(const struct ir_step *step)
 /* One block reads the bests of n / tile tiles and then k * tile items, so balance the two. */
 static void layout_tiles(struct layout *layout, const struct ir_rows *rows)
 {
-    unsigned bits = (unsigned)max_u64((log2_up(rows->n_columns / rows->k) + 1) / 2, TILE_MIN_BITS);
+    unsigned bits = (unsigned)max_u64(log2_up(rows->n_columns / rows->k) / 2, TILE_MIN_BITS);
     uint64_t n_tiles = divide_up(rows->n_columns, UINT64_C(1) << bits);
 
     if (rows->n_columns <= SELECT_UNTILED_COLUMNS || n_tiles < 2 * rows->k)

@@ -180,8 +180,12 @@ static CUresult launch_bincount(const struct launch *launch, const struct ir_bin
         launch->cu->cuMemsetD8Async(out, 0, bincount->n_bins * sizeof(int64_t), launch->stream);
 
     params->plan.bins = (struct bins_plan){ out, bincount->n_bins };
-    grid.n_columns = min_u64(grid.n_columns, (uint64_t)launch->cu->n_multiprocessors *
-                                                 BINCOUNT_BLOCKS_PER_MULTIPROCESSOR);
+
+    /* Few blocks, since each ends by adding up all its bins; but a block counts in 32 bits. */
+    uint64_t n_blocks =
+        max_u64((uint64_t)launch->cu->n_multiprocessors * BINCOUNT_BLOCKS_PER_MULTIPROCESSOR,
+                params->plan.n_packs * launch->module->form->pack >> 30);
+    grid.n_columns = min_u64(grid.n_columns, n_blocks);
     return result ? result : launch_kernel(launch, ENTRY_MAIN, grid, params);
 }
 

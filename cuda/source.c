@@ -76,6 +76,7 @@ static void write_constants(FILE *out, const struct form *form)
             form->n_kept, form->pack, form->batch);
     fprintf(out, "constexpr int N_VIEWS = %u, N_VALUES = %u;\n",
             form->n_accesses ? form->n_accesses : 1, n_values ? n_values : 1);
+    fprintf(out, "constexpr bool FOLDS = %d;\n", form->kind == FORM_REDUCE);
     fputs("#include \"access.cuh\"\n", out);
 }
 
@@ -116,7 +117,8 @@ static void write_fetch(FILE *out, const struct form *form)
 
 static void write_call(FILE *out, const struct form_node *node, unsigned value)
 {
-    if (dtype_is_float(node->dtype) && strcmp(ops[node->op].libm, "NONE") != 0)
+    if (dtype_is_float(node->dtype) && node->op != IR_POWER &&
+        strcmp(ops[node->op].libm, "NONE") != 0)
         fprintf(out, "cast<%s>(%s%s(", type_of(node), ops[node->op].libm,
                 node->dtype == GPUC_F64 ? "" : "f");
     else

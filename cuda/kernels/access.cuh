@@ -1,6 +1,6 @@
 /*
  * How a tree's kernel reaches memory. The generated source defines NDIM, N_KEPT, PACK, BATCH,
- * N_VIEWS and N_VALUES before this file.
+ * N_VIEWS, N_VALUES and FOLDS before this file.
  */
 #pragma once
 
@@ -103,11 +103,23 @@ template <typename T, layout LAYOUT> INLINE void store_one(u8 *address, T x)
     }
 }
 
+/* What a reduction reads ONCE is first to leave the caches, so later steps find them warm. */
+template <bool ONCE, typename Piece> INLINE void load_words(u8 *address, Piece &piece)
+{
+    u32 *w = piece.words;
+
+    if constexpr (ONCE && sizeof(piece) == 16)
+        asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(w[0]), "=r"(w[1]), "=r"(w[2]), "=r"(w[3])
+                     : "l"(address));
+    else
+        piece = *(Piece *)address;
+}
+
 /* WHOLE: all of the pack exists, and it is aligned if it is dense. */
 template <typename T, layout LAYOUT, u32 AXES, bool WHOLE>
 INLINE pack<T> load_pack(const view &v, const place &where)
 {
-    using piece = typename pack<T>::piece;
     constexpr int BYTES = pack<T>::BYTES, PIECE_BYTES = pack<T>::PIECE_BYTES;
     u8 *address = address_of<AXES>(v, where);
     i64 stride = LAYOUT == DENSE ? sizeof(T) : v.strides[LAST];
@@ -124,7 +136,8 @@ INLINE pack<T> load_pack(const view &v, const place &where)
     } else {
 #pragma unroll
         for (int i = 0; i < BYTES / PIECE_BYTES; i++)
-            items.pieces[i] = ((piece *)address)[i];
+            load_words<FOLDS && AXES == (1u << NDIM) - 1>(address + i * PIECE_BYTES,
+                                                          items.pieces[i]);
     }
     return items;
 }

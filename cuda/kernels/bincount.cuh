@@ -23,15 +23,24 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) bincount(const param
     u32 n_block_bins = u32(lesser<u64>(p.plan.bins.n_bins, N_BLOCK_BINS));
     u64 span = BLOCK_THREADS * BATCH;
 
+    /* A thread adds up a run of one bin by itself, since atomics on one address take turns. */
+    u64 run_bin = ~0ull;
+    block_bin run = 0;
+    auto end_run = [&] {
+        if (run_bin < n_block_bins)
+            atomicAdd(&block_bins[run_bin], run);
+        else if (run_bin < p.plan.bins.n_bins)
+            atomicAdd(&grid_bins[run_bin], grid_bin(run));
+        run = 0;
+    };
     auto count = [&](const place &where, const outputs &out) {
 #pragma unroll
         for (int j = 0; j < PACK; j++) {
-            u64 bin = j < where.count ? u64(out.o0[j]) : ~0ull;
-
-            if (bin < n_block_bins)
-                atomicAdd(&block_bins[bin], WEIGHT(out, j));
-            else if (bin < p.plan.bins.n_bins)
-                atomicAdd(&grid_bins[bin], grid_bin(WEIGHT(out, j)));
+            if (u64(out.o0[j]) != run_bin)
+                end_run();
+            run_bin = u64(out.o0[j]);
+            if (j < where.count)
+                run += WEIGHT(out, j);
         }
     };
 
@@ -41,6 +50,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) bincount(const param
 #pragma unroll 1
     for (u64 i = blockIdx.x * span + threadIdx.x; i < p.plan.n_packs; i += gridDim.x * span)
         walk_batch(p, place{}, i, BLOCK_THREADS, count);
+    end_run();
     __syncthreads();
     for (u32 bin = threadIdx.x; bin < n_block_bins; bin += BLOCK_THREADS)
         if (block_bins[bin] != 0)

@@ -57,7 +57,10 @@ template <typename T> INLINE bool overshoots(T remainder, T divisor)
     return remainder != T(0) && (remainder < T(0)) != (divisor < T(0));
 }
 
-template <typename T> INLINE T op_remainder(T a, T b)
+/* Hundreds of instructions each on floats: a tree that inlined many would be slow to compile. */
+#define CALLED __device__ __noinline__
+
+template <typename T> CALLED T op_remainder(T a, T b)
 {
     T remainder;
 
@@ -73,7 +76,7 @@ template <typename T> INLINE T op_remainder(T a, T b)
     return overshoots(remainder, b) ? T(remainder + b) : remainder;
 }
 
-template <typename T> INLINE T op_floor_divide(T a, T b)
+template <typename T> CALLED T op_floor_divide(T a, T b)
 {
     if constexpr (is_float<T>) {
         if (b == 0)
@@ -94,6 +97,11 @@ template <typename T> INLINE T op_floor_divide(T a, T b)
             return op_negative(a);
         return T(a / b - overshoots(T(a % b), b));
     }
+}
+
+template <typename T> CALLED T op_power(T base, T exponent)
+{
+    return pow(base, exponent);
 }
 
 /* Where an operation that can fail reports it, and as what. */

@@ -171,6 +171,7 @@ def test_cumsum_starts_again_at_each_row(client, dtype):
 @pytest.mark.parametrize("n_bins", [3, 4096, 4097, 8193, 50_000])
 def test_bincount_within_and_past_shared_memory(client, n_bins):
     bins = np.random.default_rng(0).integers(0, n_bins, 100_001)
+    bins[50_000:] = n_bins - 1
     weights = whole_numbers(len(bins), "f64")
     client.put("b", bins)
     client.put("w", weights)
