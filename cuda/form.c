@@ -36,11 +36,10 @@ static void form_classify(const struct form *form, const struct ir_tree *tree, u
             node->axes |= (uint16_t)(1U << axis);
 
     unsigned last = form->ndim - 1U;
-    if (node->op == IR_IOTA)
-        node->layout = FORM_STRIDED;
-    else if (access->unaligned)
+    bool in_memory = node->op != IR_IOTA;
+    if (in_memory && access->unaligned)
         node->layout = FORM_UNALIGNED;
-    else if (form_node_moves(node, last) &&
+    else if (in_memory && form_node_moves(node, last) &&
              access->strides[last] == (int64_t)dtype_bytes(node->dtype))
         node->layout = FORM_DENSE;
     else

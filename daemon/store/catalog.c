@@ -1,5 +1,6 @@
 #include "store/catalog.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "store/journal.h"
@@ -143,7 +144,8 @@ static gpuc_status catalog_add(struct catalog *catalog, const struct name *name,
         free(entry);
         return error_no_memory(err);
     }
-    RB_INSERT(catalog_tree, &catalog->entries, entry);
+    if (RB_INSERT(catalog_tree, &catalog->entries, entry))
+        assert(!"the caller has removed the name's former entry");
     catalog->n_entries++;
     return entry_unpack(entry, map, catalog->counters, err);
 }

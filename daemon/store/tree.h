@@ -1,4 +1,4 @@
-/* BSD's red-black trees. They are intrusive, so inserting cannot fail, and no choice of keys slows them. */
+/* BSD's red-black trees: intrusive, so inserting cannot fail, and no choice of keys slows them. */
 #pragma once
 
 #include <bsd/sys/tree.h>
