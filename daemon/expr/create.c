@@ -60,6 +60,10 @@ static uint64_t range_length(struct plan *plan, struct value start, struct value
 
     if (!(length < 0x1p62))
         plan_fail(plan, GPUC_E_RANGE, "arange cannot have %g elements", length);
+    /* A step so long that the quotient underflows still takes the first element. */
+    if (length == 0 && !exact &&
+        value_to_real(plan, back, "a length") * value_to_real(plan, step, "step") < 0)
+        return 1;
     if (length <= 0)
         return 0;
     return exact ? (uint64_t)-steps_back.integer : (uint64_t)length;
@@ -85,7 +89,11 @@ struct value call_arange(struct plan *plan, const struct value *args)
         start = value_of_float(first);
         step = value_of_float(length > 1 ? second - first : 0);
     } else if (length) {
-        value_to_dtype_array(plan, start, dtype); /* Refuses a start that does not fit. */
+        /* Refuses what does not fit. With a `dtype`, elements past the second wrap, as NumPy's do.
+         */
+        uint64_t last = value_is_none(args[3]) ? length - 1 : length > 1;
+        value_to_dtype_array(plan, start, dtype);
+        value_to_dtype_array(plan, value_of_int(start.integer + step.integer * last), dtype);
         start = value_of_int((int64_t)start.integer);
         step = value_of_int((int64_t)step.integer);
     }
@@ -152,7 +160,11 @@ struct value call_concatenate(struct plan *plan, const struct value *args)
     size_t n = args[0].n_items;
     struct value *parts = plan_alloc(plan, n * sizeof *parts);
     for (size_t i = 0; i < n; i++) {
-        struct array *part = value_to_array(plan, args[0].items[i]);
+        struct value item = args[0].items[i];
+        struct array *part =
+            flat && item.kind != VALUE_ARRAY
+                ? value_to_dtype_array(plan, item, values_promote(plan, args[0].items, n))
+                : value_to_array(plan, item);
 
         parts[i] = value_of_array(flat ? array_flatten(plan, part) : part);
     }

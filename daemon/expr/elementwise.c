@@ -217,6 +217,16 @@ struct value call_clip(struct plan *plan, const struct value *args)
 }
 
 /* As NumPy does it: scale, round and scale back, each in the array's own type. */
+/* By NumPy's steps, which round differently from pow past 1e22. */
+static double power_of_ten(double exponent)
+{
+    double power = pow(10, fmin(exponent, 22));
+
+    for (int n = 22; n < exponent && isfinite(power); n++)
+        power *= 10;
+    return power;
+}
+
 struct value call_round(struct plan *plan, const struct value *args)
 {
     int64_t decimals = value_is_none(args[1]) ? 0 : value_to_integer(plan, args[1], "decimals");
@@ -228,7 +238,7 @@ struct value call_round(struct plan *plan, const struct value *args)
     if (dtype == GPUC_BOOL)
         fail_types(plan, IR_ROUND, args);
 
-    struct value scale = value_of_float(pow(10, fabs((double)decimals)));
+    struct value scale = value_of_float(power_of_ten(fabs((double)decimals)));
     array = array_with(plan, decimals > 0 ? IR_MULTIPLY : IR_DIVIDE, array, scale);
     array = array_unary(plan, IR_ROUND, array);
     array = array_with(plan, decimals > 0 ? IR_DIVIDE : IR_MULTIPLY, array, scale);

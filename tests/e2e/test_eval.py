@@ -383,3 +383,26 @@ def test_a_histogram_counts_items_on_its_edges_as_numpy_does(client):
         forms = ["histogram(x, 10, (0, 1))", "histogram(x, 7)"]
         forms += ["histogram(x, x[::9], weights=floor(x * 9))"]
         agrees(client, *(f"{form}[{part}]" for form in forms for part in (0, 1)), x=x)
+
+
+def test_corners_of_concatenate_arange_and_round_are_numpys(client):
+    agrees(
+        client,
+        "concatenate([x, 1.5], axis=None)",
+        "concatenate([u, 1], axis=None)",
+        "arange(0, 1, inf)",
+        "arange(0, 600, 200, dtype='uint8')",
+        *[f"round(t, {decimals})" for decimals in (22, 23, 25, 30)],
+        x=np.float32([1, 2]),
+        u=np.uint8([1, 2]),
+        t=np.linspace(1e-20, 2e-20, 50),
+    )
+
+
+@pytest.mark.parametrize(
+    "program",
+    ["arange(0, 2**64, 2**62)", "arange(2**63 - 2, 2**63 + 2)", "arange(0, 600, 300, u8)"],
+)
+def test_arange_refuses_what_would_wrap_unasked(client, program):
+    with refused("RANGE"):
+        client.eval(program)
