@@ -100,7 +100,7 @@ struct backend {
     char uuid[48]; /* As nvidia-smi prints it; "cpu" for that backend. */
     uint64_t total_bytes;
     uint64_t granularity_bytes;
-    uint64_t work_limit; /* The cost of what it runs in some tens of seconds at worst. */
+    uint64_t work_limit; /* The cost of what it runs without seeming to stall. */
 
     atomic_uint_fast64_t kernels_compiled, kernels_from_disk, kernels_cached;
 };

@@ -7,7 +7,9 @@
 enum {
     COST_SCATTERED = 8, /* A read or a write that may miss every cache. */
     COST_LIBM = 16,
-    COST_DIVISION = 64, /* Integer powers and fmod are loops. */
+    COST_DIVISION = 64,   /* An integer power is a loop. */
+    COST_LONG_FMOD = 512, /* So is fmod, over the whole range of exponents. */
+    COST_CONTENDED = 128, /* An atomic addition that every thread may aim at one address. */
     COST_SCAN = 4,
     COST_SORT_PER_BYTE = 16,
 };
@@ -37,6 +39,7 @@ static uint64_t node_cost(const struct ir_node *node)
         return node->args[0] == IR_NONE ? 1 : COST_SCATTERED;
     case IR_FLOOR_DIVIDE:
     case IR_REMAINDER:
+        return node->dtype == GPUC_F64 ? COST_LONG_FMOD : COST_DIVISION;
     case IR_POWER:
         return COST_DIVISION;
     default:
@@ -60,7 +63,7 @@ static uint64_t step_cost(const struct ir_step *step)
     case IR_STEP_REDUCE:
         return tree_cost(&step->tree, step->tree.n_stores);
     case IR_STEP_BINCOUNT:
-        return max_u64(tree_cost(&step->tree, COST_SCATTERED), step->bincount.n_bins);
+        return max_u64(tree_cost(&step->tree, COST_CONTENDED), step->bincount.n_bins);
     case IR_STEP_SCAN:
     case IR_STEP_NONZERO:
         return saturating_product(rows->n_rows * rows->n_columns, COST_SCAN);
