@@ -51,6 +51,8 @@ struct eval {
     struct hold scratch;
     struct kernels *kernels;
     struct device_call compile;
+    struct ir_stage compiled; /* What that call works on. */
+    size_t n_steps_compiled;
     gpuc_status compile_status;
 
     size_t n_answered;

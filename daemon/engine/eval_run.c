@@ -19,13 +19,18 @@ static void buffer_release(struct eval *op, struct buffer *buffer)
     *buffer = (struct buffer){ 0 };
 }
 
-static void stage_release(struct eval *op)
+static void kernels_release(struct eval *op)
 {
     struct backend *be = eval_backend(op);
 
     if (op->kernels)
         be->ops->release_kernels(be, op->kernels);
     op->kernels = NULL;
+}
+
+static void stage_release(struct eval *op)
+{
+    kernels_release(op);
     hold_release(&op->scratch);
 }
 
@@ -74,7 +79,7 @@ static void compile_run(struct device_call *call)
     struct eval *op = CONTAINER_OF(call, struct eval, compile);
     struct backend *be = call->device->backend;
 
-    op->compile_status = be->ops->compile(be, &op->stage->ir, &op->kernels, op->task->err);
+    op->compile_status = be->ops->compile(be, &op->compiled, &op->kernels, op->task->err);
 }
 
 static void compile_done(struct device_call *call)
@@ -86,20 +91,43 @@ static void compile_done(struct device_call *call)
     task_wake(op->task, op->compile_status);
 }
 
+static gpuc_status stage_compile(struct task *task, struct ir_stage part, task_step *next)
+{
+    struct eval *op = task->op;
+
+    if (task->cancelled)
+        return task_refuse_cancelled(task);
+    op->compiled = part;
+    op->compile =
+        (struct device_call){ .run = compile_run, .done = compile_done, .compiles = true };
+    device_call(task_engine(task)->device, &op->compile);
+    return task_suspend(task, next);
+}
+
+/* A step at a time into the backend's cache, so that a long program takes turns with others. */
+static gpuc_status stage_compile_next(struct task *task)
+{
+    struct eval *op = task->op;
+    const struct ir_stage *ir = &op->stage->ir;
+
+    kernels_release(op);
+    if (++op->n_steps_compiled == ir->n_steps)
+        return stage_compile(task, *ir, stage_submit);
+    return stage_compile(task, (struct ir_stage){ 1, &ir->steps[op->n_steps_compiled - 1] },
+                         stage_compile_next);
+}
+
 static gpuc_status stage_find_kernels(struct task *task)
 {
     struct eval *op = task->op;
     struct backend *be = eval_backend(op);
     struct kernels *kernels;
 
-    if (be->ops->find_kernels(be, &op->stage->ir, &kernels)) {
-        op->kernels = kernels;
-        return task_then(task, stage_submit);
-    }
-    op->compile =
-        (struct device_call){ .run = compile_run, .done = compile_done, .compiles = true };
-    device_call(task_engine(task)->device, &op->compile);
-    return task_suspend(task, stage_submit);
+    op->n_steps_compiled = 0;
+    if (!be->ops->find_kernels(be, &op->stage->ir, &kernels))
+        return task_then(task, stage_compile_next);
+    op->kernels = kernels;
+    return task_then(task, stage_submit);
 }
 
 static gpuc_status stage_find_scratch(struct task *task)

@@ -75,6 +75,12 @@ void task_cancel(struct task *task)
         task->op_cancel(task);
 }
 
+gpuc_status task_refuse_cancelled(struct task *task)
+{
+    return error_set(task->err, GPUC_E_UNAVAILABLE,
+                     "the daemon is stopping, or the connection has closed");
+}
+
 void *task_begin_op(struct task *task, size_t size, void (*deinit)(struct task *task))
 {
     task->op = calloc(1, size);

@@ -73,6 +73,7 @@ void task_run(struct task *task); /* For the engine's runner. */
 
 /* The client has gone, or the daemon is stopping: end soon, if that would not happen anyway. */
 void task_cancel(struct task *task);
+gpuc_status task_refuse_cancelled(struct task *task);
 
 /* Give the task zeroed state, which is freed at its end, after `deinit`. NULL if memory runs out.
  */

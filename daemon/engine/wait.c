@@ -61,7 +61,7 @@ static gpuc_status wait_look(struct task *task)
                          "'%s' got no version later than %" PRIu64 " in time", op->name.spelling,
                          op->version);
     if (task->cancelled)
-        return error_set(task->err, GPUC_E_UNAVAILABLE, "the connection is closing");
+        return task_refuse_cancelled(task);
 
     op->watching = true;
     LIST_INSERT_HEAD(&op->use->watchers, &op->watcher, link);

@@ -51,7 +51,7 @@ static gpuc_status plain_next(struct task *task)
     if (!batch->failed_index.given)
         return GPUC_OK;
     if (task->cancelled)
-        return error_set(task->err, GPUC_E_UNAVAILABLE, "the connection is closing");
+        return task_refuse_cancelled(task);
     if (!batch_aim(batch, batch->n_answered, child))
         return batch_refuse_pair(batch);
 

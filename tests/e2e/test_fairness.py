@@ -104,3 +104,15 @@ def test_a_stop_ends_cleanly_with_a_client_that_waits_and_does_not_read(start_da
     client.send("wait", name="x")
     eventually(lambda: daemon.stats()["methods"]["get"]["count"])
     daemon.stop()
+
+
+def test_a_long_program_stops_compiling_when_its_client_has_gone(start_hooked):
+    daemon, hooks = start_hooked()
+    client = daemon.connect()
+    client.put("x", np.arange(4))
+    with hooks.armed(Hook.HANG):
+        start_stuck_eval(client, hooks, "y = sum(x) + max(x) + min(x)")
+        client.close()
+        daemon.stats()  # The daemon has seen the close by the time that this is answered.
+    eventually(lambda: daemon.stats()["clients"] == 1)
+    assert daemon.connect().names() == ["x"]

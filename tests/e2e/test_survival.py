@@ -5,6 +5,7 @@ import contextlib
 import os
 import random
 import signal
+import subprocess
 import threading
 import time
 from pathlib import Path
@@ -19,6 +20,7 @@ from harness import (
     Client,
     assert_same,
     eventually,
+    program,
     refused,
     sample,
     scenarios,
@@ -78,6 +80,17 @@ def test_leases_end_with_the_daemon_but_a_buffer_stays_valid_memory(start_daemon
     assert (memory == 7).all()
     assert client.stats()["device"]["used_bytes"] == 0
     eventually(lambda: client.stats()["device"]["reserved_bytes"] == 0)
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGKILL, signal.SIGTERM], ids=lambda s: s.name)
+def test_a_wait_goes_on_through_a_restart(start_daemon, signal_number):
+    daemon = start_daemon()
+    command = [program("gpuctl"), "wait", "x", "--after", "0"]
+    with subprocess.Popen(command, env=daemon.env, stdout=subprocess.PIPE) as waiter:
+        eventually(lambda: daemon.stats()["work"]["requests"] == 1)
+        daemon.kill(signal_number)
+        version = daemon.connect().put("x", sample(1))["version"]
+        assert waiter.stdout.read() == b"%d\n" % version
 
 
 def test_a_stop_ends_the_store(start_daemon):
