@@ -60,30 +60,7 @@ static gpuc_status spill_acquire(struct task *task)
                         spill_copy);
 }
 
-static gpuc_status result_next(struct task *task)
-{
-    struct eval *op = task->op;
-
-    if (op->n_answered == op->stage->n_results)
-        return task_then(task, txn_commit);
-
-    const struct plan_value *value = result_in_hand(op);
-    uint64_t size_bytes = type_bytes(&value->type);
-    if (size_bytes == 0)
-        return result_answer(task, "", 0);
-
-    const void *host = value->data ? value->data : op->buffers[value->buffer]->host;
-    struct block *block = host ? NULL : op->buffers[value->buffer]->block;
-    if (transfer_admit_inline(task, size_bytes, op->evaluation.max_inline))
-        return host ? result_answer(task, host, 0)
-                    : transfer_out_inline(task, block->address, size_bytes, result_answer_fetched);
-    if (block)
-        return result_answer_handle(task, block);
-    return transfer_prepare(task, &(struct source){ .bytes = { true, host, size_bytes } },
-                            size_bytes, spill_acquire);
-}
-
-/* Fetching a result may wait for a slice, which only a task that holds none may do. */
+/* Before a wait for a slice, which only a task that holds none may do. */
 static gpuc_status eval_give_slices(struct eval *op)
 {
     for (size_t i = 0; i < op->n_buffers; i++) {
@@ -99,6 +76,41 @@ static gpuc_status eval_give_slices(struct eval *op)
         bounce_give(&task_store(op->task)->bounce, &buffer->slice);
     }
     return GPUC_OK;
+}
+
+static const void *result_on_host(const struct eval *op, const struct plan_value *value)
+{
+    return value->data ? value->data : op->buffers[value->buffer]->host;
+}
+
+static gpuc_status result_next(struct task *task)
+{
+    struct eval *op = task->op;
+
+    if (op->n_answered == op->stage->n_results)
+        return task_then(task, txn_commit);
+
+    const struct plan_value *value = result_in_hand(op);
+    uint64_t size_bytes = type_bytes(&value->type);
+    if (size_bytes == 0)
+        return result_answer(task, "", 0);
+
+    const void *host = result_on_host(op, value);
+    bool is_inline = transfer_admit_inline(task, size_bytes, op->evaluation.max_inline);
+    if (host && is_inline)
+        return result_answer(task, host, 0);
+    if (!host && !is_inline)
+        return result_answer_handle(task, op->buffers[value->buffer]->block);
+
+    gpuc_status st = eval_give_slices(op);
+    if (st != GPUC_OK)
+        return st;
+    if (is_inline)
+        return transfer_out_inline(task, op->buffers[value->buffer]->block->address, size_bytes,
+                                   result_answer_fetched);
+
+    struct source source = { .bytes = { true, result_on_host(op, value), size_bytes } };
+    return transfer_prepare(task, &source, size_bytes, spill_acquire);
 }
 
 static gpuc_status eval_assign(struct eval *op, const struct plan_assignment *assignment)
@@ -117,7 +129,7 @@ static gpuc_status eval_assign(struct eval *op, const struct plan_assignment *as
 gpuc_status eval_conclude(struct task *task)
 {
     struct eval *op = task->op;
-    gpuc_status st = eval_give_slices(op);
+    gpuc_status st = GPUC_OK;
 
     for (size_t i = 0; st == GPUC_OK && i < op->stage->n_assignments; i++)
         st = eval_assign(op, &op->stage->assignments[i]);

@@ -5,6 +5,8 @@
 
 #include "server/reply.h"
 
+enum { USUAL_REPLY_BYTES = 700 }; /* So that most replies take one allocation. */
+
 void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
@@ -131,6 +133,7 @@ static void on_request_done(struct request *request)
 void exchange_start(struct exchange *exchange, void (*done)(struct exchange *exchange))
 {
     exchange->done = done;
+    pack_reserve(&exchange->reply, USUAL_REPLY_BYTES);
     reply_begin_result(&exchange->reply, exchange->id);
     request_start(&exchange->request, on_request_done);
 }
