@@ -56,6 +56,8 @@ typedef enum gpuc_status {
     GPUC_E_OUTCOME_UNKNOWN = 21, /**< A write was sent and got no answer. */
     GPUC_E_IO = 22,              /**< A file could not be read or written. */
     GPUC_E_FORMAT = 23,          /**< A file's contents are malformed or ambiguous. */
+    GPUC_E_PENDING = 24,         /**< From gpuc_next: the request has not finished, and goes on. */
+    GPUC_E_CANCELLED = 25,       /**< The request was called off, and nothing was changed. */
 } gpuc_status;
 
 /** Element types. Data is little-endian; a bool is one byte, and true unless it is 0. */
@@ -278,8 +280,9 @@ static inline gpuc_binding gpuc_bind_array(const char *ident, const gpuc_type *t
 
 typedef enum gpuc_state {
     GPUC_STATE_OK = 0,
-    GPUC_STATE_TORN = 1, /**< See GPUC_E_TORN. */
-    GPUC_STATE_LOST = 2, /**< See GPUC_E_LOST. */
+    GPUC_STATE_TORN = 1,    /**< See GPUC_E_TORN. */
+    GPUC_STATE_LOST = 2,    /**< See GPUC_E_LOST. */
+    GPUC_STATE_UNKNOWN = 3, /**< One from a later release of the daemon. */
 } gpuc_state;
 
 /** Describes a vector. */
@@ -328,7 +331,8 @@ typedef struct gpuc_result {
     size_t n_vectors;
     int more; /**< Ask again, with the last name as `after`. */
 
-    /** GPUC_BATCH: one for each request that took effect. They belong to this result. */
+    /** GPUC_BATCH: one for each request that ran. They belong to this result. A get whose bytes
+     * then did not all reach its `io` has a `status` of its own. */
     const struct gpuc_result *const *results;
     size_t n_results;
     size_t failed_index; /**< GPUC_BATCH: the request that caused the failure, else SIZE_MAX. */
@@ -363,7 +367,7 @@ typedef enum gpuc_method {
     GPUC_WAIT = 15,   /**< name; version. Until it exists with a later one. Not in a batch. */
     GPUC_EVAL = 16,   /**< program; bindings, mode, group */
     GPUC_BATCH = 17,  /**< requests; GPUC_ATOMIC. One round trip, up to the first failure. */
-    GPUC_COMMIT = 18, /**< mapping, length; if_version. See gpuc_commit. */
+    GPUC_COMMIT = 18, /**< mapping; length, if_version. See gpuc_commit. */
     GPUC_STATS = 19,
     GPUC_HELLO = 20,
 } gpuc_method;
@@ -374,6 +378,7 @@ enum {
     GPUC_ATOMIC = 1 << 0,
     GPUC_NO_REPLACE = 1 << 1, /**< Fail with GPUC_E_EXISTS if `to` is taken. */
     GPUC_SET_MODE = 1 << 2,   /**< `mode` is meant, even if it is 0. */
+    GPUC_SET_LENGTH = 1 << 3, /**< A commit's `length` is meant, even if it is 0. */
 };
 
 typedef struct gpuc_mapping gpuc_mapping;
@@ -469,7 +474,7 @@ GPUC_API gpuc_status gpuc_submit(gpuc_conn *conn, const gpuc_request *request);
  * Move pending requests along, and take the result of the oldest, whose own outcome is in its
  * `status`. Waits at most `timeout_ms`, which may be 0 or GPUC_FOREVER.
  *
- * @retval GPUC_E_TIMEOUT    It has not finished, and goes on.
+ * @retval GPUC_E_PENDING    It has not finished, and goes on.
  * @retval GPUC_E_NOT_FOUND  No request is pending.
  */
 GPUC_API gpuc_status gpuc_next(gpuc_conn *conn, uint32_t timeout_ms, gpuc_result **result);
@@ -480,7 +485,8 @@ GPUC_API gpuc_status gpuc_next(gpuc_conn *conn, uint32_t timeout_ms, gpuc_result
  */
 GPUC_API gpuc_status gpuc_fd(gpuc_conn *conn, int *fd);
 
-/** End each pending request now, as if its time had run out. The results remain to be taken. */
+/** End each request that has no answer yet, with GPUC_E_CANCELLED or, for a write that was sent,
+ * GPUC_E_OUTCOME_UNKNOWN. The results remain to be taken. */
 GPUC_API void gpuc_cancel(gpuc_conn *conn);
 
 /* Pinned buffers */
@@ -528,7 +534,7 @@ enum { GPUC_MAP_WRITE = 1 << 0 };
 GPUC_API gpuc_status gpuc_map(gpuc_conn *conn, const char *name, uint32_t flags,
                               gpuc_mapping **mapping);
 
-/** As a mapping's `length`: leave it as it is. */
+/** As gpuc_commit's `length`: leave it as it is. */
 #define GPUC_SAME_LENGTH UINT64_MAX
 
 /**

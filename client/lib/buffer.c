@@ -14,6 +14,7 @@ struct buffer {
     gpuc_conn *conn;
     uint64_t lease;
     uint64_t epoch;
+    unsigned long n_forks; /* When it was made. */
 };
 
 bool buffer_find(const gpuc_conn *conn, const gpuc_io *io, uint64_t *lease, uint64_t *offset_bytes)
@@ -89,6 +90,7 @@ gpuc_status gpuc_buffer_new(gpuc_conn *conn, uint64_t size_bytes, gpuc_buffer **
         return error_no_memory(&conn->err);
     pump_enter(conn);
     buffer->conn = conn_ref(conn);
+    buffer->n_forks = fork_count();
     buffer->public.size_bytes = size_bytes;
     LIST_INSERT_HEAD(&conn->buffers, buffer, link);
 
@@ -110,7 +112,8 @@ void gpuc_buffer_free(gpuc_buffer *public)
     if (public->data)
         munmap(public->data, buffer_mapped_bytes(buffer));
     LIST_REMOVE(buffer, link);
-    pump_release(buffer->conn, buffer->epoch, buffer->lease);
+    /* A child may still have these pages, so they must not be lent again, or emptied. */
+    pump_release(buffer->conn, buffer->epoch, buffer->lease, buffer->n_forks == fork_count());
     conn_unref(buffer->conn);
     free(buffer);
 }

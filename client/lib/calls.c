@@ -85,7 +85,7 @@ gpuc_status gpuc_next(gpuc_conn *conn, uint32_t timeout_ms, gpuc_result **result
     }
     pump_leave(conn);
     if (!*result)
-        return error_set(&conn->err, GPUC_E_TIMEOUT, "the oldest request has not finished");
+        return error_set(&conn->err, GPUC_E_PENDING, "the oldest request has not finished");
     return GPUC_OK;
 }
 
@@ -101,9 +101,10 @@ gpuc_status gpuc_fd(gpuc_conn *conn, int *fd)
 
 void gpuc_cancel(gpuc_conn *conn)
 {
-    static const struct error cause = { GPUC_E_TIMEOUT, "the request was cancelled" };
+    static const struct error cause = { GPUC_E_CANCELLED, "the request was cancelled" };
 
     pump_enter(conn);
+    pump_catch_up(conn);
     pump_abort(conn, &cause);
     pump_leave(conn);
 }

@@ -24,6 +24,7 @@ enum {
 static struct {
     pthread_mutex_t lock;
     bool hooked;
+    unsigned long n_forks;
     LIST_HEAD(conn_list, gpuc_conn) conns;
 } all = { .lock = PTHREAD_MUTEX_INITIALIZER };
 
@@ -35,6 +36,21 @@ static void all_lock(void)
 static void all_unlock(void)
 {
     pthread_mutex_unlock(&all.lock);
+}
+
+static void all_prepare(void)
+{
+    all_lock();
+    all.n_forks++;
+}
+
+unsigned long fork_count(void)
+{
+    all_lock(); /* A fork that has been counted has also happened. */
+
+    unsigned long n_forks = all.n_forks;
+    all_unlock();
+    return n_forks;
 }
 
 static void all_disown(void)
@@ -52,7 +68,7 @@ static void all_disown(void)
 static bool all_add(gpuc_conn *conn)
 {
     all_lock();
-    all.hooked = all.hooked || pthread_atfork(all_lock, all_unlock, all_disown) == 0;
+    all.hooked = all.hooked || pthread_atfork(all_prepare, all_unlock, all_disown) == 0;
 
     bool added = all.hooked;
     if (added)
@@ -155,6 +171,10 @@ gpuc_status conn_dial(gpuc_conn *conn, uint64_t now_ns, struct error *err)
                          conn->address.sun_path);
     }
 
+    /* Time in which the caller was away, and nothing was tried, does not count. */
+    if (conn->retry_ns && conn->give_up_ns != UINT64_MAX)
+        conn->give_up_ns += now_ns - conn->retry_ns;
+
     int cause = channel_open(&conn->channel, &conn->address);
     conn->retry_ns = now_ns + RETRY_NS;
     if (!cause) {
@@ -213,7 +233,7 @@ void conn_hang_up(gpuc_conn *conn)
     conn->greeted = conn->passes_no_fds = false;
 }
 
-void conn_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease)
+void conn_end_lease(gpuc_conn *conn, uint64_t epoch, uint64_t lease, bool may_reuse)
 {
     struct error ignored; /* With no memory to say so, the lease lasts as long as the socket. */
 
@@ -222,6 +242,8 @@ void conn_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease)
 
     struct pack_map params = channel_begin(&conn->channel, STEP_RELEASE, "release");
     pack_u64(pack_key(&params, "lease"), lease);
+    if (!may_reuse)
+        pack_bool(pack_key(&params, "reuse"), false);
     conn->n_releases += channel_end(&conn->channel, &ignored) == GPUC_OK;
 }
 

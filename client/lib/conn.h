@@ -69,5 +69,13 @@ gpuc_status conn_greet(gpuc_conn *conn, const struct reply *reply, struct error 
 /* Close the socket, which ends every lease. */
 void conn_hang_up(gpuc_conn *conn);
 
-/* Queue the end of a lease, if it still holds. */
-void conn_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease);
+/* Queue the end of a lease, if it still holds. A buffer not for reuse keeps its contents. */
+void conn_end_lease(gpuc_conn *conn, uint64_t epoch, uint64_t lease, bool may_reuse);
+
+static inline void conn_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease)
+{
+    conn_end_lease(conn, epoch, lease, true);
+}
+
+/* How often this process has forked. Any thread. */
+unsigned long fork_count(void);

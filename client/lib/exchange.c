@@ -157,20 +157,18 @@ static gpuc_status batch_receive(struct op *op, const msgpack_object *map, struc
                          "out of host memory for the answer to a batch");
 
     const gpuc_result **pointers = (const gpuc_result **)(results + n);
-    gpuc_status first = GPUC_OK;
     batch->results = pointers;
     batch->n_results = n;
     for (size_t i = 0; i < n; i++) {
         struct error own;
 
         pointers[i] = &results[i];
-        results[i].status = part_receive(op, &op->parts[i], &results[i], list->via.array.ptr + i,
-                                         first == GPUC_OK ? err : &own);
-        results[i].message = "";
-        if (first == GPUC_OK)
-            first = results[i].status;
+        if (part_receive(op, &op->parts[i], &results[i], list->via.array.ptr + i, &own) == GPUC_OK)
+            continue;
+        result_fail_part(op->result, i, &own);
+        op_fail(op, &own);
     }
-    return first;
+    return GPUC_OK;
 }
 
 void exchange_receive(struct op *op, struct reply *taken)

@@ -94,7 +94,7 @@ void gpuc_unmap(gpuc_mapping *public)
     else if (public->data)
         munmap(public->data, mapping->size_bytes);
     if (mapping->result)
-        pump_release(mapping->result->conn, mapping->result->epoch, mapping->lease);
+        pump_release(mapping->result->conn, mapping->result->epoch, mapping->lease, true);
     result_free(mapping->result);
     free(mapping);
 }

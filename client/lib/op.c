@@ -69,10 +69,24 @@ static gpuc_status op_prepare(struct op *op, struct error *err)
     return st;
 }
 
+/* The daemon's word that a get ran does not mean that its bytes have arrived. */
+static void batch_mark_unfinished(struct op *op)
+{
+    const struct error *cause = op->download_err.code ? &op->download_err : &op->result->err;
+
+    for (size_t i = 0; i < op->result->public.n_results; i++) {
+        const struct part *part = &op->parts[i];
+        if (part_is_staged(part, IO_SINK) && part->done_bytes < part->request.io.size_bytes)
+            result_fail_part(op->result, i, cause);
+    }
+}
+
 static void op_finish(struct op *op)
 {
     struct result *result = op->result;
 
+    if (result->err.code != GPUC_OK)
+        batch_mark_unfinished(op);
     result->public.status = result->err.code;
     result->public.message = result->err.message;
     if (!result->has_values)
@@ -83,8 +97,14 @@ static void op_finish(struct op *op)
     op->exclusive = false;
 }
 
-/* A value that came with its reply needs no daemon. */
-static void op_read_locally(struct op *op)
+bool op_is_local(const struct op *op)
+{
+    const gpuc_request *request = &op->request;
+
+    return request->method == GPUC_READ && (request->value->data || !request->io.size_bytes);
+}
+
+void op_read_locally(struct op *op)
 {
     const gpuc_request *request = &op->request;
     struct copy copy = { .io = &request->io, .size_bytes = request->io.size_bytes };
@@ -115,8 +135,6 @@ gpuc_status op_new(gpuc_conn *conn, const gpuc_request *request, struct op **out
         op_free(op);
         return st;
     }
-    if (request->method == GPUC_READ && (request->value->data || !request->io.size_bytes))
-        op_read_locally(op);
     *out = op;
     return GPUC_OK;
 }
@@ -131,6 +149,8 @@ void op_fail(struct op *op, const struct error *err)
 {
     if (op->result->err.code == GPUC_OK)
         op->result->err = *err;
+    if (op->state == OP_DOWNLOADING && op->download_err.code == GPUC_OK)
+        op->download_err = *err;
 }
 
 void op_progress(struct op *op, uint64_t size_bytes)
@@ -180,18 +200,20 @@ static gpuc_status op_check_past(struct op *op, struct error *err)
     return GPUC_OK;
 }
 
-static void part_choose_road(struct part *part, const gpuc_conn *conn, uint64_t *inline_left)
+static void part_choose_road(struct part *part, const struct op *op, uint64_t *inline_left)
 {
     const gpuc_request *request = &part->request;
     uint64_t size_bytes = request->io.size_bytes;
+    /* Parts may share a stream, and only those on one road move in order. */
+    bool keeps_order = op->n_parts > 1 && size_bytes && io_is_sequential(&request->io);
 
     part->lease = part->lease_offset = 0;
     part->skipped_bytes = part->done_bytes;
     if (method_of(request)->io == NO_IO || (request->method == GPUC_GET && !request->io.kind)) {
         part->road = ROAD_NONE;
-    } else if (buffer_find(conn, &request->io, &part->lease, &part->lease_offset)) {
+    } else if (buffer_find(op->conn, &request->io, &part->lease, &part->lease_offset)) {
         part->road = ROAD_PINNED;
-    } else if (size_bytes <= min_u64(SMALL_BYTES, *inline_left)) {
+    } else if (!keeps_order && size_bytes <= min_u64(SMALL_BYTES, *inline_left)) {
         part->road = ROAD_INLINE;
         *inline_left -= size_bytes;
     } else {
@@ -211,7 +233,7 @@ void op_start(struct op *op)
     for (size_t i = 0; i < op->n_parts; i++) {
         struct part *part = &op->parts[i];
 
-        part_choose_road(part, op->conn, &inline_left);
+        part_choose_road(part, op, &inline_left);
         /* In a batch even a small get may find the reply full, and have to use a handle. */
         op->exclusive |= part->road == ROAD_STAGED ||
                          (op->request.method == GPUC_BATCH && part->request.method == GPUC_GET);

@@ -52,6 +52,7 @@ struct op {
     uint64_t done_bytes;
     /* A read that goes on from an earlier socket must find the same version in this store. */
     const char *resumed_store;
+    struct error download_err; /* Kept apart from the failure of the batch that it follows. */
     size_t n_parts;
     struct part parts[];
 };
@@ -63,6 +64,10 @@ void op_free(struct op *op);
 /* Record a failure, unless there is an earlier one. */
 void op_fail(struct op *op, const struct error *err);
 void op_progress(struct op *op, uint64_t size_bytes);
+
+/* Whether it reads a value that came with its reply, and so needs no daemon. */
+bool op_is_local(const struct op *op);
+void op_read_locally(struct op *op);
 
 /* Begin a queued request on a connection that has been greeted. */
 void op_start(struct op *op);

@@ -18,14 +18,14 @@ static size_t token_length(const char *at)
     if (length)
         return length;
     if (*at == '#')
-        return strcspn(at, "\r\n");
+        return strcspn(at, "\n");
     if (*at == '\'' || *at == '"') {
         for (length = 1; at[length] && at[length] != *at; length++)
             length += at[length] == '\\' && at[length + 1];
         return length + (at[length] != '\0');
     }
-    if (((*at == '<' || *at == '>') && at[1] == *at) || (*at == '\\' && at[1] == '\n'))
-        return 2; /* So `x <<= 1` holds no comparison, and a continued line no end. */
+    if ((*at == '<' || *at == '>') && at[1] == *at)
+        return 2; /* So `x <<= 1` holds no comparison. */
     return strchr("=!<>", *at) && at[1] == '=' ? 2 : 1;
 }
 
@@ -39,6 +39,8 @@ bool program_may_assign(const char *program)
     for (const char *at = program; *at;) {
         size_t length = token_length(at);
 
+        if (*at == '\\')
+            return true; /* A continued line: where the statement ends is the daemon's to say. */
         if (*at == '(' || *at == '[')
             depth++;
         else if ((*at == ')' || *at == ']') && depth)

@@ -164,18 +164,47 @@ static bool pump_flush(gpuc_conn *conn)
            (had_unsent && !channel_unsent(channel) && conn->transfer.op && !conn->transfer.ring);
 }
 
+void pump_catch_up(gpuc_conn *conn)
+{
+    while (pump_receive(conn))
+        continue;
+}
+
+/* When a request runs out, or it is time to dial or to give up. */
+static uint64_t pump_due_ns(const gpuc_conn *conn)
+{
+    uint64_t due_ns = conn_dial_ns(conn);
+    const struct op *op;
+
+    TAILQ_FOREACH(op, &conn->ops, link)
+        due_ns = min_u64(due_ns, op_expiry_ns(op));
+    return due_ns;
+}
+
 /* Do all that needs no reply. True if there may be more of it. */
 static bool pump_advance(gpuc_conn *conn, uint64_t now_ns)
 {
     bool worked = false;
     struct error err;
 
-    pump_expire(conn, now_ns);
-
-    struct op *op = pump_first_pending(conn);
-    if (op && !conn->greeted && conn_dial(conn, now_ns, &err) != GPUC_OK)
-        pump_abort(conn, &err);
-    for (; op && conn->greeted && !conn->channel.broken; op = TAILQ_NEXT(op, link)) {
+    /* The caller may have been away, and the answers have been there all along. */
+    if (now_ns >= pump_due_ns(conn)) {
+        pump_catch_up(conn);
+        pump_expire(conn, now_ns);
+    }
+    for (struct op *op = pump_first_pending(conn); op; op = TAILQ_NEXT(op, link)) {
+        if (op->state == OP_DONE)
+            continue;
+        if (op_is_local(op)) {
+            if (op != pump_first_pending(conn))
+                break; /* Those before it may have bytes for the same stream. */
+            op_read_locally(op);
+            continue;
+        }
+        if (!conn->greeted && conn_dial(conn, now_ns, &err) != GPUC_OK)
+            pump_abort(conn, &err);
+        if (!conn->greeted || conn->channel.broken)
+            break;
         if (op->state == OP_QUEUED)
             op_start(op);
         worked |= op_advance(op);
@@ -188,14 +217,9 @@ static bool pump_advance(gpuc_conn *conn, uint64_t now_ns)
 /* When there is work to do even if the socket stays silent. */
 static uint64_t pump_wake_ns(const gpuc_conn *conn, uint64_t now_ns)
 {
-    uint64_t wake_ns = conn_dial_ns(conn);
-    const struct op *op;
+    uint64_t copy_ns = transfer_is_copying(&conn->transfer) ? now_ns + COPY_CHECK_NS : UINT64_MAX;
 
-    TAILQ_FOREACH(op, &conn->ops, link)
-        wake_ns = min_u64(wake_ns, op_expiry_ns(op));
-    if (transfer_is_copying(&conn->transfer))
-        wake_ns = min_u64(wake_ns, now_ns + COPY_CHECK_NS);
-    return wake_ns;
+    return min_u64(pump_due_ns(conn), copy_ns);
 }
 
 static uint64_t op_poll_ns(const struct op *op)
@@ -287,8 +311,7 @@ void pump_add(gpuc_conn *conn, struct op *op)
     /* Bytes that cannot be had again must not go to a daemon that has died in the meantime. */
     for (size_t i = 0; i < op->n_parts; i++) {
         if (io_is_sequential(&op->parts[i].request.io)) {
-            while (pump_receive(conn))
-                continue;
+            pump_catch_up(conn);
             break;
         }
     }
@@ -321,9 +344,9 @@ gpuc_status pump_call(gpuc_conn *conn, const gpuc_request *request, struct resul
     return (*result)->err.code;
 }
 
-void pump_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease)
+void pump_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease, bool may_reuse)
 {
     pump_enter(conn);
-    conn_release(conn, epoch, lease);
+    conn_end_lease(conn, epoch, lease, may_reuse);
     pump_leave(conn);
 }

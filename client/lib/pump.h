@@ -21,6 +21,9 @@ void pump_kick(gpuc_conn *conn);
 /* Give releases a moment to be carried out: a segment whose socket just closes is destroyed. */
 void pump_linger(gpuc_conn *conn);
 
+/* Take in the replies that have arrived, without waiting for more. */
+void pump_catch_up(gpuc_conn *conn);
+
 /* End every pending op with `cause`. */
 void pump_abort(gpuc_conn *conn, const struct error *cause);
 
@@ -31,4 +34,4 @@ struct result *pump_take(gpuc_conn *conn, struct op *op);
 gpuc_status pump_call(gpuc_conn *conn, const gpuc_request *request, struct result **result);
 
 /* End a lease, as the whole of an entry point's dealings with the connection. */
-void pump_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease);
+void pump_release(gpuc_conn *conn, uint64_t epoch, uint64_t lease, bool may_reuse);

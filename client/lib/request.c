@@ -11,7 +11,7 @@
 #include "wire/type.h"
 #include "wire/type_codec.h"
 
-enum { KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE };
+enum { KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH };
 
 static const struct method methods[] = {
     [GPUC_CREATE] = { "create", .writes = true, .gives_info = true },
@@ -226,9 +226,8 @@ void request_pack(struct pack_map *params, const gpuc_request *request)
     number_pack(params, "limit", request->limit, false);
     number_pack(params, "mode", request->mode,
                 method == GPUC_CHMOD || request->flags & GPUC_SET_MODE);
-    if (method != GPUC_COMMIT || request->length != GPUC_SAME_LENGTH)
-        number_pack(params, "length", request->length,
-                    method == GPUC_RESIZE || method == GPUC_COMMIT);
+    number_pack(params, "length", request->length,
+                method == GPUC_RESIZE || request->flags & GPUC_SET_LENGTH);
     if (request->flags & GPUC_ATOMIC)
         pack_bool(pack_key(params, "atomic"), true);
     if (request->flags & GPUC_NO_REPLACE)

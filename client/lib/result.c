@@ -96,7 +96,8 @@ static const gpuc_info *info_decode(struct decoder *decoder, const msgpack_objec
     info->mode = (uint32_t)number_decode(decoder, map, "mode");
     info->state = object_is_text(state, "torn")   ? GPUC_STATE_TORN
                   : object_is_text(state, "lost") ? GPUC_STATE_LOST
-                                                  : GPUC_STATE_OK;
+                  : object_is_text(state, "ok")   ? GPUC_STATE_OK
+                                                  : GPUC_STATE_UNKNOWN;
     info->n_mappings = number_decode(decoder, map, "mappings");
     return info;
 }
@@ -222,6 +223,21 @@ void result_keep(struct result *result, struct reply *reply)
     *reply = (struct reply){ .fd = FD_NOT_PASSED };
     result->epoch = result->conn->epoch;
     memcpy(result->store, result->conn->greeting.store, sizeof result->store);
+}
+
+void result_fail_part(struct result *result, size_t index, const struct error *err)
+{
+    gpuc_result *batch = &result->public, *part = (gpuc_result *)batch->results[index];
+    size_t size = strlen(err->message) + 1;
+
+    if (part->status != GPUC_OK)
+        return;
+
+    char *message = message_alloc(result->reply.message, size);
+    part->status = err->code;
+    part->message = message ? memcpy(message, err->message, size) : status_name(err->code);
+    if (!result->reply.error && batch->failed_index == SIZE_MAX)
+        batch->failed_index = index;
 }
 
 /* Walks the reply itself, so that a handle is found even where decoding failed. */

@@ -38,5 +38,8 @@ void result_keep(struct result *result, struct reply *reply);
 gpuc_status result_decode(struct result *result, gpuc_result *out, const gpuc_request *request,
                           const msgpack_object *map, struct error *err);
 
+/* Give one result of a batch a failure of its own, unless it has one. */
+void result_fail_part(struct result *result, size_t index, const struct error *err);
+
 /* Queue the release of every handle in the reply. */
 void result_release(struct result *result);

@@ -95,5 +95,11 @@ gpuc_status gpuc_eval(gpuc_conn *conn, const char *program, const gpuc_binding *
 
 gpuc_status gpuc_commit(gpuc_conn *conn, const gpuc_mapping *mapping, uint64_t length)
 {
-    return gpuc_call(conn, &GPUC_REQUEST(GPUC_COMMIT, .mapping = mapping, .length = length), NULL);
+    gpuc_request request = GPUC_REQUEST(GPUC_COMMIT, .mapping = mapping);
+
+    if (length != GPUC_SAME_LENGTH) {
+        request.flags = GPUC_SET_LENGTH;
+        request.length = length;
+    }
+    return gpuc_call(conn, &request, NULL);
 }

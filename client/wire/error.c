@@ -27,6 +27,7 @@ const char *status_name(gpuc_status status)
         NAME(LOST),         NAME(SYNTAX),          NAME(TYPE),        NAME(UNSUPPORTED),
         NAME(TIMEOUT),      NAME(DEVICE),          NAME(UNAVAILABLE), NAME(PROTOCOL),
         NAME(DISCONNECTED), NAME(OUTCOME_UNKNOWN), NAME(IO),          NAME(FORMAT),
+        NAME(PENDING),      NAME(CANCELLED),
     };
 #undef NAME
 

@@ -67,6 +67,7 @@ def test_writes_and_a_new_length_show_after_commit(daemon, client):
             room = xp.from_dlpack(mapping.view(4))
             room[...] = xp.arange(12).reshape(4, 3)
             assert int(xp.asarray(mapping).sum()) == 15
+            assert mapping.commit().shape == (2, 3) and mapping.commit(0).shape == (0, 3)
             assert mapping.commit(3).version > mapping.info.version
             for refused in (lambda: mapping.view(10**9), lambda: mapping.commit(10**9)):
                 try:

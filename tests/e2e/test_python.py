@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -133,7 +134,7 @@ def test_each_method_does_what_its_name_says(gpu):
 
 def test_each_error_has_a_class_of_its_own(gpu, tmp_path):
     header = (ROOT / "include/gpuclient.h").read_text()
-    codes = sorted(map(int, re.findall(r"GPUC_E_\w+ = (\d+)", header)))
+    codes = sorted(map(int, re.findall(r"GPUC_E_(?!PENDING)\w+ = (\d+)", header)))
     assert sorted(kind.code for kind in gpuclient.Error.__subclasses__()) == codes
 
     gpu.put("x", [1.0])
@@ -145,6 +146,8 @@ def test_each_error_has_a_class_of_its_own(gpu, tmp_path):
         (gpuclient.TimedOutError, lambda: gpu.wait("x", timeout=0)),
         (gpuclient.InvalidError, lambda: gpu.rm("x\0y")),
         (gpuclient.InvalidError, lambda: gpu.rm("x\udcff")),
+        (gpuclient.InvalidError, lambda: gpu.eval("x = x + 1", if_version=9)),
+        (gpuclient.InvalidError, lambda: gpu.eval("x = x + 1", timeout=1)),
         (gpuclient.RangeError, lambda: gpu.resize("x", -1)),
         (gpuclient.RangeError, lambda: gpu.resize("x", 2**64)),
         (gpuclient.RangeError, lambda: gpu.eval("k", k=2**64)),
@@ -173,6 +176,74 @@ def test_a_batch_says_how_far_it_got(gpu):
         gpu.batch([request.put("c", big), request.rm("absent")], atomic=True)
     assert (caught.value.index, list(caught.value.results)) == (1, [])
     assert [info.name for info in gpu.ls()] == ["a"] and gpu.batch([]) == []
+
+
+def test_a_write_that_stands_is_never_reported_as_nothing_changed(gpu):
+    gpu.put("x", np.zeros(MIB, "u1"))
+    alone = gpu.submit(request.eval("x = x + 1; x * 2"))
+    batch = gpu.submit(request.batch([request.eval("x * 2"), request.put("y", 1)]))
+    gpu.stats()
+    waiting = gpu.submit(request.wait("never"))
+    gpu.cancel()  # Closes the socket, and with it go the values.
+    with pytest.raises(gpuclient.CancelledError):
+        waiting.result()
+    with pytest.raises(gpuclient.OutcomeUnknownError) as caught:
+        alone.result()
+    assert caught.value.versions == {"x": gpu.stat("x").version}
+    with pytest.raises(gpuclient.OutcomeUnknownError) as caught:
+        batch.result()
+    assert caught.value.index == 0 and caught.value.results[1].name == "y"
+
+    with pytest.raises(gpuclient.ChangedError) as caught:
+        gpu.batch([request.get("x"), request.write("x", np.uint8([9]))])
+    failure, written = caught.value.results
+    assert caught.value.index == 0 and isinstance(failure, gpuclient.ChangedError)
+    assert written == gpu.stat("x")
+
+
+def test_a_signal_just_as_the_answer_comes_does_not_lose_it(gpu, monkeypatch):
+    real = gpuclient._abi.lib.gpuc_next
+
+    def interrupted(*arguments):
+        if status := real(*arguments):
+            return status
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    future = gpu.submit(request.put("x", 1))
+    monkeypatch.setattr(gpuclient._abi.lib, "gpuc_next", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        future.result()
+    assert future.result() == gpu.stat("x")
+
+
+def test_time_away_from_a_connection_is_not_held_against_the_daemon(start_daemon):
+    first = start_daemon()
+    with gpuclient.connect(first.path, reconnect=1) as gpu:
+        first.stop()
+        future = gpu.submit(request.put("x", 1))
+        gpu.poll()
+        start_daemon(path=first.path)
+        time.sleep(1.1)
+        gpu.poll()  # Dials and greets.
+        time.sleep(1.1)
+        assert future.result().name == "x"
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork")
+def test_a_childs_pinned_array_is_left_alone_when_the_parent_frees_its_own(gpu):
+    array = gpu.pinned(MIB, "u1")
+    array[:] = 1
+    go, send = os.pipe()
+    if (child := os.fork()) == 0:
+        os.close(send)
+        os.read(go, 1)
+        os._exit(int((array != 1).any()))
+    del array
+    gpu.pinned(MIB, "u1")[:] = 2
+    os.close(send)
+    os.close(go)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_submitted_requests_keep_their_order_and_their_arrays(gpu):

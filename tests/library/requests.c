@@ -1,6 +1,7 @@
 /* The methods, batches, pipelines, and what is refused. */
 #include <poll.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
 #include "case.h"
 
@@ -187,6 +188,99 @@ CASE(a_plain_batch_stops_at_its_first_failure)
     free(bytes);
 }
 
+CASE(requests_that_share_a_stream_use_it_in_order)
+{
+    static const size_t sizes[] = { 16, 256 * KIB, 100, 0, 200 * KIB, 5 };
+    enum { N = LENGTH(sizes) };
+    int in = memfd_create("in", 0), out = memfd_create("out", 0);
+    unsigned char *bytes = pattern_new(MIB, 1), *back = pattern_new(MIB, 2);
+    gpuc_request puts[N], gets[N];
+    gpuc_result *values[N];
+    gpuc_type types[N];
+    char names[N][2] = { 0 };
+    size_t total = 0;
+
+    CHECK(pwrite(in, bytes, MIB, 0) == MIB);
+    for (size_t i = 0; i < N; i++) {
+        names[i][0] = (char)('a' + i);
+        types[i] = *BYTES(sizes[i]);
+        puts[i] = GPUC_REQUEST(GPUC_PUT, .name = names[i], .type = &types[i],
+                               .io = gpuc_io_stream(in, sizes[i]));
+        gets[i] = GPUC_REQUEST(GPUC_GET, .name = names[i], .io = gpuc_io_stream(out, sizes[i]));
+    }
+    OK(CALL(GPUC_BATCH, .requests = puts, .n_requests = N));
+    for (size_t i = 0; i < N; total += sizes[i++]) {
+        OK(gpuc_get(conn, names[i], back, sizes[i]));
+        CHECK(memcmp(back, bytes + total, sizes[i]) == 0);
+        OK(gpuc_call(conn, &GPUC_REQUEST(GPUC_GET, .name = names[i]), &values[i]));
+    }
+
+    OK(CALL(GPUC_BATCH, .requests = gets, .n_requests = N));
+    for (size_t i = 0; i < N; i++)
+        OK(gpuc_submit(conn,
+                       &GPUC_REQUEST(GPUC_READ, .value = values[i]->values[0], .io = gets[i].io)));
+    for (size_t i = 0; i < N; i++) {
+        next_is(conn, GPUC_OK);
+        gpuc_result_free(values[i]);
+    }
+    CHECK(pread(out, back, MIB, 0) == (ssize_t)(2 * total));
+    CHECK(memcmp(back, bytes, total) == 0 && memcmp(back + total, bytes, total) == 0);
+    close(in);
+    close(out);
+    free(bytes);
+    free(back);
+}
+
+CASE(a_get_in_a_batch_whose_bytes_did_not_arrive_says_so)
+{
+    unsigned char *out = pattern_new(2 * MIB, 0);
+    gpuc_request requests[] = {
+        GPUC_REQUEST(GPUC_GET, .name = "v", .io = gpuc_io_memory(out, 2 * MIB)),
+        GPUC_REQUEST(GPUC_WRITE, .name = "v", .io = gpuc_io_memory("x", 1)),
+        GPUC_REQUEST(GPUC_RM, .name = "absent"),
+    };
+    gpuc_result *result;
+
+    put_pattern(conn, "v", 2 * MIB, 1);
+    for (size_t n = 2; n <= 3; n++) {
+        EXPECT(n == 2 ? GPUC_E_CHANGED : GPUC_E_NOT_FOUND,
+               gpuc_call(conn, &GPUC_REQUEST(GPUC_BATCH, .requests = requests, .n_requests = n),
+                         &result));
+        CHECK(result->n_results == 2 && result->failed_index == (n == 2 ? 0 : 2));
+        CHECK(result->results[0]->status == GPUC_E_CHANGED && *result->results[0]->message);
+        CHECK(result->results[1]->status == GPUC_OK);
+        gpuc_result_free(result);
+    }
+    free(out);
+}
+
+CASE(an_answer_that_has_arrived_is_neither_timed_out_nor_cancelled)
+{
+    gpuc_request create =
+        GPUC_REQUEST(GPUC_CREATE, .name = "a", .type = BYTES(1), .timeout_ms = 500);
+    gpuc_result *result;
+    int fd;
+
+    OK(gpuc_fd(conn, &fd));
+    OK(gpuc_submit(conn, &GPUC_REQUEST(GPUC_WAIT, .name = "a")));
+    EXPECT(GPUC_E_PENDING, gpuc_next(conn, 0, &result));
+    gpuc_cancel(conn);
+    next_is(conn, GPUC_E_CANCELLED);
+
+    OK(CALL(GPUC_STATS));
+    OK(gpuc_submit(conn, &GPUC_REQUEST(GPUC_STATS)));
+    CHECK(poll(&(struct pollfd){ fd, POLLIN }, 1, -1) == 1);
+    gpuc_cancel(conn);
+    next_is(conn, GPUC_OK);
+
+    gpuc_conn *other = connect_with(NULL);
+    OK(gpuc_submit(conn, &create));
+    OK(gpuc_call(other, &GPUC_REQUEST(GPUC_WAIT, .name = "a"), NULL));
+    gpuc_close(other);
+    usleep(600 * 1000);
+    next_is(conn, GPUC_OK);
+}
+
 /* As an event loop does: gpuc_next is called only when the descriptor says so, and never waits. */
 static gpuc_result *next_by_poll(gpuc_conn *conn, int fd)
 {
@@ -196,7 +290,7 @@ static gpuc_result *next_by_poll(gpuc_conn *conn, int fd)
         CHECK(poll(&(struct pollfd){ fd, POLLIN }, 1, -1) == 1);
 
         gpuc_status st = gpuc_next(conn, 0, &result);
-        CHECK(st == GPUC_OK || st == GPUC_E_TIMEOUT);
+        CHECK(st == GPUC_OK || st == GPUC_E_PENDING);
     }
     return result;
 }

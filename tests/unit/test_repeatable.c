@@ -26,7 +26,8 @@ static void a_program_that_assigns_a_vector_is_never_taken_for_a_read(void **sta
         "b, \\\n _a = _t",
         "(b,\n _a) = _t",
         "_a = b = 1",
-        "_a = 1 # c\ry = 1",
+        "k \\\r\n= k + 1",
+        "_a = 1 # c\r(\ny = 1",
         "\xc3\xa9 = 1",
     };
 

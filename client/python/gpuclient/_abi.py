@@ -16,13 +16,13 @@ from .errors import InvalidError, RangeError
 MAX_DIMS = 8
 IN_FLIGHT = 64
 FOREVER = 2**32 - 1
-ABSENT = SAME_LENGTH = ANY_ROWS = 2**64 - 1
+ABSENT = ANY_ROWS = 2**64 - 1
 NO_INDEX = c_size_t(-1).value
 
 RECORD = 14
 IO_MEMORY = 1
 NO_RECONNECT, NO_POLLING, INLINE_ONLY = 1, 2, 4
-ATOMIC, NO_REPLACE, SET_MODE, ALL_USERS = 1, 2, 4, 1 << 16
+ATOMIC, NO_REPLACE, SET_MODE, SET_LENGTH, ALL_USERS = 1, 2, 4, 8, 1 << 16
 MAP_WRITE = 1
 BIND_VECTOR, BIND_BOOL, BIND_INT, BIND_UINT, BIND_FLOAT, BIND_ARRAY = range(6)
 
@@ -30,6 +30,9 @@ BIND_VECTOR, BIND_BOOL, BIND_INT, BIND_UINT, BIND_FLOAT, BIND_ARRAY = range(6)
 class Method(enum.IntEnum):
     CREATE, PUT, APPEND, WRITE, RESERVE, RESIZE, RM, MV, CHMOD, CHGRP = range(1, 11)
     STAT, LS, GET, READ, WAIT, EVAL, BATCH, COMMIT, STATS, HELLO = range(11, 21)
+
+
+READS = {Method.STAT, Method.LS, Method.GET, Method.READ, Method.WAIT, Method.STATS, Method.HELLO}
 
 
 def _struct(name: str, /, **fields: Any) -> Any:

@@ -105,7 +105,7 @@ class Connection:
         return fd.value
 
     def cancel(self) -> None:
-        """End each submitted request now, as if its time had run out."""
+        """End each submitted request that has no answer yet."""
         self._link.cancel()
 
     create = _blocking(request.create)

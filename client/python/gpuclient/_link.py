@@ -24,11 +24,17 @@ _SLICE_MS = 100  # The longest that a signal's handler is kept waiting.
 class Owned:
     """Something that the library allocated, until the last reference to this goes."""
 
-    def __init__(self, link: "Link", pointer: int, free: Callable[[int], None]) -> None:
-        self.link, self.pointer, self._free = link, pointer, free
+    def __init__(self, link: "Link", free: Callable[[int], None]) -> None:
+        self.link, self._free = link, free
+        self.out = ctypes.c_void_p()  # The library writes here, so no signal can come between.
+
+    @property
+    def pointer(self) -> int:
+        return self.out.value or 0
 
     def __del__(self) -> None:
-        self.link.defer(self._free, self.pointer)
+        if "out" in vars(self) and self.pointer:
+            self.link.defer(self._free, self.pointer)
 
 
 class Reporter:
@@ -89,6 +95,7 @@ class Future(Generic[T]):
     ) -> None:
         self._link = link
         self._request: Request[T] | None = request
+        self._may_write = request._struct.method not in _abi.READS
         self._timeout, self._progress = timeout, progress
         self._reporter = Reporter(progress) if progress else None
         self._answer: tuple[Request[T], Owned] | None = None
@@ -104,11 +111,14 @@ class Future(Generic[T]):
         with self._link:
             self._link.wait(self.done)
             if self._answer:
-                (request, owner), self._answer = self._answer, None
-                self._decode(request, owner)
+                self._decode(*self._answer)
+                self._answer = None  # Only now, so that an interrupted call can be made again.
         if self._values:
             return self._values[0]
-        raise self._error or errors.DisconnectedError("the request was abandoned")
+        if self._error:
+            raise self._error
+        kind = errors.OutcomeUnknownError if self._may_write else errors.DisconnectedError
+        raise kind("the request was abandoned")
 
     def _decode(self, request: Request[T], owner: Owned) -> None:
         result = _abi.Result.from_address(owner.pointer)
@@ -137,6 +147,7 @@ class Link:
         self._depth = 0
         self._deferred: collections.deque[tuple[Callable[[int], None], int]] = collections.deque()
         self._pending: dict[int, Future[Any]] = {}
+        self._incoming: Owned | None = None
         self._tags = itertools.count(1)
         self._is_reporting = False
         self.is_orphaned = False
@@ -194,9 +205,9 @@ class Link:
                 raise errors.from_status(status, lib.gpuc_message(self.conn))
 
     def allocate(self, function: Any, free: Callable[[int], None], *arguments: object) -> Owned:
-        pointer = ctypes.c_void_p()
-        self.invoke(function, *arguments, ctypes.byref(pointer))
-        return Owned(self, pointer.value or 0, free)
+        owner = Owned(self, free)
+        self.invoke(function, *arguments, ctypes.byref(owner.out))
+        return owner
 
     def guard(self, progress: ProgressCallback | None) -> ProgressCallback | None:
         """The callback, kept from entering the library a second time."""
@@ -242,15 +253,26 @@ class Link:
             finally:
                 future._error = None  # Else it and its traceback would hold each other.
 
+    def _deliver(self) -> None:
+        """Hand over the last answer. If a signal interrupts this, it can be done again."""
+        owner = self._incoming
+        if owner and owner.pointer:
+            tag = _abi.Result.from_address(owner.pointer).tag
+            if future := self._pending.get(tag):
+                future._settle(owner)
+                del self._pending[tag]
+        self._incoming = None
+
     def _take(self, timeout_ms: int) -> bool:
         """Settle the oldest future, if its answer comes in time."""
-        pointer = ctypes.c_void_p()
-        status = lib.gpuc_next(self.conn, timeout_ms, ctypes.byref(pointer))
+        self._deliver()
         futures = list(self._pending.values())
-        if pointer.value:
-            owner = Owned(self, pointer.value, lib.gpuc_result_free)
-            self._pending.pop(_abi.Result.from_address(owner.pointer).tag)._settle(owner)
-        elif status == errors.NotFoundError.code:
+        self._incoming = owner = Owned(self, lib.gpuc_result_free)
+        try:
+            status = lib.gpuc_next(self.conn, timeout_ms, ctypes.byref(owner.out))
+        finally:
+            self._deliver()
+        if status == errors.NotFoundError.code:
             self._abandon()
         for future in futures:
             if future._reporter:

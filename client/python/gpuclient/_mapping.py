@@ -152,7 +152,8 @@ class Mapping(View):
             lambda reply: _results.to_info(reply.result.info.contents),
             owner,
             mapping=owner.pointer,
-            length=_abi.SAME_LENGTH if length is None else _abi.unsigned(length, "length"),
+            flags=0 if length is None else _abi.SET_LENGTH,
+            length=_abi.unsigned(length or 0, "length"),
             if_version=_abi.condition(if_version),
         )
         return self._call(request)

@@ -11,8 +11,8 @@ from ._arrays import Array, DType
 from ._link import ProgressCallback, Reply, make_request
 from .errors import InvalidError, TypeMismatchError
 
-State = Literal["ok", "torn", "lost"]
-_STATES: tuple[State, ...] = ("ok", "torn", "lost")
+State = Literal["ok", "torn", "lost", "unknown"]
+_STATES: dict[int, State] = {0: "ok", 1: "torn", 2: "lost"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def to_info(info: Any) -> Info:
         info.uid,
         info.gid,
         info.mode,
-        _STATES[info.state],
+        _STATES.get(info.state, "unknown"),
         info.n_mappings,
     )
 
@@ -118,10 +118,10 @@ class Evaluation:
     versions: dict[str, int]
 
 
+def to_versions(result: Any) -> dict[str, int]:
+    return {entry.ident.decode(): entry.version for entry in result.assigned[: result.n_assigned]}
+
+
 def to_evaluation(reply: Reply) -> Evaluation:
-    result = reply.result
-    assigned = result.assigned[: result.n_assigned]
-    return Evaluation(
-        [Value(reply, i) for i in range(result.n_values)],
-        {entry.ident.decode(): entry.version for entry in assigned},
-    )
+    values = [Value(reply, i) for i in range(reply.result.n_values)]
+    return Evaluation(values, to_versions(reply.result))

@@ -1,9 +1,11 @@
 """One exception for each gpuc_status."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 __all__ = [
+    "CancelledError",
     "ChangedError",
     "DeniedError",
     "DeviceError",
@@ -38,7 +40,9 @@ class Error(Exception):
     index: int | None = None
     """In a batch: the request that caused it, if one did."""
     results: Sequence[Any] = ()
-    """In a batch that is not atomic: the results of the requests before it, which stand."""
+    """In a batch that is not atomic: the result of each request that ran, or else its Error."""
+    versions: Mapping[str, int] = MappingProxyType({})
+    """If a program committed, and then its values could not be fetched: what it assigned."""
 
 
 class InvalidError(Error, ValueError):
@@ -179,10 +183,23 @@ class FormatError(Error, ValueError):
     code = 23
 
 
+class CancelledError(Error):
+    """The request was called off, and nothing was changed."""
+
+    code = 25
+
+
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 
 def from_status(code: int, message: bytes) -> Error:
     error = _BY_CODE.get(code, Error)(message.decode())
     error.code = code
+    return error
+
+
+def after_write(error: Error) -> Error:
+    """The error to raise for a read that followed a commit: none that says nothing was changed."""
+    if isinstance(error, CancelledError | DisconnectedError | TimedOutError):
+        return OutcomeUnknownError(f"the writes stand, but a value could not be fetched: {error}")
     return error

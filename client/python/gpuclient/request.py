@@ -6,7 +6,9 @@ exist. An array is borrowed, not copied: leave it alone until the request has be
 
 import ctypes
 import dataclasses
+import functools
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -21,6 +23,7 @@ from ._results import Evaluation, Info, Value
 
 Group = str | int | None
 _T = TypeVar("_T")
+_OPTIONS = frozenset(["if_version", "mode", "group", "timeout", "progress", "out", "bindings"])
 
 
 def _info(reply: Reply) -> Info:
@@ -221,7 +224,14 @@ def _program(
 
 
 def _fetch_values(reply: Reply) -> Any:
-    arrays = [Value(reply, i).numpy() for i in range(reply.result.n_values)]
+    try:
+        arrays = [Value(reply, i).numpy() for i in range(reply.result.n_values)]
+    except errors.Error as cause:
+        if not reply.result.n_assigned:
+            raise
+        error = errors.after_write(cause)
+        error.versions = _results.to_versions(reply.result)
+        raise error from None
     values = [array if array.ndim else array[()] for array in arrays]
     return tuple(values) if len(values) > 1 else values[0] if values else None
 
@@ -231,7 +241,44 @@ def eval(program: str, /, **bindings: object) -> Request[Any]:
 
     A str binds a vector's name. Python's numbers are weak; anything else travels as an array.
     """
+    for name in _OPTIONS.intersection(bindings):
+        if not re.search(rf"\b{name}\b", program):
+            raise errors.InvalidError(
+                f"eval's keywords are bindings, and the program does not use '{name}'; "
+                "for options, see `run` and `Connection.call`"
+            )
     return _program(program, bindings, {}, _fetch_values, {})
+
+
+def _decode_part(part: Request[Any], reply: Reply) -> Any:
+    if reply.result.status:
+        return errors.from_status(reply.result.status, reply.result.message)
+    try:
+        return part._decode(reply)
+    except errors.Error as error:
+        return error.with_traceback(None)
+
+
+def _decode_batch(parts: list[Request[Any]], reply: Reply) -> list[Any]:
+    whole = reply.result
+    inner = map(_abi.Result.from_address, whole.results[: whole.n_results])
+    ran = list(zip(parts, inner, strict=False))
+    results = [_decode_part(part, dataclasses.replace(reply, result=own)) for part, own in ran]
+    failures = [i for i, result in enumerate(results) if isinstance(result, errors.Error)]
+    if whole.status:
+        error = errors.from_status(whole.status, whole.message)
+        index = None if whole.failed_index == _abi.NO_INDEX else whole.failed_index
+    elif failures:
+        index = failures[0]
+        error = errors.from_status(results[index].code, str(results[index]).encode())
+    else:
+        return results
+
+    no_writes = _abi.READS | {Method.EVAL}
+    if any(own.n_assigned or part._struct.method not in no_writes for part, own in ran):
+        error = errors.after_write(error)
+    error.index, error.results = index, results
+    raise error
 
 
 def batch(requests: Iterable[Request[Any]], *, atomic: bool = False) -> Request[list[Any]]:
@@ -239,23 +286,15 @@ def batch(requests: Iterable[Request[Any]], *, atomic: bool = False) -> Request[
     parts = list(requests)
     structs = (_abi.Request * len(parts))(*(part._struct for part in parts))
 
-    def decode(reply: Reply) -> list[Any]:
-        whole = reply.result
-        error = errors.from_status(whole.status, whole.message) if whole.status else None
-        inner = map(_abi.Result.from_address, whole.results[: whole.n_results])
-        results = [
-            None if result.status else part._decode(dataclasses.replace(reply, result=result))
-            for part, result in zip(parts, inner, strict=False)
-        ]
-        if not error:
-            return results
-        error.index = None if whole.failed_index == _abi.NO_INDEX else whole.failed_index
-        error.results = results
-        raise error
-
     fields = {"requests": ctypes.addressof(structs), "n_requests": len(parts)}
     flags = _abi.ATOMIC if atomic else 0
-    return make_request(Method.BATCH, decode, (parts, structs), flags=flags, **fields)
+    return make_request(
+        Method.BATCH,
+        functools.partial(_decode_batch, parts),
+        (parts, structs),
+        flags=flags,
+        **fields,
+    )
 
 
 def _json(reply: Reply) -> dict[str, Any]:
