@@ -3,7 +3,7 @@
 #include <sys/prctl.h>
 
 enum {
-    SPIN_NS = 2000000, /* After a job starts or ends, if polling is allowed at all. */
+    SPIN_NS = 8000000, /* After a job starts or ends, if polling is allowed at all. */
     NAP_MIN_NS = 20000,
     NAP_MAX_NS = 1000000,
     NAP_FRACTION = 512, /* A nap is this small a part of the wait so far. */

@@ -9,7 +9,7 @@ enum {
     /* How long to poll before sleeping: waking costs as much as a small request. */
     POLL_NS = 50 * 1000,
     TRANSFER_POLL_NS = 300 * 1000,
-    EVAL_POLL_NS = 2000 * 1000,
+    EVAL_POLL_NS = 8000 * 1000,
     COPY_CHECK_NS = 50 * 1000, /* The staging threads have no way to wake this one. */
     LINGER_NS = 100 * 1000 * 1000,
     WAIT_GRACE_NS = 1000 * 1000 * 1000, /* For the daemon to end a wait itself. */

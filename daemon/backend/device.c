@@ -8,7 +8,7 @@ enum {
     COMPILE_PATIENCE = 10,
     WATCH_INTERVAL_MS = 100,
     /* A job that takes longer than this hides the cost of waking the loop. */
-    JOB_POLL_NS = 2000000,
+    JOB_POLL_NS = 8000000,
 };
 
 static uint64_t heartbeat_age_ms(struct heartbeat *heartbeat, unsigned progress, uint64_t now_ns)
