@@ -86,7 +86,7 @@ def fused_work(bench):
     times = bench.measure(program, radius(torch, x, y), fused_peers(radius, x, y), 1e-6)
     bench.against_copy(times, 3 * x.nbytes, 0.95)
 
-    # The tolerance is for cupy.fuse, which keeps long sums in f32.
+    # The peers may accumulate in f32, so only our own sum is held to the tighter bound.
     exact = distance(torch, x.double(), y.double())
     times = bench.measure("sum((x - y)**2)", exact, fused_peers(distance, x, y), 1e-2)
     require(abs(float(bench.rig.gpu.eval("sum((x - y)**2)")) / exact - 1) < 1e-6, "the fused sum")
