@@ -48,8 +48,14 @@ bool object_is(const msgpack_object *object, msgpack_object_type type)
 
 bool object_is_text(const msgpack_object *object, const char *text)
 {
-    return object_is(object, MSGPACK_OBJECT_STR) && object->via.str.size == strlen(text) &&
-           memcmp(object->via.str.ptr, text, object->via.str.size) == 0;
+    if (!object_is(object, MSGPACK_OBJECT_STR))
+        return false;
+
+    /* Keys are short and mostly differ at once, so this beats strlen and memcmp. */
+    for (uint32_t i = 0; i < object->via.str.size; i++)
+        if (!text[i] || text[i] != object->via.str.ptr[i])
+            return false;
+    return !text[object->via.str.size];
 }
 
 const msgpack_object *object_get(const msgpack_object *map, const char *key)

@@ -53,9 +53,15 @@ void pack_raw(struct pack *pack, const void *bytes, size_t size)
     }
 }
 
-static int packer_write(void *pack, const char *bytes, size_t size)
+/* Most of what msgpack-c writes is one byte. */
+static inline int packer_write(void *data, const char *bytes, size_t size)
 {
-    pack_raw(pack, bytes, size);
+    struct pack *pack = data;
+
+    if (size == 1 && pack->size < pack->capacity && !pack->failed)
+        pack->bytes[pack->size++] = *bytes;
+    else
+        pack_raw(pack, bytes, size);
     return 0;
 }
 

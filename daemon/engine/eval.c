@@ -30,8 +30,9 @@ static gpuc_status symbol_resolve(struct eval *op, const struct symbol *symbol,
 {
     struct task *task = op->task;
     const char *identifier = symbol->identifier;
-    const struct binding *binding = referent->binding = binding_find(&op->evaluation, identifier);
+    const struct binding *binding = binding_find(&op->evaluation, identifier);
 
+    *referent = (struct referent){ .binding = binding };
     if (binding && binding->operand.kind != OPERAND_NONE) {
         if (symbol->assigned || symbol->in_place)
             return error_set(task->err, GPUC_E_INVALID,
@@ -208,10 +209,10 @@ static void eval_deinit(struct task *task)
 gpuc_status eval_start(struct task *task, const struct evaluation *evaluation,
                        const struct eval_answers *answers)
 {
-    struct eval *op = task_begin_op(task, sizeof *op, eval_deinit);
+    struct eval first = { .task = task, .evaluation = *evaluation, .answers = answers };
+    struct eval *op = task_begin_op(task, &first, sizeof first, eval_deinit);
     if (!op)
         return error_no_memory(task->err);
-    *op = (struct eval){ .task = task, .evaluation = *evaluation, .answers = answers };
 
     gpuc_status st = program_cache_get(&task_engine(task)->programs, evaluation->program.data,
                                        evaluation->program.size, &op->program, task->err);
@@ -219,8 +220,8 @@ gpuc_status eval_start(struct task *task, const struct evaluation *evaluation,
         return st;
 
     op->symbols = program_symbols(op->program, &op->n_symbols);
-    op->referents = calloc(op->n_symbols + 1, sizeof *op->referents);
-    op->operands = calloc(op->n_symbols + 1, sizeof *op->operands);
+    op->referents = reallocarray(NULL, op->n_symbols + 1, sizeof *op->referents);
+    op->operands = reallocarray(NULL, op->n_symbols + 1, sizeof *op->operands);
     st = op->referents && op->operands ? txn_new(task, op->n_symbols) : error_no_memory(task->err);
     for (size_t i = 0; st == GPUC_OK && i < op->n_symbols; i++)
         st = eval_blame(op, i, symbol_resolve(op, &op->symbols[i], &op->referents[i]));

@@ -188,12 +188,13 @@ static gpuc_status stage_find_buffers(struct task *task)
 
     while (op->n_buffers < op->stage->n_buffers) {
         const struct plan_buffer *planned = &op->stage->buffers[op->n_buffers];
-        struct buffer *buffer = calloc(1, sizeof *buffer);
+        struct buffer *buffer = malloc(sizeof *buffer);
         if (!buffer)
             return error_no_memory(task->err);
 
         uint64_t *address = &op->addresses[op->n_buffers];
         *address = 0;
+        *buffer = (struct buffer){ 0 };
         op->buffers[op->n_buffers++] = buffer;
         if (!buffer_place(op, planned, buffer, address))
             return task_acquire(task, planned->size_bytes, task->caller->quota, &buffer->hold,

@@ -121,12 +121,11 @@ struct grant {
 static gpuc_status grant_begin(struct task *task, enum lease_kind kind, lease_answer *answer,
                                struct lease **lease)
 {
-    struct grant *grant = task_begin_op(task, sizeof *grant, NULL);
-    if (!grant)
-        return error_no_memory(task->err);
-
     gpuc_status st = lease_new(task, kind, lease);
-    *grant = (struct grant){ *lease, answer };
+
+    if (st == GPUC_OK &&
+        !task_begin_op(task, &(struct grant){ *lease, answer }, sizeof(struct grant), NULL))
+        return error_no_memory(task->err);
     return st;
 }
 

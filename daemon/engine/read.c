@@ -22,11 +22,9 @@ static void read_deinit(struct task *task)
 static struct read *read_begin(struct task *task, const struct reading *reading,
                                reading_answer *answer)
 {
-    struct read *op = task_begin_op(task, sizeof *op, read_deinit);
+    struct read first = { .reading = *reading, .answer = answer };
 
-    if (op)
-        *op = (struct read){ .reading = *reading, .answer = answer };
-    return op;
+    return task_begin_op(task, &first, sizeof first, read_deinit);
 }
 
 /* There is a slice only on the inline road. */

@@ -81,11 +81,14 @@ gpuc_status task_refuse_cancelled(struct task *task)
                      "the daemon is stopping, or the connection has closed");
 }
 
-void *task_begin_op(struct task *task, size_t size, void (*deinit)(struct task *task))
+void *task_begin_op(struct task *task, const void *state, size_t size,
+                    void (*deinit)(struct task *task))
 {
-    task->op = calloc(1, size);
-    task->op_deinit = task->op ? deinit : NULL;
-    return task->op;
+    task->op = malloc(size);
+    if (!task->op)
+        return NULL;
+    task->op_deinit = deinit;
+    return memcpy(task->op, state, size);
 }
 
 gpuc_status task_then(struct task *task, task_step *next)

@@ -75,9 +75,9 @@ void task_run(struct task *task); /* For the engine's runner. */
 void task_cancel(struct task *task);
 gpuc_status task_refuse_cancelled(struct task *task);
 
-/* Give the task zeroed state, which is freed at its end, after `deinit`. NULL if memory runs out.
- */
-void *task_begin_op(struct task *task, size_t size, void (*deinit)(struct task *task));
+/* Give the task a copy of `state`, to be freed at its end, after `deinit`. NULL: no memory. */
+void *task_begin_op(struct task *task, const void *state, size_t size,
+                    void (*deinit)(struct task *task));
 
 gpuc_status task_then(struct task *task, task_step *next);
 

@@ -203,7 +203,7 @@ static gpuc_status piece_copy(struct task *task)
 gpuc_status piece_start(struct task *task, uint64_t upload, uint64_t offset,
                         const struct source *source, struct maybe size)
 {
-    struct piece *piece = task_begin_op(task, sizeof *piece, piece_deinit);
+    struct piece *piece = task_begin_op(task, &(struct piece){ 0 }, sizeof *piece, piece_deinit);
     uint64_t size_bytes;
 
     if (!piece)

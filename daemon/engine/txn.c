@@ -6,10 +6,10 @@
 
 gpuc_status txn_new(struct task *task, size_t n_names)
 {
-    task->txn = calloc(1, sizeof *task->txn + n_names * sizeof(struct slot));
+    task->txn = malloc(sizeof *task->txn + n_names * sizeof(struct slot));
     if (!task->txn)
         return error_no_memory(task->err);
-    task->txn->task = task;
+    *task->txn = (struct txn){ .task = task };
     return GPUC_OK;
 }
 

@@ -101,19 +101,16 @@ gpuc_status wait_start(struct task *task, const struct name *name, struct maybe 
 {
     struct engine *engine = task_engine(task);
     const struct vector *now = store_find(engine->store, name);
-    struct wait *op = task_begin_op(task, sizeof *op, wait_deinit);
-    if (!op)
-        return error_no_memory(task->err);
-
-    *op = (struct wait){
+    struct wait first = {
         .task = task,
         .name = *name,
         .version = maybe_or(version, now ? now->version : 0),
         .answer = answer,
-        .use = names_ref(&engine->names, name),
         .watcher.notify = on_commit,
     };
-    if (!op->use ||
+    struct wait *op = task_begin_op(task, &first, sizeof first, wait_deinit);
+
+    if (!op || !(op->use = names_ref(&engine->names, name)) ||
         (timeout_ms.given && !wait_start_timer(op, engine->device->loop, timeout_ms.value)))
         return error_no_memory(task->err);
     task->op_cancel = wait_cancel;

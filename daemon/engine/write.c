@@ -149,12 +149,11 @@ static void write_deinit(struct task *task)
 gpuc_status write_start(struct task *task, const struct change *changes, size_t n_changes,
                         change_answer *answer)
 {
-    struct write *op = task_begin_op(task, sizeof *op, write_deinit);
+    struct write first = { .change = changes, .end = changes + n_changes, .answer = answer };
     size_t n_names = n_changes;
 
-    if (!op)
+    if (!task_begin_op(task, &first, sizeof first, write_deinit))
         return error_no_memory(task->err);
-    *op = (struct write){ .change = changes, .end = changes + n_changes, .answer = answer };
     for (size_t i = 0; i < n_changes; i++)
         n_names += changes[i].kind == CHANGE_RENAME;
 

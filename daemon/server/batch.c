@@ -61,7 +61,7 @@ static gpuc_status plain_next(struct task *task)
 
 static gpuc_status plain_start(struct request *batch)
 {
-    if (!task_begin_op(&batch->task, sizeof(struct request), NULL))
+    if (!task_begin_op(&batch->task, &(struct request){ 0 }, sizeof(struct request), NULL))
         return error_no_memory(batch->task.err);
     batch->results_start = batch->out->size;
     return task_then(&batch->task, plain_next);

@@ -76,9 +76,8 @@ gpuc_status cmd_ls(struct request *request)
     if (!params->prefix.name.text)
         params->prefix.name = (struct name){ task->caller->who.uid, "", "" };
 
-    struct listing *listing = task_begin_op(task, sizeof *listing, listing_deinit);
-    if (!listing)
+    struct listing first = { .list = pack_list(pack_key(&request->result, "vectors")) };
+    if (!task_begin_op(task, &first, sizeof first, listing_deinit))
         return error_no_memory(task->err);
-    listing->list = pack_list(pack_key(&request->result, "vectors"));
     return task_then(task, listing_go_on);
 }
