@@ -35,7 +35,7 @@ static bool device_thread_is_idle(const struct device_thread *device)
 /* While jobs are on the device, and nothing has happened for `quiet_ns`. A new job ends it. */
 static void device_thread_pause(struct device_thread *device, uint64_t quiet_ns)
 {
-    if (device->poll_ns && quiet_ns < SPIN_NS) {
+    if (device->poll_ns && quiet_ns < max_u64(SPIN_NS, device->poll_ns)) {
         cpu_relax();
         return;
     }

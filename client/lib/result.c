@@ -38,9 +38,13 @@ static void *decoder_alloc(struct decoder *decoder, size_t n, size_t size)
 /* An aligned copy, followed by a NUL. */
 static void *decoder_copy(struct decoder *decoder, const char *bytes, size_t size)
 {
-    char *copy = decoder_alloc(decoder, 1, size + 1);
+    if (decoder->status != GPUC_OK)
+        return NULL;
 
-    return copy && size ? memcpy(copy, bytes, size) : copy;
+    char *copy = message_copy(decoder->result->reply.message, bytes, size);
+    if (!copy)
+        decoder->status = error_no_memory(decoder->err);
+    return copy;
 }
 
 static uint64_t number_decode(struct decoder *decoder, const msgpack_object *map, const char *key)

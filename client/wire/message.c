@@ -33,12 +33,28 @@ void message_free(struct message *message)
     free(message);
 }
 
-void *message_alloc(struct message *message, size_t size)
+static char *message_take(struct message *message, size_t size)
 {
     /* msgpack-c aligns to 4 bytes at best. */
     char *memory = msgpack_zone_malloc_no_align(&message->zone, size + 7);
 
-    return memory ? memset(memory + (-(uintptr_t)memory & 7), 0, size) : NULL;
+    return memory ? memory + (-(uintptr_t)memory & 7) : NULL;
+}
+
+void *message_alloc(struct message *message, size_t size)
+{
+    char *memory = message_take(message, size);
+
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+char *message_copy(struct message *message, const char *bytes, size_t size)
+{
+    char *copy = message_take(message, size + 1);
+
+    if (copy)
+        *(char *)mempcpy(copy, bytes, size) = '\0';
+    return copy;
 }
 
 bool object_is(const msgpack_object *object, msgpack_object_type type)

@@ -18,6 +18,9 @@ void message_free(struct message *message);
 /* Zeroed memory, aligned for pointers and 64-bit numbers, that lives as long as the message. */
 void *message_alloc(struct message *message, size_t size);
 
+/* The same, holding these bytes and then a NUL. */
+char *message_copy(struct message *message, const char *bytes, size_t size);
+
 /* Each of these takes NULL, so that they chain: `object_u64(object_get(map, "size"), &size)`. */
 const msgpack_object *object_get(const msgpack_object *map, const char *key); /* NULL for nil. */
 bool object_is(const msgpack_object *object, msgpack_object_type type);

@@ -121,7 +121,7 @@ void device_stay_awake(struct device *device)
     if (!device->config.poll_ns)
         return;
     device->poll_until_ns =
-        clock_now_ns() + (device_has_jobs(device) ? JOB_POLL_NS : device->config.poll_ns);
+        clock_now_ns() + max_u64(device_has_jobs(device) ? JOB_POLL_NS : 0, device->config.poll_ns);
     if (!device->polling) {
         device->polling = true;
         uv_idle_start(&device->poller, on_poll);

@@ -85,12 +85,10 @@ gpuc_status decode_text(struct decoder *decoder, const char *key, const msgpack_
     if (value->type != MSGPACK_OBJECT_STR)
         return decoder_refuse(decoder, key, "a string");
 
-    size_t size = (size_t)value->via.str.size + 1;
-    char *copy = message_alloc(decoder->message, size);
-    if (!copy)
+    *text = message_copy(decoder->message, value->via.str.ptr, value->via.str.size);
+    if (!*text)
         return error_no_memory(decoder->err);
-    *text = copy;
-    return object_text(value, copy, size)
+    return strlen(*text) == value->via.str.size
                ? GPUC_OK
                : decoder_refuse(decoder, key, "text with no control character");
 }
