@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -15,6 +16,7 @@
 enum {
     ACCEPTS_PER_TURN = 64,
     PAUSE_MS = 100,
+    MAX_FDS = 65536,
     SPARE_FDS = 256, /* For the driver, the loop, the kernel cache and replies in the post. */
 };
 
@@ -54,12 +56,10 @@ static void on_pause_over(uv_timer_t *pause)
 static void on_connection(uv_poll_t *listener, int status, int events)
 {
     struct server *server = CONTAINER_OF(listener, struct server, listener);
-    int listener_fd = -1;
 
     (void)status, (void)events;
-    uv_fileno((uv_handle_t *)listener, &listener_fd);
     for (unsigned n = 0; n < ACCEPTS_PER_TURN; n++) {
-        int fd = accept4(listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = accept4(server->listener_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         if (fd >= 0) {
             server_admit(server, fd);
@@ -75,14 +75,20 @@ static void on_connection(uv_poll_t *listener, int status, int events)
     }
 }
 
+static uint64_t fd_limit(void)
+{
+    struct rlimit files = { .rlim_cur = 1024 };
+
+    getrlimit(RLIMIT_NOFILE, &files);
+    return min_u64(files.rlim_cur, MAX_FDS);
+}
+
 /* Connections must not take the descriptors that vectors and buffers need. */
 static size_t session_limit(const struct store *store)
 {
     uint64_t others = store->heap.allocation_limit + POOL_MAX_SEGMENTS + SPARE_FDS;
-    struct rlimit files = { .rlim_cur = 1024 };
 
-    getrlimit(RLIMIT_NOFILE, &files);
-    return files.rlim_cur - min_u64(others, files.rlim_cur / 2);
+    return fd_limit() - min_u64(others, fd_limit() / 2);
 }
 
 gpuc_status server_init(struct server *server, struct engine *engine, int listener_fd,
@@ -105,8 +111,14 @@ gpuc_status server_init(struct server *server, struct engine *engine, int listen
     if (!server->latencies)
         return error_no_memory(err);
 
-    int result = uv_poll_init(loop, &server->listener, listener_fd);
+    /* libuv aborts if it cannot grow its table of descriptors, so have it take the largest now. */
+    server->listener_fd = fcntl(listener_fd, F_DUPFD_CLOEXEC, (int)fd_limit() - 3);
+
+    int result = server->listener_fd < 0
+                     ? -errno
+                     : uv_poll_init(loop, &server->listener, server->listener_fd);
     if (result < 0) {
+        close(server->listener_fd);
         free(server->latencies);
         return error_set(err, GPUC_E_UNAVAILABLE, "cannot listen: %s", uv_strerror(result));
     }
@@ -128,6 +140,7 @@ void server_stop(struct server *server)
 void server_deinit(struct server *server)
 {
     uv_close((uv_handle_t *)&server->listener, NULL);
+    close(server->listener_fd);
     uv_close((uv_handle_t *)&server->pause, NULL);
     free(server->latencies);
 }

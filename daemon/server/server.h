@@ -12,6 +12,7 @@ struct server {
     uint64_t started_ns;
     char run_id[17];
 
+    int listener_fd;
     uv_poll_t listener;
     uv_timer_t pause; /* While there is no descriptor to accept into. */
     size_t session_limit;
