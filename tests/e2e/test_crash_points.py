@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from harness import BACKEND, assert_same, eventually, refused, sample, scenarios
+from harness import BACKEND, WRAPPER, assert_same, eventually, refused, sample, scenarios
 from harness.hooks import Hook, Sabotage
 from harness.scenarios import OPTIONS, SCENARIOS
 
@@ -221,6 +221,7 @@ def trap(daemon, hooks, client):
     return daemon.connect()
 
 
+@pytest.mark.skipif(bool(WRAPPER), reason="compute-sanitizer rightly reports the trap")
 def test_a_sticky_device_error_ends_in_a_restart_with_its_cause(start_hooked):
     daemon, hooks = start_hooked(*OPTIONS)
     client = daemon.connect()

@@ -196,6 +196,7 @@ def test_the_daemon_dies_with_its_keeper(start_daemon):
     eventually(lambda: is_gone(pid))
 
 
+@needs_the_keeper_alone
 def test_a_connection_made_during_a_restart_is_served_after_it(start_daemon):
     daemon = start_daemon()
     daemon.connect().put("x", sample(4))

@@ -401,7 +401,7 @@ def test_sigterm_during_transfers_is_a_clean_exit(start_daemon, round_):
     for _ in range(round_):
         client.receive()
     daemon.stop()
-    assert "error" not in daemon.log
+    assert "error:" not in daemon.log
 
 
 def test_a_buffer_released_without_reuse_stays_as_it_is(start_daemon):

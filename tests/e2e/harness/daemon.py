@@ -66,7 +66,8 @@ class Daemon:
             "CACHE_DIRECTORY": str(self.folder / "cache"),
         }
         self._clients = []
-        command = [*TETHER, *WRAPPER, executable or program("gpustaged"), "--socket", self.path]
+        wrapper = WRAPPER if backend == BACKEND else []
+        command = [*TETHER, *wrapper, executable or program("gpustaged"), "--socket", self.path]
         with open(self.folder / "log", "ab") as log:
             self.process = subprocess.Popen(
                 [str(word) for word in (*command, "--backend", backend, *options)],
