@@ -7,7 +7,8 @@ from report import duration, figure, heading, rate, ratio
 from rig import require, timed
 
 N = 1 << 28
-ROUNDS = 15
+ROUNDS = 100
+PEER_ROUNDS = 10
 
 
 class Bench:
@@ -38,7 +39,7 @@ class Bench:
         heading(program)
         times = {}
         for name, work in peers.items():
-            times[name], result = timed(work, 5)
+            times[name], result = timed(work, PEER_ROUNDS)
             check(name, result)
             figure(name, duration(times[name]))
 
