@@ -28,15 +28,10 @@ static void kernels_release(struct eval *op)
     op->kernels = NULL;
 }
 
-static void stage_release(struct eval *op)
+void eval_release_buffers(struct eval *op)
 {
     kernels_release(op);
     hold_release(&op->scratch);
-}
-
-void eval_release_buffers(struct eval *op)
-{
-    stage_release(op);
     for (size_t i = 0; i < op->n_buffers; i++) {
         buffer_release(op, op->buffers[i]);
         free(op->buffers[i]);
@@ -51,7 +46,7 @@ static gpuc_status stage_report(struct task *task)
     struct ir_report report;
 
     memcpy(&report, task->slice.host, sizeof report);
-    stage_release(op);
+    hold_release(&op->scratch);
 
     gpuc_status st = plan_report(op->plan, &report, task->err);
     return st == GPUC_OK ? task_then(task, op->stage->last ? eval_conclude : eval_run) : st;
@@ -123,6 +118,7 @@ static gpuc_status stage_find_kernels(struct task *task)
     struct backend *be = eval_backend(op);
     struct kernels *kernels;
 
+    kernels_release(op); /* The last stage's. */
     op->n_steps_compiled = 0;
     if (!be->ops->find_kernels(be, &op->stage->ir, &kernels))
         return task_then(task, stage_compile_next);

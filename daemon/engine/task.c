@@ -34,6 +34,7 @@ void task_start(struct task *task, task_step *first)
 
 static void task_finish(struct task *task)
 {
+    task->concluded(task);
     if (task->op_deinit)
         task->op_deinit(task);
     txn_free(task->txn);

@@ -22,6 +22,8 @@ struct task {
     uint64_t *inline_left_bytes; /* What the reply can still carry. */
     bool
         overlaps; /* It may run beside the caller's others of its kind, so they keep to one lane. */
+    /* The last step is over. This may still fail the task, or answer ahead of its clean-up. */
+    void (*concluded)(struct task *task);
     void (*done)(struct task *task);
 
     gpuc_status status;

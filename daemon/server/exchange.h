@@ -6,8 +6,9 @@
 struct exchange {
     struct request request;
     uint32_t id;
-    bool finished;
-    bool fatal; /* The stream cannot go on after this reply. */
+    bool answered;       /* The reply is whole. After a success that comes before the clean-up. */
+    bool sent, finished; /* It is freed once both hold. */
+    bool fatal;          /* The stream cannot go on after this reply. */
     void (*done)(struct exchange *exchange);
 
     struct message *message;
@@ -21,6 +22,6 @@ struct exchange {
 /* The next one in the session's inbox, or NULL if there is none yet. False if memory runs out. */
 bool exchange_take(struct session *session, struct exchange **exchange);
 
-/* `done` is called later, once the reply is whole. */
+/* `done` is called later, once the request has let go of everything. */
 void exchange_start(struct exchange *exchange, void (*done)(struct exchange *exchange));
 void exchange_free(struct exchange *exchange); /* Takes NULL. */

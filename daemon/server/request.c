@@ -100,15 +100,22 @@ static gpuc_status request_dispatch(struct task *task)
     return request->command->run(request);
 }
 
-static void on_task_done(struct task *task)
+static void on_task_concluded(struct task *task)
 {
     struct request *request = request_of(task);
 
     /* Writes have checked before their commit, so this fails only what changed nothing. */
     if (task->status == GPUC_OK)
         task->status = request_check_reply(request);
-    task->err->code = task->status;
+    if (task->status == GPUC_OK && !request->parent)
+        session_answer(request->session, request->exchange);
+}
 
+static void on_task_done(struct task *task)
+{
+    struct request *request = request_of(task);
+
+    task->err->code = task->status;
     request_spend_upload(request);
     if (request->finish)
         request->finish(request);
@@ -122,6 +129,7 @@ void request_start(struct request *request, void (*done)(struct request *request
 {
     request->done = done;
     request->started_ns = clock_now_ns();
+    request->task.concluded = on_task_concluded;
     request->task.done = on_task_done;
     task_start(&request->task, request_dispatch);
 }

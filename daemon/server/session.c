@@ -51,7 +51,7 @@ static void session_wind_down(struct session *session, enum session_state state)
     if (state > session->state)
         session->state = state;
     TAILQ_FOREACH(exchange, &session->exchanges, link)
-        if (!exchange->finished)
+        if (!exchange->answered)
             task_cancel(&exchange->request.task);
 }
 
@@ -75,12 +75,14 @@ static void session_note_sent(struct session *session, size_t size)
     session->waiting_bytes -= size;
     session->sent_bytes += size;
     for (struct exchange *next;
-         first && first->finished && session->sent_bytes >= first->reply.size; first = next) {
+         first && first->answered && session->sent_bytes >= first->reply.size; first = next) {
         next = TAILQ_NEXT(first, link);
         session->sent_bytes -= first->reply.size;
         TAILQ_REMOVE(&session->exchanges, first, link);
         session->n_exchanges--;
-        exchange_free(first);
+        first->sent = true;
+        if (first->finished)
+            exchange_free(first);
     }
 }
 
@@ -94,7 +96,7 @@ static size_t session_gather(struct session *session, struct iovec parts[REPLIES
     TAILQ_FOREACH(exchange, &session->exchanges, link) {
         size_t skipped = n_parts ? 0 : session->sent_bytes;
 
-        if (!exchange->finished || n_parts == REPLIES_PER_WRITE ||
+        if (!exchange->answered || n_parts == REPLIES_PER_WRITE ||
             (n_parts && exchange->passed_fd >= 0))
             break;
         parts[n_parts++] =
@@ -103,24 +105,36 @@ static size_t session_gather(struct session *session, struct iovec parts[REPLIES
     return n_parts;
 }
 
-/* True if the socket is full. */
-static bool session_flush(struct session *session)
+static void session_flush(struct session *session)
 {
     struct iovec parts[REPLIES_PER_WRITE];
     size_t n_parts;
 
-    while (session->state != SESSION_GONE && (n_parts = session_gather(session, parts))) {
+    session->blocked = false;
+    while (!session->blocked && session->state != SESSION_GONE &&
+           (n_parts = session_gather(session, parts))) {
         ssize_t sent =
             socket_send(session->fd, parts, n_parts, TAILQ_FIRST(&session->exchanges)->passed_fd);
 
         if (sent >= 0)
             session_note_sent(session, (size_t)sent);
         else if (errno == EAGAIN && !session->hasty)
-            return true;
+            session->blocked = true;
         else
             session_wind_down(session, SESSION_GONE);
     }
-    return false;
+}
+
+void session_answer(struct session *session, struct exchange *exchange)
+{
+    exchange->answered = true;
+    session->waiting_bytes += exchange->reply.size;
+    if (exchange->reply.failed) {
+        log_warning("no memory for a reply; closing the connection of process %d",
+                    session->caller.who.pid);
+        session_wind_down(session, SESSION_GONE);
+    }
+    session_flush(session);
 }
 
 /* Requests */
@@ -130,12 +144,10 @@ static void on_exchange_done(struct exchange *exchange)
     struct session *session = exchange->request.session;
 
     session->n_running--;
-    session->waiting_bytes += exchange->reply.size;
-    if (exchange->reply.failed) {
-        log_warning("no memory for a reply; closing the connection of process %d",
-                    session->caller.who.pid);
-        session_wind_down(session, SESSION_GONE);
-    }
+    if (exchange->sent)
+        exchange_free(exchange);
+    else if (!exchange->answered)
+        session_answer(session, exchange);
     session_pump(session);
 }
 
@@ -224,8 +236,7 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 /* Do all that can be done now, and wait for what is missing. */
 static void session_pump(struct session *session)
 {
-    bool blocked = session_flush(session);
-
+    session_flush(session);
     session_start_requests(session);
     if (session->state == SESSION_GONE
             ? !session->n_running
@@ -237,7 +248,8 @@ static void session_pump(struct session *session)
     /* A half-closed socket reports UV_DISCONNECT for ever. A full close rouses any event, even one
      * that never comes. */
     int events = (session->half_closed ? UV_PRIORITIZED : UV_DISCONNECT) |
-                 (session_wants_input(session) ? UV_READABLE : 0) | (blocked ? UV_WRITABLE : 0);
+                 (session_wants_input(session) ? UV_READABLE : 0) |
+                 (session->blocked ? UV_WRITABLE : 0);
     if (session->state == SESSION_GONE)
         events = 0;
     if (events != session->events)

@@ -23,6 +23,7 @@ struct session {
     int events;
     bool half_closed; /* The client will write no more. */
     bool input_ended; /* And all that it wrote has been read. */
+    bool blocked;     /* The socket has no room for the replies that wait. */
     bool hasty;       /* Replies that the socket does not take at once are dropped. */
 
     struct inbox inbox;
@@ -35,6 +36,9 @@ struct session {
 
 /* Takes `fd` on success. The session frees itself. */
 gpuc_status session_open(struct server *server, int fd, struct error *err);
+
+/* The exchange's reply is whole: send what can be sent. */
+void session_answer(struct session *session, struct exchange *exchange);
 
 /* For a shutdown. */
 void session_stop(struct session *session);
