@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Daemon, settings  # noqa: E402
+from harness import Daemon, eventually, settings  # noqa: E402
 from harness.hooks import Hooks  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -63,7 +63,9 @@ def start_hooked(start_daemon, tmp_path_factory):
     def start(*options, **keywords):
         hooks = Hooks(tmp_path_factory.mktemp("hooks") / "control")
         keywords |= {"executable": settings.program("gpustaged-hooked")}
-        return start_daemon(*options, env={"GPUSTAGE_HOOKS": str(hooks.path)}, **keywords), hooks
+        daemon = start_daemon(*options, env={"GPUSTAGE_HOOKS": str(hooks.path)}, **keywords)
+        eventually(lambda: not daemon.stats()["work"]["calls"])  # Filling the pool has sites too.
+        return daemon, hooks
 
     return start
 
