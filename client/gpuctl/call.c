@@ -138,18 +138,38 @@ static void take_option(struct call *call, int code)
     call->given[call->n_given++] = (struct given_option){ (enum option_id)id, call->options[id] };
 }
 
-/* A program may well start with a minus. */
+static bool lacks_program(const struct call *call)
+{
+    return call->command && call->command->run == run_eval && !call->n_operands;
+}
+
+/* A program may well start with a minus, even as -bias or -height does. */
 static bool is_program(const struct call *call, const char *word)
 {
-    return call->command && call->command->run == run_eval && !call->n_operands && word[0] == '-' &&
-           !strchr("-boh", word[1]);
+    if (!lacks_program(call) || word[0] != '-' || strchr("-o", word[1]))
+        return false;
+    if (word[1] == 'b' && word[2]) {
+        const char *end = word + strcspn(word, "=<>!(");
+
+        return end[0] != '=' || end[1] == '='; /* Else it is -bIDENT=VALUE. */
+    }
+    return strcmp(word, "-b") != 0 && strcmp(word, "-h") != 0;
+}
+
+/* Only the lack of another program tells -ones(3) from -oFILE. */
+static void take_output_as_program(struct call *call, int index)
+{
+    struct given_option *output = &call->given[index];
+
+    call->operands[call->n_operands++] = output->value - strlen("-o");
+    memmove(output, output + 1, (size_t)(--call->n_given - index) * sizeof *output);
 }
 
 static int take_words(struct call *call, int argc, char **argv)
 {
     struct option longs[N_OPTIONS + 1] = { 0 };
     char shorts[2 * N_OPTIONS + 3] = "-:", *end = shorts + 2;
-    int status = 0;
+    int status = 0, joined_output = -1;
 
     for (int id = 0; id < N_OPTIONS; id++) {
         const struct option_spec *spec = &option_specs[id];
@@ -169,6 +189,8 @@ static int take_words(struct call *call, int argc, char **argv)
         optind += program;
         if (code == -1)
             break;
+        if (code == 'o' && strncmp(word, "-o", 2) == 0 && word[2])
+            joined_output = call->n_given;
         if (code == OPERAND)
             status = take_operand(call, word);
         else if (code == ':')
@@ -180,6 +202,8 @@ static int take_words(struct call *call, int argc, char **argv)
     }
     while (!status && optind < argc)
         status = take_operand(call, argv[optind++]);
+    if (!status && joined_output >= 0 && lacks_program(call))
+        take_output_as_program(call, joined_output);
     return status;
 }
 

@@ -125,6 +125,9 @@ static int evaluate(struct call *call, const struct bindings *bindings)
     if (st == GPUC_OK)
         st = gpuc_call(call->conn, &request, &result);
     status = st == GPUC_OK ? write_values(call, &transfer, result) : call_report(call, st);
+    /* Or a failure would invite a second run of `x = x + 1; x`. */
+    if (status && st == GPUC_OK && result->n_assigned)
+        fail("the program's assignments were made all the same");
     gpuc_result_free(result);
     return status;
 }

@@ -202,6 +202,34 @@ def test_eval_binds_numbers_and_names(gpuctl, client):
     assert value("where(k, x, 0)", "k=False", "x=run/7") == ["0", "0"]
 
 
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("-bias", "-2"),
+        ("-b * 2", "-6"),
+        ("-b==-3", "1"),
+        ("-b<=-4", "0"),
+        ("-height", "-4"),
+        ("-ones(1)", "-1"),
+    ],
+)
+def test_a_program_may_start_like_an_option(gpuctl, tmp_path, text, value):
+    bindings = ["-bbias=2", "-b", "b=3", "-bheight=4"]
+
+    assert gpuctl("eval", text, *bindings).stdout == f"{value}\n"
+    gpuctl("eval", *bindings, f"-o{tmp_path}/out", text)
+    assert (tmp_path / "out").read_text() == f"{value}\n"
+
+
+def test_eval_says_that_it_assigned_when_only_the_output_fails(gpuctl, client, tmp_path):
+    client.put("x", np.int8(1))
+    output = ["-o", tmp_path / "none" / "x.npy"]
+
+    assert "assignments" not in gpuctl("eval", "x", *output, status=1).stderr
+    assert "assignments were made" in gpuctl("eval", "x = x + 1; x", *output, status=1).stderr
+    assert client.get("x") == 2
+
+
 def test_eval_prints_a_row_a_line_or_writes_each_value(gpuctl, client, tmp_path):
     m = np.arange(6, dtype="i4").reshape(2, 3)
     client.put("m", m)
