@@ -179,6 +179,16 @@ def test_raw_bytes_that_do_not_fit_are_refused(put, options, cause):
     assert cause in put(bytes(12), *options.split(), suffix=".raw", status=1).stderr.decode()
 
 
+@pytest.mark.parametrize(("shape", "rows"), [((2,), "-1"), ((2, 3), "-1,3")])
+def test_append_takes_empty_text_only_with_a_shape(gpuctl, client, shape, rows):
+    version = client.put("x", np.ones(shape))["version"]
+
+    assert "no numbers" in gpuctl("append", "x", "-", input="", status=1).stderr
+    assert client.call("stat", name="x")["version"] == version
+    gpuctl("append", "x", "-", "--shape", rows, input="")
+    assert client.get("x").shape == shape
+
+
 def test_append_reads_a_file_as_the_vectors_rows(gpuctl, client):
     gpuctl("append", "x", "-", input=npy(np.float32([[1, 2]])))
     gpuctl("append", "x", "-", input="3 4")

@@ -173,9 +173,6 @@ static gpuc_status open_text(struct array *array, const gpuc_file *given, const 
     gpuc_status st = table_read(&array->in, &file, type, err);
     if (st != GPUC_OK)
         return st;
-    /* More often a failed step of a pipeline than an empty vector. */
-    if (!type->shape[0] && !file.shape)
-        return error_set(err, GPUC_E_FORMAT, "it holds no numbers");
 
     st = check_lines(&file, type->shape[1], err);
     if (type->shape[0] == 1 || type->shape[1] == 1)
@@ -218,6 +215,9 @@ gpuc_status array_open(struct array *array, const gpuc_file *given, const gpuc_t
         rows_like[0] = GPUC_ANY_ROWS;
     }
     st = open_as(array, format, &file, like, err);
+    /* More often a failed step of a pipeline than an empty vector. */
+    if (st == GPUC_OK && format == GPUC_FORMAT_TEXT && !given->shape && !type_items(&array->type))
+        return error_set(err, GPUC_E_FORMAT, "it holds no numbers");
     if (st == GPUC_OK && file.shape)
         st = reshape(&array->type, file.shape, file.ndim, err);
     if (st != GPUC_OK)
