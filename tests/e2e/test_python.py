@@ -5,7 +5,10 @@ import concurrent.futures
 import contextlib
 import ctypes
 import gc
+import gzip
 import importlib.util
+import io
+import lzma
 import os
 import re
 import socket
@@ -438,6 +441,27 @@ def test_a_socket_that_only_hangs_up_is_given_up_on(daemon):
             listener.shutdown(socket.SHUT_RDWR)
             thread.join()
     path.unlink()
+
+
+@pytest.mark.parametrize("mode", ["wb", "wt"])
+@pytest.mark.parametrize("codec", [gzip, lzma])
+def test_a_compressed_file_is_refused_and_left_whole(gpu, tmp_path, codec, mode):
+    gpu.put("x", [1, 2])
+    with codec.open(tmp_path / "x", mode) as file, pytest.raises(gpuclient.InvalidError):
+        gpu.get_file("x", file)
+    assert codec.decompress((tmp_path / "x").read_bytes()) == b""
+
+
+@pytest.mark.parametrize("file", [io.BytesIO(b"1"), io.StringIO("1"), b"1", None])
+def test_what_has_no_descriptor_is_no_file(gpu, file):
+    with pytest.raises(gpuclient.InvalidError, match="plain open file"):
+        gpu.put_file("x", file)
+
+
+def test_a_result_in_place_of_a_request_is_refused(gpu):
+    for misuse in (gpu.call, gpu.submit, lambda info: gpu.batch([info])):
+        with pytest.raises(gpuclient.InvalidError, match="run at once"):
+            misuse(gpu.put("x", [1]))
 
 
 def test_files_go_both_ways(gpu, tmp_path):

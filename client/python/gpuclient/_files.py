@@ -1,6 +1,7 @@
 """The keywords of the file methods, as a gpuc_file."""
 
 import ctypes
+import io
 import os
 from typing import Any, Literal, Protocol, TypedDict
 
@@ -44,11 +45,23 @@ def _character(value: str | None, what: str) -> bytes:
     return encoded or b"\0"
 
 
+def _is_its_descriptor(file: object) -> bool:
+    """A GzipFile has a `fileno` too, but it leads to the compressed bytes."""
+    binary = getattr(file, "buffer", file)
+    if isinstance(binary, io.BufferedIOBase | io.TextIOBase):
+        return isinstance(getattr(binary, "raw", None), io.RawIOBase)
+    return hasattr(binary, "fileno")
+
+
 def _place(file: File) -> dict[str, Any]:
     if isinstance(file, str | os.PathLike):
         return {"path": _abi.path(file)}
     if isinstance(file, int):
         return {"fd": _abi.unsigned(file, "a descriptor", 31)}
+    if not _is_its_descriptor(file):
+        raise InvalidError(
+            f"a file is a path, a descriptor or a plain open file, not {type(file).__name__}"
+        )
     # Python's buffer may be ahead of the descriptor, or behind it.
     if flush := getattr(file, "flush", None):
         flush()

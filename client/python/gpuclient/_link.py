@@ -77,6 +77,14 @@ class Request(Generic[T]):
     _borrowed: object = None  # What the struct points to by address alone.
 
 
+def check_request(request: object) -> None:
+    if not isinstance(request, Request):
+        raise errors.InvalidError(
+            f"expected a request from gpuclient.request, not {type(request).__name__}; "
+            "a connection's own methods run at once"
+        )
+
+
 def make_request(
     method: _abi.Method, decode: Callable[[Reply], T], borrowed: object = None, /, **fields: Any
 ) -> Request[T]:
@@ -225,6 +233,7 @@ class Link:
     def submit(
         self, request: Request[T], timeout: float | None, progress: ProgressCallback | None
     ) -> Future[T]:
+        check_request(request)
         future = Future(self, request, timeout, self.guard(progress))
         struct = _abi.Request.from_buffer_copy(request._struct)
         struct.tag = tag = next(self._tags)

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from . import _abi, _arrays, _results, errors
 from ._abi import Method, condition, text, unsigned
 from ._arrays import Array, ShapeLike
-from ._link import Reply, Request, make_request
+from ._link import Reply, Request, check_request, make_request
 from ._results import Evaluation, Info, Value
 
 Group = str | int | None
@@ -284,6 +284,8 @@ def _decode_batch(parts: list[Request[Any]], reply: Reply) -> list[Any]:
 def batch(requests: Iterable[Request[Any]], *, atomic: bool = False) -> Request[list[Any]]:
     """Run requests in one round trip, up to the first error. If `atomic`, all commit or none."""
     parts = list(requests)
+    for part in parts:
+        check_request(part)
     structs = (_abi.Request * len(parts))(*(part._struct for part in parts))
 
     fields = {"requests": ctypes.addressof(structs), "n_requests": len(parts)}
