@@ -1,11 +1,16 @@
 /* gpustaged: picks the backend, builds the layers from the bottom up, and runs the loop. */
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "server/server.h"
+#include "service/signals.h"
 #include "wire/text.h"
 
+/* NVRTC puts in handlers of its own for these while it compiles, so they are read as a descriptor.
+ */
 static const int stop_signals[] = { SIGTERM, SIGINT };
 
 struct daemon {
@@ -18,7 +23,8 @@ struct daemon {
     struct engine engine;
     struct server server;
 
-    uv_signal_t signals[ARRAY_LEN(stop_signals)];
+    int signal_fd;
+    uv_poll_t signals;
     uv_timer_t watchdog;
     bool stopping;
 };
@@ -54,14 +60,16 @@ static void daemon_give_up(void *context, const char *reason)
     _exit(EXIT_FAILURE);
 }
 
-static void on_stop_signal(uv_signal_t *handle, int number)
+static void on_stop_signal(uv_poll_t *signals, int status, int events)
 {
-    struct daemon *daemon = handle->data;
+    struct daemon *daemon = CONTAINER_OF(signals, struct daemon, signals);
+    struct signalfd_siginfo info;
 
-    if (daemon->stopping)
+    (void)status, (void)events;
+    if (read(daemon->signal_fd, &info, sizeof info) != sizeof info || daemon->stopping)
         return;
     daemon->stopping = true;
-    log_info("stopping on SIG%s", sigabbrev_np(number));
+    log_info("stopping on SIG%s", sigabbrev_np((int)info.ssi_signo));
     supervisor_stopping(daemon->supervisor);
     store_set_farewell(&daemon->store, "asked to stop or restart");
     store_stop(&daemon->store);
@@ -94,12 +102,8 @@ static void daemon_loop(struct daemon *daemon)
 {
     uint64_t pat_ms = supervisor_pat_interval_ms(daemon->supervisor);
 
-    for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
-        uv_signal_init(&daemon->loop, &daemon->signals[i]);
-        daemon->signals[i].data = daemon;
-        uv_signal_start(&daemon->signals[i], on_stop_signal, stop_signals[i]);
-        uv_unref((uv_handle_t *)&daemon->signals[i]);
-    }
+    uv_poll_start(&daemon->signals, UV_READABLE, on_stop_signal);
+    uv_unref((uv_handle_t *)&daemon->signals);
     uv_timer_init(&daemon->loop, &daemon->watchdog);
     uv_unref((uv_handle_t *)&daemon->watchdog);
     if (pat_ms)
@@ -107,12 +111,6 @@ static void daemon_loop(struct daemon *daemon)
 
     daemon_announce(daemon);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
-
-    /* A second signal must not cut the clean-up short. */
-    for (size_t i = 0; i < ARRAY_LEN(stop_signals); i++) {
-        uv_close((uv_handle_t *)&daemon->signals[i], NULL);
-        signal(stop_signals[i], SIG_IGN);
-    }
     uv_close((uv_handle_t *)&daemon->watchdog, NULL);
 }
 
@@ -161,6 +159,24 @@ static gpuc_status daemon_run(struct daemon *daemon, struct error *err)
     return st;
 }
 
+static gpuc_status daemon_main(struct daemon *daemon, struct error *err)
+{
+    daemon->signal_fd = signals_open(stop_signals, ARRAY_LEN(stop_signals));
+
+    int result = daemon->signal_fd < 0 ? -errno : uv_loop_init(&daemon->loop);
+    if (result == 0)
+        result = uv_poll_init(&daemon->loop, &daemon->signals, daemon->signal_fd);
+    if (result < 0)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot set up the loop: %s", uv_strerror(result));
+
+    gpuc_status st = daemon_run(daemon, err);
+    uv_close((uv_handle_t *)&daemon->signals, NULL);
+    uv_run(&daemon->loop, UV_RUN_DEFAULT); /* Finishes closing the handles. */
+    uv_loop_close(&daemon->loop);
+    close(daemon->signal_fd);
+    return st;
+}
+
 int main(int argc, char **argv)
 {
     static struct daemon daemon;
@@ -172,16 +188,7 @@ int main(int argc, char **argv)
 
     gpuc_status st = supervisor_open(&daemon.options, argv, &daemon.supervisor, &err);
     if (st == GPUC_OK) {
-        int result = uv_loop_init(&daemon.loop);
-
-        if (result == 0) {
-            st = daemon_run(&daemon, &err);
-            uv_run(&daemon.loop, UV_RUN_DEFAULT); /* Finishes closing the handles. */
-            uv_loop_close(&daemon.loop);
-        } else {
-            st = error_set(&err, GPUC_E_NO_MEMORY, "cannot set up the loop: %s",
-                           uv_strerror(result));
-        }
+        st = daemon_main(&daemon, &err);
         supervisor_close(daemon.supervisor);
     }
     if (st != GPUC_OK)

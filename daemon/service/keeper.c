@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "service/fd_store.h"
+#include "service/signals.h"
 
 #define NEVER UINT64_MAX
 
@@ -264,7 +265,7 @@ static void keeper_stop_daemon(struct keeper *keeper, int signal_number)
 {
     if (keeper->state == DAEMON_ABSENT || keeper->state == DAEMON_STOPPING)
         return;
-    kill(keeper->pid, signal_number);
+    tgkill(keeper->pid, keeper->pid, signal_number); /* The thread that reads its signals. */
     keeper_enter(keeper, DAEMON_STOPPING);
 }
 
@@ -333,25 +334,9 @@ static void keeper_step(struct keeper *keeper)
     }
 }
 
-/* A preloaded tool, such as compute-sanitizer, may have started threads that block no signal. */
-static void pass_to_main_thread(int signal_number)
-{
-    tgkill(getpid(), getpid(), signal_number);
-}
-
 static bool keeper_open_signals(struct keeper *keeper)
 {
-    const struct sigaction pass = { .sa_handler = pass_to_main_thread, .sa_flags = SA_RESTART };
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    for (size_t i = 0; i < ARRAY_LEN(taken_signals); i++)
-        sigaddset(&signals, taken_signals[i]);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-
-    for (size_t i = 0; i < ARRAY_LEN(taken_signals); i++)
-        sigaction(taken_signals[i], &pass, NULL);
-    keeper->signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    keeper->signal_fd = signals_open(taken_signals, ARRAY_LEN(taken_signals));
     return keeper->signal_fd >= 0;
 }
 

@@ -262,6 +262,20 @@ def test_stats_answers_and_shows_it_while_the_backend_is_stuck(start_hooked, ste
     assert client.stats()["state"] == "ok"
 
 
+def test_a_stop_while_a_program_compiles_is_clean(start_hooked):
+    daemon, hooks = start_hooked(*OPTIONS, backend="cpu")
+    client = daemon.connect()
+    client.put("x", np.arange(4))
+    with hooks.armed(Hook.HANG):
+        client.send("eval", program="sum(x)")
+        eventually(lambda: hooks.site == "compile")
+        os.kill(daemon.pid, signal.SIGTERM)
+        eventually(lambda: "stopping on SIGTERM" in daemon.log)
+    assert client.fetch(client.receive()["values"][0]) == 6
+    daemon.restarts += 1
+    assert daemon.connect().stats()["last_restart"] == "asked to stop or restart"
+
+
 def test_a_device_that_makes_no_progress_ends_in_a_restart(start_hooked):
     daemon, hooks = start_hooked(*OPTIONS, "--stall-timeout", "2s")
     client = daemon.connect()

@@ -1,5 +1,7 @@
 /* Hooks around either backend. */
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "backend/backend.h"
@@ -43,9 +45,16 @@ static bool hooked_find_kernels(struct backend *be, const struct ir_stage *stage
            real->find_kernels(be, stage, kernels);
 }
 
+static void on_compilers_signal(int number)
+{
+    (void)number;
+    abort();
+}
+
 static gpuc_status hooked_compile(struct backend *be, const struct ir_stage *stage,
                                   struct kernels **kernels, struct error *err)
 {
+    signal(SIGTERM, on_compilers_signal); /* As NVRTC does. */
     *kernels = NULL;
     if (refuses("compile", err))
         return err->code;
