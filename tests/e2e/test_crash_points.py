@@ -238,6 +238,8 @@ def test_32_gib_in_1000_vectors_is_served_again_after_a_trap(start_hooked):
     daemon, hooks = start_hooked()
     client = daemon.connect()
     base = scenarios.fill_32_gib(client)
+    with hooks.armed(Hook.TRAP, 2):
+        client.put("dry run", sample(10))
     start = time.perf_counter()
     client = trap(daemon, hooks, client)
     served = client.call("get", name="v999", size=4096)["data"]

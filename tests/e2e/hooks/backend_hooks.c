@@ -73,12 +73,16 @@ static void hooked_finished(struct job *job)
 /* False if the job can still be submitted, to meet the error as any job would. */
 static bool trap(const struct backend *be, struct job *job)
 {
+    bool fires = hook_fires(HOOK_TRAP, "job");
+
 #ifdef GPUSTAGE_HAS_CUDA
     if (strcmp(be->name, "cuda") == 0) {
-        trap_device();
+        trap_device(fires); /* A dry run loads the kernel. */
         return false;
     }
 #endif
+    if (!fires)
+        return false;
     job->fatal = true;
     job->status = error_set(job->err, GPUC_E_DEVICE, "the %s device has faulted", be->name);
     return true;
@@ -91,7 +95,7 @@ static void hooked_submit(struct backend *be, struct job *job)
         job->status = error_set(job->err, GPUC_E_DEVICE, "injected");
         job->finished(job);
     } else if (hook_sabotages(SABOTAGE_COMMIT_BEFORE_WORK) ||
-               (hook_fires(HOOK_TRAP, "job") && trap(be, job))) {
+               (hook_is_armed(HOOK_TRAP) && trap(be, job))) {
         job->finished(job);
     } else {
         real_finished = job->finished;

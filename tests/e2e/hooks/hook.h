@@ -35,4 +35,4 @@ bool hook_sabotages(enum sabotage sabotage);
 void hook_maybe_kill(const char *site);
 void hook_maybe_hang(const char *site);
 
-void trap_device(void); /* trap.cu */
+void trap_device(bool for_real); /* trap.cu */
