@@ -78,9 +78,11 @@ class Rig:
     def ceiling(self, name, rounds, *arguments):
         return float(np.median(self.ceiling_times(name, rounds, *arguments)))
 
-    def daemon_cpu_seconds(self):
+    def daemon_cpu_seconds(self, prefix=""):
+        """Of the threads whose names start so."""
         threads = Path(f"/proc/{self._pid}/task").iterdir()
-        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+        chosen = (thread for thread in threads if (thread / "comm").read_text().startswith(prefix))
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in chosen) / 1e9
 
     def clear(self):
         for vector in self.gpu.ls():
