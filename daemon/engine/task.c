@@ -5,8 +5,11 @@
 #include "engine/lease.h"
 #include "engine/txn.h"
 
-/* About ten microseconds on the link. */
-enum { EXPRESS_BYTES = 256 << 10 };
+enum {
+    EXPRESS_BYTES = 256 << 10,   /* About ten microseconds on the link. */
+    LONG_COPY_BYTES = 256 << 20, /* The threads may be asleep before it ends. */
+    TAIL_BYTES = 32 << 20,       /* Longer on the link than they take to wake. */
+};
 
 void task_wake(struct task *task, gpuc_status status)
 {
@@ -159,20 +162,50 @@ gpuc_status task_take_slice(struct task *task, uint64_t size_bytes, task_step *n
     return task_suspend(task, next);
 }
 
+static void task_retire_job(struct task *task, const struct job *job)
+{
+    task->n_jobs_started += job->started || job->status == GPUC_OK;
+    if (job->status != GPUC_OK)
+        task->status = job->status;
+    if (--task->n_jobs == 0)
+        task_wake(task, task->status);
+}
+
 static void on_job_done(struct device_job *job)
 {
-    struct task *task = CONTAINER_OF(job, struct task, job);
+    task_retire_job(CONTAINER_OF(job, struct task, job), &job->job);
+}
 
-    task->n_jobs_started += job->job.started || job->job.status == GPUC_OK;
-    task_wake(task, job->job.status);
+static void on_head_done(struct device_job *head)
+{
+    task_retire_job(CONTAINER_OF(head, struct task, head), &head->job);
+}
+
+static void task_send_job(struct task *task, struct device_job *job)
+{
+    job->job.err = task->err;
+    task->n_jobs++;
+    device_submit(task_engine(task)->device, job);
 }
 
 gpuc_status task_submit(struct task *task, const struct job *job, task_step *next)
 {
     task->job = (struct device_job){ .job = *job, .done = on_job_done };
-    task->job.job.err = task->err;
-    device_submit(task_engine(task)->device, &task->job);
+    task_send_job(task, &task->job);
     return task_suspend(task, next);
+}
+
+/* Leaves only a tail in `job`. The end of the head wakes the threads while that is on the link. */
+static void task_send_head(struct task *task, struct job *job)
+{
+    uint64_t head_bytes = job->size_bytes - TAIL_BYTES;
+
+    task->head = (struct device_job){ .job = *job, .done = on_head_done };
+    task->head.job.size_bytes = head_bytes;
+    task_send_job(task, &task->head);
+    job->to += head_bytes;
+    job->from += head_bytes;
+    job->size_bytes = TAIL_BYTES;
 }
 
 static enum lane lane_for(const struct task *task, enum job_kind kind, uint64_t size_bytes)
@@ -193,5 +226,7 @@ gpuc_status task_move(struct task *task, enum job_kind kind, uint64_t to, uint64
         .size_bytes = size_bytes,
     };
 
+    if (size_bytes >= LONG_COPY_BYTES && job.lane != LANE_COMPUTE)
+        task_send_head(task, &job);
     return size_bytes ? task_submit(task, &job, next) : task_then(task, next);
 }

@@ -51,6 +51,8 @@ struct task {
 
     /* What it is waiting for. */
     struct claimant claimant;
+    size_t n_jobs;
+    struct device_job head; /* Most of a long copy, ahead of `job`. */
     union {
         struct heap_request heap;
         struct pool_request pool;

@@ -412,3 +412,17 @@ def test_a_buffer_released_without_reuse_stays_as_it_is(start_daemon):
     _, next_loan = client.lend(64 << 10)
     next_loan[:] = 9
     assert (kept == 7).all()
+
+
+@pytest.mark.once
+def test_a_long_copy_of_an_odd_size_is_exact_both_ways(start_daemon):
+    client = start_daemon().connect()
+    size = 256 * MIB + 12345
+    buffer, memory = client.lend(size + 7)
+    expected = np.resize(sample(1_000_003, "u8"), size)
+    memory[7 : size + 7] = expected
+    client.call("put", **vector("x", size), buffer=buffer, buffer_offset=7)
+    memory[:] = 0
+    client.call("get", name="x", buffer=buffer)
+    assert np.array_equal(memory[:size], expected)
+    assert not memory[size:].any()
