@@ -25,6 +25,11 @@ static size_t name_length(const char *text)
     return length;
 }
 
+bool identifier_can_be_bound(const char *text)
+{
+    return is_letter(*text) && *text != '_' && !text[name_length(text)];
+}
+
 /* All that could belong to the number, so that `1x` and `1.2.3` are each one bad number. */
 static size_t number_length(const char *text)
 {

@@ -21,6 +21,9 @@ gpuc_status program_parse(const char *text, size_t size, struct program **progra
 struct program *program_ref(struct program *program);
 void program_unref(struct program *program); /* Takes NULL. */
 
+/* Whether the text is an identifier, and not that of a temporary. */
+bool identifier_can_be_bound(const char *text);
+
 const char *program_text(const struct program *program, size_t *size);
 const struct symbol *program_symbols(const struct program *program, size_t *n_symbols);
 

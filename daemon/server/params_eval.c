@@ -29,6 +29,19 @@ static gpuc_status identifiers_begin(struct decoder *decoder, const char *key,
     return *elements ? GPUC_OK : error_no_memory(decoder->err);
 }
 
+/* A key that no program could use is a mistake, and the program would run on something else. */
+static gpuc_status decode_identifier(struct decoder *decoder, const char *key,
+                                     const msgpack_object *value, const char **identifier)
+{
+    gpuc_status st = decode_text(decoder, key, value, identifier);
+
+    if (st == GPUC_OK && !identifier_can_be_bound(*identifier))
+        return error_set(decoder->err, GPUC_E_INVALID,
+                         "'%s' has '%s', which is no identifier, or is a temporary's", key,
+                         *identifier);
+    return st;
+}
+
 static gpuc_status decode_array(struct decoder *decoder, struct binding *binding,
                                 const msgpack_object *map)
 {
@@ -97,7 +110,7 @@ gpuc_status decode_bindings(struct decoder *decoder, const char *key, const msgp
          st == GPUC_OK && evaluation->n_bindings < value->via.map.size; binding++) {
         const msgpack_object_kv *pair = &value->via.map.ptr[evaluation->n_bindings++];
 
-        st = decode_text(decoder, key, &pair->key, &binding->identifier);
+        st = decode_identifier(decoder, key, &pair->key, &binding->identifier);
         if (st == GPUC_OK)
             st = decode_binding(decoder, binding, &pair->val);
         if (st == GPUC_OK && binding->operand.kind == OPERAND_ARRAY)

@@ -208,3 +208,9 @@ def test_work_is_refused_before_it_runs(client):
     with refused("LIMIT"):
         client.eval("sum(sin(arange(2**59)))")
     assert client.eval("sum(x)") == 15
+
+
+@pytest.mark.parametrize("key", ["", "a b", "1x", "_t", "é"])
+def test_a_binding_that_no_program_could_use_is_refused(client, key):
+    with refused("INVALID", "no identifier"):
+        client.call("eval", program="1", bindings={key: 1})
