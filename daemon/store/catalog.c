@@ -1,6 +1,5 @@
 #include "store/catalog.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #include "store/journal.h"
@@ -145,7 +144,7 @@ static gpuc_status catalog_add(struct catalog *catalog, const struct name *name,
         return error_no_memory(err);
     }
     if (RB_INSERT(catalog_tree, &catalog->entries, entry))
-        assert(!"the caller has removed the name's former entry");
+        abort(); /* The caller has removed the name's former entry. */
     catalog->n_entries++;
     return entry_unpack(entry, map, catalog->counters, err);
 }
