@@ -211,6 +211,7 @@ def test_a_connection_made_during_a_restart_is_served_after_it(start_daemon):
     daemon.await_restart(pid)
 
 
+@needs_the_keeper_alone
 def test_descriptors_that_the_keeper_has_yet_to_read_survive(start_daemon):
     daemon = start_daemon()
     pid = daemon.pid
