@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Daemon, eventually, settings  # noqa: E402
+from harness import Daemon, scenarios, settings  # noqa: E402
 from harness.hooks import Hooks  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -64,7 +64,8 @@ def start_hooked(start_daemon, tmp_path_factory):
         hooks = Hooks(tmp_path_factory.mktemp("hooks") / "control")
         keywords |= {"executable": settings.program("gpustaged-hooked")}
         daemon = start_daemon(*options, env={"GPUSTAGE_HOOKS": str(hooks.path)}, **keywords)
-        eventually(lambda: not daemon.stats()["work"]["calls"])  # Filling the pool has sites too.
+        with daemon.connect() as client:
+            scenarios.settle(client)
         return daemon, hooks
 
     return start

@@ -59,7 +59,7 @@ WRITES = [
         name, marks=[pytest.mark.large] * (BACKEND == "cuda" and name not in QUICK_ON_A_GPU)
     )
     for name in SCENARIOS
-    if name != "reads"
+    if name not in ("lend", "reads")
 ]
 
 

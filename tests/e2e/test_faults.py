@@ -24,6 +24,7 @@ def fail_each_step(daemon, hooks, kind, scenario):
         scenarios.reset(watcher)
         for step in itertools.count(1):
             before, failure = eventually(lambda: footprint(watcher)), None
+            scenarios.settle(watcher)
             with hooks.armed(kind, step), daemon.connect() as client:
                 try:
                     scenario.run(client)

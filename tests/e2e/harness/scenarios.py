@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from .arrays import assert_same, sample, to_wire
+from .daemon import eventually
 
 # With these, LARGE gets an allocation of its own, and the pool is full and quiet from the start.
 OPTIONS = ("--device-limit", "16M", "--pinned-limit", "64K")
@@ -30,7 +31,7 @@ class Scenario:
 
 
 def put_from_a_buffer(client):
-    buffer, memory = client.lend(8000)
+    buffer, memory = client.lend(64 << 10)  # The whole pool, so that nothing refills it.
     memory[:8000] = NEW[:1000].view("u1")
     client.call("put", name="small", dtype="i64", shape=[1000], buffer=buffer)
 
@@ -106,6 +107,7 @@ SCENARIOS = {
         },
     ),
     "map": Scenario(lambda c: c.call("map", name="small")),
+    "lend": Scenario(lambda c: c.lend(8000)),
     "reads": Scenario(read_many),
 }
 
@@ -115,6 +117,12 @@ def reset(client):
     client.batch(*removals, atomic=True)
     for name, value in START.items():
         client.put(name, value)
+    settle(client)
+
+
+def settle(client):
+    """Wait out work in the background, whose sites would shift a hook's count."""
+    eventually(lambda: not client.stats()["work"]["calls"])
 
 
 def contents(client):
