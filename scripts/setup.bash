@@ -63,8 +63,14 @@ build_packages=(
     libcmocka-dev
 )
 test_packages=(python3-venv git make dpkg-dev file systemd util-linux locales zsh)
-fuzz_packages=(clang 'libclang-rt-dev|clang')
 lint_packages=(python3-venv git clang-format clang-tidy shellcheck)
+
+# Some distributions ship clang's runtimes with it, and others in a package of their own.
+need_fuzzer() {
+    need_packages clang
+    compgen -G "$(clang -print-resource-dir)/lib/*/libclang_rt.fuzzer*" >/dev/null ||
+        need_packages libclang-rt-dev
+}
 
 need_venv() {
     local requirements=$root/tests/requirements.txt python=${PYTHON:-python3}
