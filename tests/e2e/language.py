@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from harness import ROOT, SCALARS
+from harness.arrays import matching_parts
 
 # The elementwise operations with their (arguments, ULPs), and the functions with their
 # (forms, signature).
@@ -69,17 +70,12 @@ def is_float(dtype):
 def assert_equal(actual, expected):
     """As `assert_same`, but that all NaNs are equal."""
     __tracebackhide__ = True
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.names:
-        for name in expected.dtype.names:
-            assert_equal(actual[name], expected[name])
-        return
-    same = actual == expected
-    if is_float(expected.dtype):
-        same &= np.signbit(actual) == np.signbit(expected)
-        same |= np.isnan(actual) & np.isnan(expected)
-    assert np.all(same), f"{actual[~same][:5]}, not {expected[~same][:5]}"
+    for got, wanted in matching_parts(actual, expected):
+        same = got == wanted
+        if is_float(wanted.dtype):
+            same &= np.signbit(got) == np.signbit(wanted)
+            same |= np.isnan(got) & np.isnan(wanted)
+        assert np.all(same), f"{got[~same][:5]}, not {wanted[~same][:5]}"
 
 
 def assert_within(actual, like, low, high):

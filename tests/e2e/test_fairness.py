@@ -9,11 +9,6 @@ from harness.hooks import Hook
 ALICE, BOB = User(61001, 61001), User(61002, 61002)
 
 
-def connect(daemon, *users):
-    daemon.path.chmod(0o666)
-    return [daemon.connect(user=user, timeout=30) for user in users]
-
-
 def start_stuck_eval(client, hooks, program):
     client.send("eval", program=program)
     eventually(lambda: hooks.site == "compile")
@@ -22,7 +17,7 @@ def start_stuck_eval(client, hooks, program):
 @pytest.mark.root
 def test_a_request_that_will_be_denied_locks_nothing_of_another_users(start_hooked):
     daemon, hooks = start_hooked()
-    alice, bob, bob_again = connect(daemon, ALICE, BOB, BOB)
+    alice, bob, bob_again = daemon.connect_as(ALICE, BOB, BOB, timeout=30)
     alice.put("x", sample(4))
     bob.put("m", sample(4))
     with hooks.armed(Hook.HANG):
@@ -64,7 +59,7 @@ def test_small_vectors_share_the_last_of_the_device(start_daemon):
 
 @pytest.mark.root
 def test_a_listing_goes_on_past_many_vectors_that_it_may_not_show(daemon):
-    alice, bob = connect(daemon, ALICE, BOB)
+    alice, bob = daemon.connect_as(ALICE, BOB, timeout=30)
     empty = {"dtype": "u8", "shape": [0]}
     shared = ["00000", "10001", "10002", "24999"]
     names = [f"{n:05}" for n in range(25_000)]

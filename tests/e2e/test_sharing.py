@@ -18,11 +18,6 @@ CAROL = User(61003, 61003)
 X = ALICE.name("x")
 
 
-def connect(daemon, *users):
-    daemon.path.chmod(0o666)
-    return [daemon.connect(user=user) for user in users]
-
-
 def use_of(client, user):
     return next(entry for entry in client.stats()["users"] if entry["uid"] == user.uid)
 
@@ -41,7 +36,7 @@ def test_only_the_sockets_group_may_connect(start_daemon):
 
 
 def test_each_user_has_a_name_space(daemon, client):
-    alice, bob = connect(daemon, ALICE, BOB)
+    alice, bob = daemon.connect_as(ALICE, BOB)
     info = alice.put("x", sample(4, seed=1))
     assert (info["uid"], info["gid"], info["mode"]) == (ALICE.uid, ALICE.gid, 0o600)
     with refused("NOT_FOUND"):
@@ -54,7 +49,7 @@ def test_each_user_has_a_name_space(daemon, client):
 
 def test_a_name_space_is_found_by_login_name(daemon, client):
     account = pwd.getpwnam("nobody")
-    (nobody,) = connect(daemon, User(account.pw_uid, account.pw_gid))
+    (nobody,) = daemon.connect_as(User(account.pw_uid, account.pw_gid))
     assert nobody.put("x", sample(4))["owner"] == "nobody"
     assert_same(client.get("~nobody/x"), sample(4))
 
@@ -90,7 +85,7 @@ NEEDS = [
     ids=lambda value: oct(value) if isinstance(value, int) else value,
 )
 def test_the_mode_decides_who_reads_and_who_writes(daemon, mode, of_group, of_others):
-    alice, bob, carol = connect(daemon, ALICE, BOB, CAROL)
+    alice, bob, carol = daemon.connect_as(ALICE, BOB, CAROL)
     for user, rights in [(bob, of_group), (carol, of_others)]:
         for needs, method, params in NEEDS:
             before = alice.put("x", sample(4), mode=mode, group=TEAM)
@@ -107,7 +102,7 @@ def test_the_mode_decides_who_reads_and_who_writes(daemon, mode, of_group, of_ot
 
 
 def test_a_private_vector_tells_others_nothing_of_itself(daemon):
-    alice, bob = connect(daemon, ALICE, BOB)
+    alice, bob = daemon.connect_as(ALICE, BOB)
     alice.put("x", sample(4))
     for method, params in [
         ("stat", {}),
@@ -120,7 +115,7 @@ def test_a_private_vector_tells_others_nothing_of_itself(daemon):
 
 
 def test_a_waiter_is_not_told_of_a_vector_that_it_may_not_see(daemon):
-    alice, bob = connect(daemon, ALICE, BOB)
+    alice, bob = daemon.connect_as(ALICE, BOB)
     alice.put("x", sample(4), mode=0o644)
     bob.send("wait", name=X, timeout_ms=1000)
     eventually(lambda: bob.is_read)
@@ -130,7 +125,7 @@ def test_a_waiter_is_not_told_of_a_vector_that_it_may_not_see(daemon):
 
 
 def test_the_owner_is_held_to_the_mode_but_may_change_it(daemon):
-    (alice,) = connect(daemon, ALICE)
+    (alice,) = daemon.connect_as(ALICE)
     alice.put("x", sample(4), mode=0o400)
     with refused("DENIED"):
         alice.put("x", sample(5))
@@ -156,7 +151,7 @@ OWNERS_ONLY = [
 
 @pytest.mark.parametrize(("method", "params"), OWNERS_ONLY)
 def test_only_the_owner_and_root_make_remove_rename_and_share(daemon, client, method, params):
-    alice, bob = connect(daemon, ALICE, BOB)
+    alice, bob = daemon.connect_as(ALICE, BOB)
     alice.put("x", sample(4), mode=0o666)
     before = alice.ls()
     assert outcome(bob, method, params) == "DENIED"
@@ -167,7 +162,7 @@ def test_only_the_owner_and_root_make_remove_rename_and_share(daemon, client, me
 
 
 def test_a_vector_cannot_be_moved_between_name_spaces(daemon, client):
-    alice, bob = connect(daemon, ALICE, BOB)
+    alice, bob = daemon.connect_as(ALICE, BOB)
     alice.put("x", sample(4), mode=0o666)
     for mover in (alice, bob, client):
         with refused({"DENIED", "INVALID"}):
@@ -175,7 +170,7 @@ def test_a_vector_cannot_be_moved_between_name_spaces(daemon, client):
 
 
 def test_a_vector_is_given_only_to_a_group_of_ones_own(daemon):
-    alice, carol = connect(daemon, ALICE, CAROL)
+    alice, carol = daemon.connect_as(ALICE, CAROL)
     alice.call("eval", program="x = 1", mode=0o640, group=TEAM)
     assert [alice.call("stat", name="x")[key] for key in ("gid", "mode")] == [TEAM, 0o640]
     carol.put("x", sample(4))
@@ -185,7 +180,7 @@ def test_a_vector_is_given_only_to_a_group_of_ones_own(daemon):
 
 
 def test_mapping_can_be_limited_to_a_group(start_daemon):
-    alice, carol = connect(start_daemon("--map-group", TEAM), ALICE, CAROL)
+    alice, carol = start_daemon("--map-group", TEAM).connect_as(ALICE, CAROL)
     for user, expected in [(alice, "OK"), (carol, "DENIED")]:
         user.put("x", sample(4))
         assert outcome(user, "map", {"name": "x"}) == expected
@@ -193,18 +188,18 @@ def test_mapping_can_be_limited_to_a_group(start_daemon):
 
 def test_permissions_and_charges_survive_a_restart(start_daemon):
     daemon = start_daemon("--user-limit", "8M")
-    (alice,) = connect(daemon, ALICE)
+    (alice,) = daemon.connect_as(ALICE)
     alice.put("x", sample(5 * MIB), mode=0o640, group=TEAM)
     before = use_of(alice, ALICE)
     daemon.kill()
-    alice, bob, carol = connect(daemon, ALICE, BOB, CAROL)
+    alice, bob, carol = daemon.connect_as(ALICE, BOB, CAROL)
     assert use_of(alice, ALICE) == before
     assert [outcome(user, "stat", {"name": X}) for user in (bob, carol)] == ["OK", "DENIED"]
     assert outcome(alice, "upload", {"size": 5 * MIB}) == "QUOTA"
 
 
 def test_one_user_at_the_limit_on_device_memory_does_not_stop_another(start_daemon):
-    alice, bob = connect(start_daemon("--user-limit", "8M"), ALICE, BOB)
+    alice, bob = start_daemon("--user-limit", "8M").connect_as(ALICE, BOB)
     alice.put("x", sample(5 * MIB), mode=0o666)
     for method, params in [
         ("create", {"name": "y", "dtype": "u8", "shape": [5 * MIB]}),
@@ -222,7 +217,7 @@ def test_one_user_at_the_limit_on_device_memory_does_not_stop_another(start_daem
 
 
 def test_a_held_version_counts_against_the_limit_until_it_is_released(start_daemon):
-    (alice,) = connect(start_daemon("--user-limit", "8M"), ALICE)
+    (alice,) = start_daemon("--user-limit", "8M").connect_as(ALICE)
     alice.put("x", sample(5 * MIB))
     handle = alice.call("get", name="x")["handle"]
     alice.call("rm", name="x")
@@ -233,7 +228,7 @@ def test_a_held_version_counts_against_the_limit_until_it_is_released(start_daem
 
 def test_one_user_at_the_limit_on_pinned_memory_does_not_stop_another(start_daemon):
     daemon = start_daemon("--user-pinned-limit", "2M", "--pinned-limit", "4M")
-    alice, alice_again, bob = connect(daemon, ALICE, ALICE, BOB)
+    alice, alice_again, bob = daemon.connect_as(ALICE, ALICE, BOB)
     buffer, memory = alice.lend(4 * MIB, min_size=1)
     assert memory.size == use_of(alice, ALICE)["pinned_bytes"] == 2 * MIB
     assert outcome(alice_again, "lend", {"size": 1}) == "QUOTA"
@@ -244,7 +239,7 @@ def test_one_user_at_the_limit_on_pinned_memory_does_not_stop_another(start_daem
 
 
 def test_one_user_at_the_limit_on_names_does_not_stop_another(start_daemon):
-    alice, bob = connect(start_daemon("--user-name-limit", 3), ALICE, BOB)
+    alice, bob = start_daemon("--user-name-limit", 3).connect_as(ALICE, BOB)
     alice.eval("a = 1; b = 2")
     assert outcome(alice, "eval", {"program": "c = 3; d = 4"}) == "QUOTA"
     alice.put("c", sample(1))
@@ -260,18 +255,18 @@ def test_one_user_at_the_limit_on_names_does_not_stop_another(start_daemon):
 
 def test_one_user_at_the_limit_on_connections_does_not_stop_another(start_daemon):
     daemon = start_daemon("--user-connection-limit", 3)
-    *alices, excess, bob = connect(daemon, ALICE, ALICE, ALICE, ALICE, BOB)
+    *alices, excess, bob = daemon.connect_as(ALICE, ALICE, ALICE, ALICE, BOB)
     with refused("QUOTA", "connections"):
         excess.receive()
     assert use_of(bob, ALICE)["connections"] == 3
     alices[0].close()
     eventually(lambda: use_of(bob, ALICE)["connections"] == 2)
-    connect(daemon, ALICE)[0].call("hello")
+    daemon.connect_as(ALICE)[0].call("hello")
 
 
 @pytest.mark.parametrize("size", [1000, 100_000, 3 * MIB])
 def test_recycled_device_memory_shows_nothing_of_its_last_user(start_daemon, size):
-    alice, bob = connect(start_daemon("--device-limit", "16M"), ALICE, BOB)
+    alice, bob = start_daemon("--device-limit", "16M").connect_as(ALICE, BOB)
 
     def leave_secrets():
         for n in range(3):
@@ -302,7 +297,7 @@ def test_recycled_device_memory_shows_nothing_of_its_last_user(start_daemon, siz
 
 
 def test_a_pinned_segment_never_passes_from_one_user_to_another(start_daemon):
-    alice, bob = connect(start_daemon("--pinned-limit", "1M"), ALICE, BOB)
+    alice, bob = start_daemon("--pinned-limit", "1M").connect_as(ALICE, BOB)
     buffer, kept = alice.lend(MIB)
     kept[:] = 1
     alice.call("release", lease=buffer)

@@ -58,16 +58,22 @@ def sample(shape, dtype="u8", seed=0):
     return np.frombuffer(bytearray(random.bytes(size)), dtype).reshape(shape)
 
 
-def assert_same(actual, expected):
-    """Type, shape and every bit of every element agree. A record's padding does not count."""
+def matching_parts(actual, expected):
+    """Type and shape must agree. Gives the two arrays as a pair, or a pair for each field."""
     __tracebackhide__ = True
     actual, expected = np.asarray(actual), np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.names:
-        for name in expected.dtype.names:
-            assert_same(actual[name], expected[name])
-        return
-    bits = f"u{expected.dtype.itemsize}"
-    if not np.array_equal(actual.view(bits), expected.view(bits)):
-        at = tuple(np.argwhere(actual.view(bits) != expected.view(bits))[0].tolist())
-        raise AssertionError(f"first difference at {at}: {actual[at]!r}, not {expected[at]!r}")
+    if not expected.dtype.names:
+        yield actual, expected
+    for name in expected.dtype.names or ():
+        yield from matching_parts(actual[name], expected[name])
+
+
+def assert_same(actual, expected):
+    """Type, shape and every bit of every element agree. A record's padding does not count."""
+    __tracebackhide__ = True
+    for got, wanted in matching_parts(actual, expected):
+        bits = f"u{wanted.dtype.itemsize}"
+        if not np.array_equal(got.view(bits), wanted.view(bits)):
+            at = tuple(np.argwhere(got.view(bits) != wanted.view(bits))[0].tolist())
+            raise AssertionError(f"first difference at {at}: {got[at]!r}, not {wanted[at]!r}")

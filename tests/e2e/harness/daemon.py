@@ -108,6 +108,11 @@ class Daemon:
         self._clients.append(Client(self.path, **options))
         return self._clients[-1]
 
+    def connect_as(self, *users, **options):
+        """Open the socket to everyone, and give a connection for each `User`. Needs root."""
+        self.path.chmod(0o666)
+        return [self.connect(user=user, **options) for user in users]
+
     def stats(self):
         """From a connection of its own, which `clients` counts. Waits out a restart."""
 
