@@ -3,6 +3,8 @@ if(NOT cmocka_FOUND)
   message(STATUS "No cmocka: the unit tests are not built")
 endif()
 
+include_directories(.)
+
 add_custom_target(unit_tests)
 add_custom_target(fuzzers)
 

@@ -1,25 +1,15 @@
 /* What the fuzzers of the file formats share. */
 #pragma once
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "fuzz.h"
 #include "lib/files/array.h"
 #include "wire/text.h"
 #include "wire/type.h"
-
-#define REQUIRE(condition)                                                  \
-    do {                                                                    \
-        if (!(condition)) {                                                 \
-            fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition); \
-            abort();                                                        \
-        }                                                                   \
-    } while (0)
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 /* A file, or if it fits a pipe, that holds the bytes and stands at their start. */
 static inline int source_with(const void *data, size_t size, bool as_pipe)

@@ -8,23 +8,16 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "fuzz.h"
 #include "store/catalog.h"
 #include "store/journal.h"
 #include "wire/scan.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-static void require(bool holds)
-{
-    if (!holds)
-        abort();
-}
 
 static int file_of_bytes(const char *bytes, size_t size)
 {
     int fd = memfd_create("catalog", 0);
 
-    require(write(fd, bytes, size) == (ssize_t)size);
+    REQUIRE(write(fd, bytes, size) == (ssize_t)size);
     return fd;
 }
 
@@ -34,7 +27,7 @@ static int file_of_commits(const char *bytes, size_t size)
     struct pack commit = { 0 };
     struct error err;
 
-    require(journal_create(&journal, "cpu", "cpu", &err) == GPUC_OK);
+    REQUIRE(journal_create(&journal, "cpu", "cpu", &err) == GPUC_OK);
     while (size) {
         struct scan scan = { 0 };
         scan_resume(&scan, bytes, size, (struct scan_limits){ size, size }, &err);
@@ -42,7 +35,7 @@ static int file_of_commits(const char *bytes, size_t size)
         size_t taken = scan.complete ? scan.size : size;
         journal_begin(&commit);
         pack_raw(&commit, bytes, taken);
-        require(journal_append(&journal, &commit, &err) == GPUC_OK);
+        REQUIRE(journal_append(&journal, &commit, &err) == GPUC_OK);
         bytes += taken;
         size -= taken;
     }
@@ -55,10 +48,10 @@ static void entries_check(struct catalog_entry **entries)
     for (struct place last = { 0 }; *entries; last = (*entries++)->place) {
         const struct place *place = &(*entries)->place;
 
-        require(type_bytes(&(*entries)->vector->type) <= place->size_bytes);
-        require(place->offset + place->size_bytes >= place->offset);
-        require(place->offset + place->size_bytes <= place->allocation_bytes);
-        require(place->allocation != last.allocation ||
+        REQUIRE(type_bytes(&(*entries)->vector->type) <= place->size_bytes);
+        REQUIRE(place->offset + place->size_bytes >= place->offset);
+        REQUIRE(place->offset + place->size_bytes <= place->allocation_bytes);
+        REQUIRE(place->allocation != last.allocation ||
                 place->offset >= last.offset + last.size_bytes);
     }
 }
@@ -81,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         st = catalog_sort(&catalog, &entries, &err);
     if (st == GPUC_OK)
         entries_check(entries);
-    require(st == GPUC_OK || st == GPUC_E_UNAVAILABLE);
+    REQUIRE(st == GPUC_OK || st == GPUC_E_UNAVAILABLE);
 
     free(entries);
     catalog_deinit(&catalog);

@@ -1,17 +1,16 @@
 /* Any bytes, as a program, are parsed, planned and run, or else get an error that can be shown. */
 #include <string.h>
 
+#include "fuzz.h"
 #include "plan_rig.h"
 #include "wire/text.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
 static void check_message(const char *message)
 {
-    RULE(message[0]);
+    REQUIRE(message[0]);
     for (size_t length; *message; message += length + (message[length] == '\n')) {
         length = strcspn(message, "\n");
-        RULE(text_is_printable(message, length));
+        REQUIRE(text_is_printable(message, length));
     }
 }
 
@@ -26,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
 
     /* Nothing that was in new memory may show. */
-    RULE(rig_run(&second, (const char *)data, size) == GPUC_OK);
-    RULE(first.digest == second.digest);
+    REQUIRE(rig_run(&second, (const char *)data, size) == GPUC_OK);
+    REQUIRE(first.digest == second.digest);
     return 0;
 }

@@ -6,22 +6,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "fuzz.h"
 #include "server/server.h"
 #include "wire/inbox.h"
-
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static uv_loop_t loop;
 static struct device device;
 static struct store store;
 static struct engine engine;
 static struct server server;
-
-static void require(bool holds)
-{
-    if (!holds)
-        abort();
-}
 
 static void give_up(void *context, const char *reason)
 {
@@ -34,7 +27,7 @@ static void daemon_start(void)
 {
     static char socket_path[64];
     char folder[] = "/tmp/gpustage-fuzz-XXXXXX";
-    require(mkdtemp(folder));
+    REQUIRE(mkdtemp(folder));
     snprintf(socket_path, sizeof socket_path, "%s/0.sock", folder);
 
     char *argv[] = { "gpustaged", "--no-keeper",    "--socket", socket_path,    "--device-limit",
@@ -47,13 +40,13 @@ static void daemon_start(void)
     struct error err;
 
     options_parse(&options, ARRAY_LEN(argv) - 1, argv);
-    require(supervisor_open(&options, argv, &supervisor, &err) == GPUC_OK &&
+    REQUIRE(supervisor_open(&options, argv, &supervisor, &err) == GPUC_OK &&
             uv_loop_init(&loop) == 0);
-    require(cpu_backend_open(&(struct backend_config){ 0 }, &backend, &err) == GPUC_OK);
-    require(device_init(&device, &loop, backend, &config, &err) == GPUC_OK);
-    require(store_open(&store, &device, supervisor, &options, &err) == GPUC_OK);
+    REQUIRE(cpu_backend_open(&(struct backend_config){ 0 }, &backend, &err) == GPUC_OK);
+    REQUIRE(device_init(&device, &loop, backend, &config, &err) == GPUC_OK);
+    REQUIRE(store_open(&store, &device, supervisor, &options, &err) == GPUC_OK);
     engine_init(&engine, &store, &options);
-    require(server_init(&server, &engine, supervisor_listener(supervisor), &err) == GPUC_OK);
+    REQUIRE(server_init(&server, &engine, supervisor_listener(supervisor), &err) == GPUC_OK);
 
     /* Clients come by socketpair, so the socket's file can go at once. */
     char lock_path[80];
@@ -73,17 +66,19 @@ static bool replies_check(int fd, struct inbox *inbox)
     struct error err;
 
     inbox->end += size > 0 ? (size_t)size : 0;
-    while (require(inbox_take(inbox, &reply, &err) == GPUC_OK), reply) {
-        require(reply->root.type == MSGPACK_OBJECT_ARRAY && reply->root.via.array.size == 4);
+    for (;;) {
+        REQUIRE(inbox_take(inbox, &reply, &err) == GPUC_OK);
+        if (!reply)
+            return size > 0;
+        REQUIRE(reply->root.type == MSGPACK_OBJECT_ARRAY && reply->root.via.array.size == 4);
 
         const msgpack_object *parts = reply->root.via.array.ptr;
         uint64_t code = 0;
         bool failed = object_u64(object_get(&parts[2], "code"), &code);
-        require(failed ? code != GPUC_OK && parts[3].type == MSGPACK_OBJECT_NIL
+        REQUIRE(failed ? code != GPUC_OK && parts[3].type == MSGPACK_OBJECT_NIL
                        : parts[3].type == MSGPACK_OBJECT_MAP);
         message_free(reply);
     }
-    return size > 0;
 }
 
 static bool daemon_is_busy(void)
@@ -100,7 +95,7 @@ static void converse(const uint8_t *data, size_t size)
     struct inbox inbox = { .limits = { SIZE_MAX, SIZE_MAX } };
     int ends[2];
 
-    require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     server_admit(&server, ends[1]);
     send(ends[0], data, size, MSG_NOSIGNAL);
 
@@ -125,12 +120,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     converse(data, size);
 
     while ((vector = store_seek(&store, &(struct name){ .text = "" }))) {
-        require(store_commit(&store, &(struct update){ .before = vector_ref(vector) }, &err) ==
+        REQUIRE(store_commit(&store, &(struct update){ .before = vector_ref(vector) }, &err) ==
                 GPUC_OK);
         vector_unref(vector);
     }
-    require(!store.heap.used_bytes && !store.pool.lent_bytes &&
+    REQUIRE(!store.heap.used_bytes && !store.pool.lent_bytes &&
             region_is_empty(&store.bounce.region));
-    require(!engine.n_tasks && !engine.n_queued && !engine.n_mappings && RB_EMPTY(&engine.names));
+    REQUIRE(!engine.n_tasks && !engine.n_queued && !engine.n_mappings && RB_EMPTY(&engine.names));
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "backend/interp.h"
 #include "expr/limits.h"
 #include "ir/scalar.h"
+#include "support/require.h"
 
 enum { MOST_BYTES = 1 << 20, MOST_COST = 1 << 20, MOST_BUFFERS = 4096 };
 
@@ -87,7 +88,7 @@ static void fill_operand(unsigned char *memory, const gpuc_type *type)
 /* Each buffer has just its size, and is freed once dead, so that a sanitizer sees any misuse. */
 static gpuc_status find_memory(struct run *run, const struct plan_stage *stage)
 {
-    RULE(stage->n_buffers <= MOST_BUFFERS && stage->n_buffers >= run->n_buffers);
+    REQUIRE(stage->n_buffers <= MOST_BUFFERS && stage->n_buffers >= run->n_buffers);
     for (size_t i = 0; i < stage->n_buffers; i++) {
         const struct plan_buffer *buffer = &stage->buffers[i];
 
@@ -105,10 +106,10 @@ static gpuc_status find_memory(struct run *run, const struct plan_stage *stage)
             free(run->memory[i]);
             run->memory[i] = NULL;
         }
-        RULE(buffer->dead || run->memory[i]);
+        REQUIRE(buffer->dead || run->memory[i]);
         run->addresses[i] = (uintptr_t)run->memory[i];
     }
-    RULE(run->memory[IR_REPORT_BUFFER]);
+    REQUIRE(run->memory[IR_REPORT_BUFFER]);
     memset(run->memory[IR_REPORT_BUFFER], 0, sizeof(struct ir_report));
     return GPUC_OK;
 }
@@ -133,7 +134,7 @@ static gpuc_status run_stage(struct run *run, const struct plan_stage *stage)
     interp_run(&(struct job){ JOB_RUN, .stage = &stage->ir, .buffers = run->addresses,
                               .scratch = (uintptr_t)scratch, .scratch_bytes = scratch_bytes });
     free(scratch);
-    RULE(!stage->in_place || !((struct ir_report *)run->memory[IR_REPORT_BUFFER])->fault);
+    REQUIRE(!stage->in_place || !((struct ir_report *)run->memory[IR_REPORT_BUFFER])->fault);
     return GPUC_OK;
 }
 

@@ -25,6 +25,3 @@ gpuc_status rig_run(struct rig *rig, const char *text, size_t size);
 
 /* plan_rules.c */
 void stage_check_rules(const struct plan_stage *stage);
-
-#define RULE(condition) ((condition) ? (void)0 : rule_broken(#condition, __LINE__))
-_Noreturn void rule_broken(const char *condition, int line);

@@ -1,21 +1,12 @@
-/* The promises that a stage makes to a backend and to the engine, which no interpreter needs all
- * of. */
-#include <stdio.h>
-#include <stdlib.h>
-
+/* The promises that a stage makes to backends and the engine. The interpreter needs only some. */
 #include "ir/ops.h"
 #include "plan_rig.h"
+#include "support/require.h"
 #include "wire/type.h"
-
-_Noreturn void rule_broken(const char *condition, int line)
-{
-    fprintf(stderr, "a plan breaks the rule on line %d: %s\n", line, condition);
-    abort();
-}
 
 static const struct plan_buffer *live_buffer(const struct plan_stage *stage, uint16_t buffer)
 {
-    RULE(buffer < stage->n_buffers && !stage->buffers[buffer].dead);
+    REQUIRE(buffer < stage->n_buffers && !stage->buffers[buffer].dead);
     return &stage->buffers[buffer];
 }
 
@@ -24,7 +15,7 @@ static const struct plan_buffer *check_access(const struct plan_stage *stage,
                                               const struct ir_tree *tree, uint16_t index,
                                               gpuc_dtype dtype)
 {
-    RULE(index < tree->n_accesses && dtype_bytes(dtype));
+    REQUIRE(index < tree->n_accesses && dtype_bytes(dtype));
 
     const struct ir_access *access = &tree->accesses[index];
     const struct plan_buffer *buffer = live_buffer(stage, access->buffer);
@@ -32,14 +23,14 @@ static const struct plan_buffer *check_access(const struct plan_stage *stage,
     int64_t least = access->offset;
     int64_t most = access->offset;
 
-    RULE(access->unaligned || access->offset % size == 0);
+    REQUIRE(access->unaligned || access->offset % size == 0);
     for (uint32_t axis = 0; axis < tree->ndim; axis++) {
         int64_t reach = access->strides[axis] * (int64_t)(tree->shape[axis] - 1);
 
         *(reach < 0 ? &least : &most) += reach;
-        RULE(access->unaligned || access->strides[axis] % size == 0);
+        REQUIRE(access->unaligned || access->strides[axis] % size == 0);
     }
-    RULE(least >= 0 && (uint64_t)(most + size) <= buffer->size_bytes);
+    REQUIRE(least >= 0 && (uint64_t)(most + size) <= buffer->size_bytes);
     return buffer;
 }
 
@@ -48,32 +39,32 @@ static void check_node(const struct plan_stage *stage, const struct ir_tree *tre
 {
     const struct ir_op_info *info = ir_op_info(node->op);
 
-    RULE(dtype_bytes(node->dtype));
+    REQUIRE(dtype_bytes(node->dtype));
     switch (node->op) {
     case IR_LOAD:
-        RULE(check_access(stage, tree, node->access, node->dtype)->role != PLAN_RESULT);
-        RULE(!args[0] || args[0] == GPUC_I64);
+        REQUIRE(check_access(stage, tree, node->access, node->dtype)->role != PLAN_RESULT);
+        REQUIRE(!args[0] || args[0] == GPUC_I64);
         break;
     case IR_CONSTANT:
-        RULE(!args[0]);
+        REQUIRE(!args[0]);
         break;
     case IR_IOTA:
-        RULE(node->dtype == GPUC_I64 && node->access < tree->n_accesses);
+        REQUIRE(node->dtype == GPUC_I64 && node->access < tree->n_accesses);
         break;
     case IR_INDEX:
-        RULE((args[0] == GPUC_I64 || args[0] == GPUC_U64) && args[1] == GPUC_I64);
-        RULE(node->site && !stage->in_place);
+        REQUIRE((args[0] == GPUC_I64 || args[0] == GPUC_U64) && args[1] == GPUC_I64);
+        REQUIRE(node->site && !stage->in_place);
         break;
     case IR_CAST:
-        RULE(args[0] && args[0] != node->dtype && !args[1]);
+        REQUIRE(args[0] && args[0] != node->dtype && !args[1]);
         break;
     case IR_WHERE:
-        RULE(args[0] == GPUC_BOOL && args[1] == node->dtype && args[2] == node->dtype);
+        REQUIRE(args[0] == GPUC_BOOL && args[1] == node->dtype && args[2] == node->dtype);
         break;
     default:
-        RULE(args[0] && info->takes & ir_kind_of(args[0]));
-        RULE(args[1] == (info->n_args == 2 ? args[0] : 0));
-        RULE(node->dtype == (info->gives_bool ? GPUC_BOOL : args[0]));
+        REQUIRE(args[0] && info->takes & ir_kind_of(args[0]));
+        REQUIRE(args[1] == (info->n_args == 2 ? args[0] : 0));
+        REQUIRE(node->dtype == (info->gives_bool ? GPUC_BOOL : args[0]));
     }
 }
 
@@ -86,19 +77,19 @@ static void check_store(const struct plan_stage *stage, const struct ir_step *st
     gpuc_dtype dtype = tree->nodes[store->node].dtype;
     uint32_t n_folded = step->kind == IR_STEP_REDUCE ? step->reduce.n_axes : 0;
 
-    RULE((buffer->role == PLAN_OPERAND) == stage->in_place);
-    RULE(step->kind == IR_STEP_REDUCE || store->dtype == dtype);
+    REQUIRE((buffer->role == PLAN_OPERAND) == stage->in_place);
+    REQUIRE(step->kind == IR_STEP_REDUCE || store->dtype == dtype);
     if (step->kind == IR_STEP_REDUCE && step->reduce.reducer <= IR_PROD)
-        RULE(dtype_is_float(dtype) || dtype == GPUC_I64 || dtype == GPUC_U64);
+        REQUIRE(dtype_is_float(dtype) || dtype == GPUC_I64 || dtype == GPUC_U64);
     for (uint32_t axis = 0; axis < tree->ndim; axis++)
-        RULE((access->strides[axis] == 0) == (axis + n_folded >= tree->ndim));
+        REQUIRE((access->strides[axis] == 0) == (axis + n_folded >= tree->ndim));
 
     for (const struct ir_node *node = tree->nodes; node < tree->nodes + tree->n_nodes; node++) {
         if (node->op != IR_LOAD || tree->accesses[node->access].buffer != access->buffer)
             continue;
-        RULE(stage->in_place && tree->accesses[node->access].offset == access->offset);
+        REQUIRE(stage->in_place && tree->accesses[node->access].offset == access->offset);
         for (uint32_t axis = 0; axis < tree->ndim; axis++)
-            RULE(tree->accesses[node->access].strides[axis] == access->strides[axis]);
+            REQUIRE(tree->accesses[node->access].strides[axis] == access->strides[axis]);
     }
 }
 
@@ -107,16 +98,16 @@ static void check_tree(const struct plan_stage *stage, const struct ir_step *ste
     const struct ir_tree *tree = &step->tree;
     bool used[IR_MAX_NODES] = { false };
 
-    RULE(tree->n_nodes <= IR_MAX_NODES && tree->n_accesses <= IR_MAX_ACCESSES);
-    RULE(tree->ndim <= IR_MAX_DIMS);
+    REQUIRE(tree->n_nodes <= IR_MAX_NODES && tree->n_accesses <= IR_MAX_ACCESSES);
+    REQUIRE(tree->ndim <= IR_MAX_DIMS);
     for (uint32_t axis = 0; axis < tree->ndim; axis++)
-        RULE(tree->shape[axis] > 1);
+        REQUIRE(tree->shape[axis] > 1);
     for (size_t i = 0; i < tree->n_stores; i++) {
         check_store(stage, step, &tree->stores[i]);
         used[tree->stores[i].node] = true;
     }
     if (step->kind == IR_STEP_BINCOUNT) {
-        RULE(live_buffer(stage, step->bincount.out)->role == PLAN_DEVICE);
+        REQUIRE(live_buffer(stage, step->bincount.out)->role == PLAN_DEVICE);
         used[step->bincount.bin] = true;
         if (step->bincount.weight != IR_NONE)
             used[step->bincount.weight] = true;
@@ -125,9 +116,9 @@ static void check_tree(const struct plan_stage *stage, const struct ir_step *ste
         const struct ir_node *node = &tree->nodes[i];
         gpuc_dtype args[3] = { 0 };
 
-        RULE(used[i]);
+        REQUIRE(used[i]);
         for (size_t k = 0; k < 3 && node->args[k] != IR_NONE; k++) {
-            RULE(node->args[k] < i);
+            REQUIRE(node->args[k] < i);
             used[node->args[k]] = true;
             args[k] = tree->nodes[node->args[k]].dtype;
         }
@@ -142,8 +133,8 @@ static void check_span(const struct plan_stage *stage, struct ir_span span, gpuc
         return;
 
     const struct plan_buffer *buffer = live_buffer(stage, span.buffer);
-    RULE(n_items && buffer->role != PLAN_RESULT && span.offset % dtype_bytes(dtype) == 0);
-    RULE(span.offset + n_items * dtype_bytes(dtype) <= buffer->size_bytes);
+    REQUIRE(n_items && buffer->role != PLAN_RESULT && span.offset % dtype_bytes(dtype) == 0);
+    REQUIRE(span.offset + n_items * dtype_bytes(dtype) <= buffer->size_bytes);
 }
 
 static void check_step(const struct plan_stage *stage, const struct ir_step *step)
@@ -158,7 +149,7 @@ static void check_step(const struct plan_stage *stage, const struct ir_step *ste
         check_span(stage, search->needles, search->dtype, search->n_needles);
         check_span(stage, search->indices, GPUC_I64, search->n_needles);
     } else {
-        RULE(rows->in.buffer != rows->values.buffer && rows->in.buffer != rows->indices.buffer);
+        REQUIRE(rows->in.buffer != rows->values.buffer && rows->in.buffer != rows->indices.buffer);
         check_span(stage, rows->in, rows->dtype, rows->n_rows * rows->n_columns);
         check_span(stage, rows->values, rows->dtype, rows->n_rows * rows->k);
         check_span(stage, rows->indices, GPUC_I64, rows->n_rows * rows->k);
@@ -167,20 +158,20 @@ static void check_step(const struct plan_stage *stage, const struct ir_step *ste
 
 static void check_assignment(const struct plan_stage *stage, const struct plan_assignment *at)
 {
-    RULE(!at->value.data && (at->value.buffer == IR_NONE) == !type_bytes(&at->value.type));
+    REQUIRE(!at->value.data && (at->value.buffer == IR_NONE) == !type_bytes(&at->value.type));
     if (at->value.buffer == IR_NONE)
         return;
 
     const struct plan_buffer *buffer = live_buffer(stage, at->value.buffer);
-    RULE(buffer->role == PLAN_DEVICE && buffer->size_bytes == type_bytes(&at->value.type));
+    REQUIRE(buffer->role == PLAN_DEVICE && buffer->size_bytes == type_bytes(&at->value.type));
     for (const struct plan_assignment *other = stage->assignments; other < at; other++)
-        RULE(other->value.buffer != at->value.buffer && other->symbol != at->symbol);
+        REQUIRE(other->value.buffer != at->value.buffer && other->symbol != at->symbol);
 }
 
 void stage_check_rules(const struct plan_stage *stage)
 {
-    RULE(live_buffer(stage, IR_REPORT_BUFFER)->role == PLAN_REPORT);
-    RULE(!stage->in_place || (stage->last && stage->ir.n_steps <= 1));
+    REQUIRE(live_buffer(stage, IR_REPORT_BUFFER)->role == PLAN_REPORT);
+    REQUIRE(!stage->in_place || (stage->last && stage->ir.n_steps <= 1));
     for (size_t i = 0; i < stage->ir.n_steps; i++)
         check_step(stage, &stage->ir.steps[i]);
     for (size_t i = 0; i < stage->n_assignments; i++)
@@ -189,6 +180,6 @@ void stage_check_rules(const struct plan_stage *stage)
         const struct plan_value *value = &stage->results[i];
 
         if (value->buffer != IR_NONE)
-            RULE(live_buffer(stage, value->buffer)->size_bytes >= type_bytes(&value->type));
+            REQUIRE(live_buffer(stage, value->buffer)->size_bytes >= type_bytes(&value->type));
     }
 }
