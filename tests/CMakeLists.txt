@@ -47,6 +47,7 @@ function(gpustage_fuzzer name)
   set_tests_properties(fuzz_${name} PROPERTIES LABELS fuzz TIMEOUT 300)
 endfunction()
 
+add_subdirectory(support)
 add_subdirectory(unit)
 add_subdirectory(fuzz)
 add_subdirectory(bench)

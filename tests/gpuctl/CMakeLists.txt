@@ -6,6 +6,6 @@ add_library(fake_nvidia MODULE fake_nvidia.c)
 target_compile_options(fake_nvidia PRIVATE -Wno-missing-prototypes)
 
 if(NOT GPUSTAGE_SANITIZE)
-  add_library(failing_heap MODULE failing_heap.c)
-  target_compile_options(failing_heap PRIVATE -Wno-missing-prototypes)
+  add_library(failing_heap MODULE failing_heap.c ../support/heap_faults.c)
+  target_compile_definitions(failing_heap PRIVATE HEAP_FAULTS_PRELOADED)
 endif()

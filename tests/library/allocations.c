@@ -1,33 +1,13 @@
-/* Fails each of the library's allocations in turn. The linker sends them here. */
+/* Fails each of the library's allocations in turn. */
 #include "case.h"
-
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t n, size_t size);
-void *__real_realloc(void *old, size_t size);
-void *__wrap_malloc(size_t size);
-void *__wrap_calloc(size_t n, size_t size);
-void *__wrap_realloc(void *old, size_t size);
+#include "support/heap_faults.h"
 
 static _Thread_local unsigned countdown;
 
-static bool fault_fires(void)
+bool heap_fault_fires(const char *call)
 {
+    (void)call;
     return countdown && --countdown == 0;
-}
-
-void *__wrap_malloc(size_t size)
-{
-    return fault_fires() ? NULL : __real_malloc(size);
-}
-
-void *__wrap_calloc(size_t n, size_t size)
-{
-    return fault_fires() ? NULL : __real_calloc(n, size);
-}
-
-void *__wrap_realloc(void *old, size_t size)
-{
-    return fault_fires() ? NULL : __real_realloc(old, size);
 }
 
 enum { SIZE = 300 << 10 };

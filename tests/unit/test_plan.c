@@ -9,6 +9,7 @@
 
 #include "ir/scalar.h"
 #include "plan_rig.h"
+#include "support/heap_faults.h"
 
 /* Over all stages. `steps` has a letter for each kind of step, and a bar after each stage. */
 struct outline {
@@ -183,21 +184,11 @@ static void every_half_survives_a_round_trip_and_ties_go_to_even(void **state)
 
 static unsigned allocations_left; /* Until the one that fails, if not 0. */
 
-static bool allocation_fails(void)
+bool heap_fault_fires(const char *call)
 {
+    (void)call;
     return allocations_left && --allocations_left == 0;
 }
-
-#define WRAP(name, parameters, arguments)                           \
-    void *__real_##name parameters;                                 \
-    void *__wrap_##name parameters;                                 \
-    void *__wrap_##name parameters                                  \
-    {                                                               \
-        return allocation_fails() ? NULL : __real_##name arguments; \
-    }
-WRAP(malloc, (size_t size), (size))
-WRAP(calloc, (size_t n, size_t size), (n, size))
-WRAP(realloc, (void *old, size_t size), (old, size))
 
 static void any_allocation_may_fail(void **state)
 {

@@ -1,11 +1,10 @@
 # gpustaged-hooked is the daemon's own code, with hooks put between its parts by the linker.
 add_executable(gpustaged-hooked backend_hooks.c call_hooks.c hook.c)
-target_link_libraries(gpustaged-hooked PRIVATE daemon_main)
+target_link_libraries(gpustaged-hooked PRIVATE daemon_main heap_faults)
 
 set(wrapped
-    malloc calloc realloc reallocarray msgpack_zone_init msgpack_zone_malloc_expand msgpack_unpack
-    pwrite ftruncate socket_send supervisor_store supervisor_forget journal_append store_mark_dirty
-    cpu_backend_open)
+    msgpack_zone_init msgpack_zone_malloc_expand msgpack_unpack pwrite ftruncate socket_send
+    supervisor_store supervisor_forget journal_append store_mark_dirty cpu_backend_open)
 if(TARGET cuda_backend)
   list(APPEND wrapped cuda_backend_open)
   add_library(trap STATIC trap.cu)

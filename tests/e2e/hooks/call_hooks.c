@@ -1,11 +1,11 @@
 /* Hooks on the daemon's calls to libc, msgpack-c, the supervisor and the catalog. */
 #include <errno.h>
 #include <msgpack.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "hook.h"
 #include "store/store.h"
+#include "support/heap_faults.h"
 #include "wire/socket.h"
 
 #define WRAP(type, name, ...)        \
@@ -13,51 +13,27 @@
     type __wrap_##name(__VA_ARGS__); \
     type __wrap_##name(__VA_ARGS__)
 
-static bool no_memory(const char *site)
+bool heap_fault_fires(const char *call)
 {
-    bool fires = hook_fires(HOOK_NO_MEMORY, site);
-
-    if (fires)
-        errno = ENOMEM;
-    return fires;
-}
-
-WRAP(void *, malloc, size_t size)
-{
-    return no_memory("malloc") ? NULL : __real_malloc(size);
-}
-
-WRAP(void *, calloc, size_t count, size_t size)
-{
-    return no_memory("calloc") ? NULL : __real_calloc(count, size);
-}
-
-WRAP(void *, realloc, void *old, size_t size)
-{
-    return no_memory("realloc") ? NULL : __real_realloc(old, size);
-}
-
-WRAP(void *, reallocarray, void *old, size_t count, size_t size)
-{
-    return no_memory("reallocarray") ? NULL : __real_reallocarray(old, count, size);
+    return hook_fires(HOOK_NO_MEMORY, call);
 }
 
 /* The linker cannot reach the allocations within a shared msgpack-c. */
 WRAP(bool, msgpack_zone_init, msgpack_zone *zone, size_t size)
 {
-    return !no_memory("zone") && __real_msgpack_zone_init(zone, size);
+    return !heap_fault_fires("zone") && __real_msgpack_zone_init(zone, size);
 }
 
 WRAP(void *, msgpack_zone_malloc_expand, msgpack_zone *zone, size_t size)
 {
-    return no_memory("zone") ? NULL : __real_msgpack_zone_malloc_expand(zone, size);
+    return heap_fault_fires("zone") ? NULL : __real_msgpack_zone_malloc_expand(zone, size);
 }
 
 WRAP(msgpack_unpack_return, msgpack_unpack, const char *bytes, size_t size, size_t *offset,
      msgpack_zone *zone, msgpack_object *root)
 {
-    return no_memory("unpack") ? MSGPACK_UNPACK_NOMEM_ERROR
-                               : __real_msgpack_unpack(bytes, size, offset, zone, root);
+    return heap_fault_fires("unpack") ? MSGPACK_UNPACK_NOMEM_ERROR
+                                      : __real_msgpack_unpack(bytes, size, offset, zone, root);
 }
 
 /* The catalog's writes. A kill can cut one short between pages, which a header's fields do not
