@@ -9,8 +9,7 @@
 #include "service/signals.h"
 #include "wire/text.h"
 
-/* NVRTC puts in handlers of its own for these while it compiles, so they are read as a descriptor.
- */
+/* NVRTC installs its own handlers for these while it compiles, so they come by a descriptor. */
 static const int stop_signals[] = { SIGTERM, SIGINT };
 
 struct daemon {

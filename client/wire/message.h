@@ -18,7 +18,7 @@ void message_free(struct message *message);
 /* Zeroed memory, aligned for pointers and 64-bit numbers, that lives as long as the message. */
 void *message_alloc(struct message *message, size_t size);
 
-/* The same, holding these bytes and then a NUL. */
+/* A copy of these bytes and then a NUL, which lives as long. */
 char *message_copy(struct message *message, const char *bytes, size_t size);
 
 /* Each of these takes NULL, so that they chain: `object_u64(object_get(map, "size"), &size)`. */
@@ -30,7 +30,6 @@ bool object_u64(const msgpack_object *object, uint64_t *value);
 /* Copy a string, terminated. False if it is none, holds a NUL or does not fit. */
 bool object_text(const msgpack_object *object, char *out, size_t out_size);
 
-/* Refuse anything but a map whose keys are among `keys`, which ends with NULL, and do not repeat.
- */
+/* Refuse anything but a map with no key twice, and none outside `keys`, which ends with NULL. */
 gpuc_status object_check_keys(const msgpack_object *map, const char *what, const char *const *keys,
                               struct error *err);

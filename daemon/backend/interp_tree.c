@@ -154,8 +154,7 @@ static double pairwise_sum(const union ir_scalar *run, size_t n)
     return sum;
 }
 
-/* Pairwise within a run and Kahan's way between runs, so the error does not grow with the length.
- */
+/* Pairwise within a run and Kahan's way between runs, so the error does not grow with length. */
 static void fold_sum(struct fold *fold, bool floats, const union ir_scalar *run, size_t n)
 {
     if (!floats) {

@@ -1,5 +1,7 @@
-/* What all requests share: the store, the names in use, and the queue of tasks that can go on. Loop
- * thread. */
+/*
+ * What all requests share: the store, the names in use, and the queue of tasks that can go on.
+ * Loop thread.
+ */
 #pragma once
 
 #include "engine/names.h"

@@ -37,8 +37,7 @@ struct eval {
     struct operand *operands;
     struct slot *target; /* Of a write in place. */
 
-    /* The bound arrays: behind the report in the task's slice, or in a copy of that on the device.
-     */
+    /* The bound arrays: behind the report in the task's slice, or in a copy on the device. */
     uint64_t bound_address, bound_bytes;
     struct hold bound;
 

@@ -1,5 +1,7 @@
-/* The names that some request is writing or waiting for, whether or not a vector has them. Loop
- * thread. */
+/*
+ * The names that some request is writing or waiting for, whether or not a vector has them.
+ * Loop thread.
+ */
 #pragma once
 
 #include "store/lock.h"

@@ -3,8 +3,7 @@
 
 #include "engine/transfer.h"
 
-/* Where some bytes are, for the client. With neither `data` nor `handle`, they are in its buffer.
- */
+/* Where some bytes are, for the client. With neither `data` nor `handle`: in its buffer. */
 struct portion {
     uint64_t size_bytes;
     const void *data;

@@ -23,8 +23,7 @@ struct slot {
 
     struct name_use *use;
     struct claim name_claim, block_claim;
-    bool barred;      /* Not the caller's to use, so it is not locked, and its snapshot is from the
-                         start. */
+    bool barred;      /* Not the caller's to use: it is not locked, and keeps its first snapshot. */
     bool overwritten; /* Readers who began earlier must be told. */
     bool assigned;    /* By one of a program's identifiers. */
 };
@@ -72,8 +71,7 @@ void txn_new_version(struct txn *txn, struct slot *slot);
 gpuc_status txn_set_attributes(struct txn *txn, struct slot *slot, struct attributes attributes);
 void txn_remove(struct slot *slot);
 
-/* Just before the job that overwrites the slot's elements. If the commit never comes, it is torn.
- */
+/* Just before the job that overwrites the slot's elements. With no commit, the vector is torn. */
 gpuc_status txn_mark_dirty(struct txn *txn, struct slot *slot);
 
 /* A task's last step. */

@@ -1,5 +1,7 @@
-/* The operation behind every method that changes names, eval apart: some changes, and one commit.
- * Loop thread. */
+/*
+ * The operation behind every method that changes names, eval apart: some changes, and one commit.
+ * Loop thread.
+ */
 #pragma once
 
 #include "engine/transfer.h"

@@ -71,8 +71,7 @@ gpuc_status put_begin(struct task *task)
     return st == GPUC_OK ? task_then(task, write_done) : st;
 }
 
-/* The answer comes first, so that nothing but the device can fail once the bytes start to change.
- */
+/* The answer comes first, so that only the device can fail once the bytes start to change. */
 static gpuc_status overwrite_copy(struct task *task)
 {
     struct write *op = task->op;

@@ -1,5 +1,4 @@
-/* The changes behind a client's raw pointer: exposing a vector's memory, and committing writes to
- * it. */
+/* The changes behind a raw pointer: exposing a vector's memory, and committing writes to it. */
 #include <inttypes.h>
 
 #include "engine/write_op.h"

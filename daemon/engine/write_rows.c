@@ -57,8 +57,7 @@ static uint64_t draft_end_address(const struct write *op)
     return hold_address(&write_draft(op)->hold) + op->kept_bytes;
 }
 
-/* How many rows of `vector` a value is: it has the same shape past the first axis, or is one row.
- */
+/* How many rows of `vector` a value is. False unless it is one such row, or an array of them. */
 static bool count_rows(const gpuc_type *vector, const gpuc_type *value, uint64_t *n_rows)
 {
     bool is_row = value->ndim + 1 == vector->ndim;

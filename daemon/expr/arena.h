@@ -3,8 +3,7 @@
 
 #include <stddef.h>
 
-/* A zeroed arena is empty. To start in memory of your own, aligned as malloc's, set the first two.
- */
+/* A zeroed one is empty. To start in memory of your own, aligned as malloc's, set the first two. */
 struct arena {
     char *next;
     size_t n_left;

@@ -3,8 +3,7 @@
 
 #include "expr/planner.h"
 
-/* One length or several. If `unknown` is given, one may be -1: it counts as 1, and is noted there.
- */
+/* One length or several. With `unknown`, one may be -1: it counts as 1, and is noted there. */
 static gpuc_type read_shape(struct plan *plan, struct value value, gpuc_dtype dtype, int *unknown)
 {
     const struct value *lengths = value_is_sequence(value) ? value.items : &value;
@@ -89,8 +88,7 @@ struct value call_arange(struct plan *plan, const struct value *args)
         start = value_of_float(first);
         step = value_of_float(length > 1 ? second - first : 0);
     } else if (length) {
-        /* Refuses what does not fit. With a `dtype`, elements past the second wrap, as NumPy's do.
-         */
+        /* Refuses what does not fit. With a `dtype`, elements past the second wrap, as in NumPy. */
         uint64_t last = value_is_none(args[3]) ? length - 1 : length > 1;
         value_to_dtype_array(plan, start, dtype);
         value_to_dtype_array(plan, value_of_int(start.integer + step.integer * last), dtype);

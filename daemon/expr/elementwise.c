@@ -216,7 +216,6 @@ struct value call_clip(struct plan *plan, const struct value *args)
     return value_of_array(array);
 }
 
-/* As NumPy does it: scale, round and scale back, each in the array's own type. */
 /* By NumPy's steps, which round differently from pow past 1e22. */
 static double power_of_ten(double exponent)
 {
@@ -227,6 +226,7 @@ static double power_of_ten(double exponent)
     return power;
 }
 
+/* As NumPy does it: scale, round and scale back, each in the array's own type. */
 struct value call_round(struct plan *plan, const struct value *args)
 {
     int64_t decimals = value_is_none(args[1]) ? 0 : value_to_integer(plan, args[1], "decimals");

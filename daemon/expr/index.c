@@ -1,5 +1,4 @@
-/* Subscripts. Integers, slices, None and fields make a view; arrays and masks then gather from it.
- */
+/* Subscripts. Integers, slices, None and fields make a view; arrays and masks gather from it. */
 #include "expr/planner.h"
 
 /* An axis of the view that an array of indices picks from. */

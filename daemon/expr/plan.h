@@ -22,8 +22,7 @@ struct operand {
     gpuc_type type;
     /* Across the link: fine to stream through once, and otherwise worth copying first. */
     bool in_host_memory;
-    /* A client may write it at any moment, so a step that counts on reading it twice needs a copy.
-     */
+    /* A client may write it at any moment, so a step that reads it twice needs a copy. */
     bool may_change;
     /* Another symbol is written in place, and is this same vector. */
     bool aliases_target;
@@ -33,8 +32,7 @@ enum plan_role {
     PLAN_REPORT,  /* IR_REPORT_BUFFER. */
     PLAN_OPERAND, /* The elements of operand `symbol`. */
     PLAN_DEVICE,  /* New device memory. */
-    PLAN_RESULT,  /* New memory that is returned, stored to once and never read: the host's will do.
-                   */
+    PLAN_RESULT,  /* New memory that is stored to once, and only returned: the host's will do. */
 };
 
 struct plan_buffer {
@@ -51,8 +49,7 @@ struct plan_value {
     const void *data; /* A small result that the planner worked out itself, such as a length. */
 };
 
-/* It has no `data`, and its buffer is a PLAN_DEVICE of just its size that no other assignment has.
- */
+/* It has no `data`. Its buffer is a PLAN_DEVICE of just its size that no other assignment has. */
 struct plan_assignment {
     size_t symbol;
     struct plan_value value;

@@ -172,9 +172,10 @@ bool access_equal(const struct ir_access *a, const struct ir_access *b);
 struct array *array_constant(struct plan *plan, const gpuc_type *type, union ir_scalar scalar);
 struct array *array_scalar(struct plan *plan, gpuc_dtype dtype, union ir_scalar scalar);
 struct array *array_iota(struct plan *plan, uint64_t length);
-struct array *array_in_buffer(struct plan *plan, const gpuc_type *type,
-                              uint16_t buffer);                         /* Dense */
-struct array *array_allocate(struct plan *plan, const gpuc_type *type); /* For a step to fill. */
+
+/* Dense arrays: at the start of a buffer, and in a new one for a step to fill. */
+struct array *array_in_buffer(struct plan *plan, const gpuc_type *type, uint16_t buffer);
+struct array *array_allocate(struct plan *plan, const gpuc_type *type);
 
 /* A copy of the tree under a new type, for the caller to adjust. */
 struct array *array_clone(struct plan *plan, const struct array *array, const gpuc_type *type);
@@ -227,8 +228,10 @@ uint32_t shape_simplify(uint64_t *shape, uint32_t ndim, struct ir_access *access
 /* emit.c makes steps. Targets are views of one shape, with the types of their values. */
 void emit_stores(struct plan *plan, struct array *const *values, struct array *const *targets,
                  size_t n);
-void array_store(struct plan *plan,
-                 struct array *array); /* Into a new buffer, which it then loads. */
+
+/* Into a new buffer, from which the array then loads. */
+void array_store(struct plan *plan, struct array *array);
+
 bool array_is_dense(const struct plan *plan, const struct array *array); /* And on the device. */
 struct ir_span array_span(struct plan *plan, struct array *array);       /* Stores it if need be. */
 
@@ -284,7 +287,7 @@ struct array *array_take(struct plan *plan, struct array *vector, struct array *
 /* write.c */
 void write_in_place(struct plan *plan, struct value value, struct array *target);
 
-/* reduce.c: over all axes, to a scalar. */
+/* reduce.c. A total is over all axes, and is a scalar. */
 struct array *array_total(struct plan *plan, struct array *array, enum ir_reducer reducer);
 gpuc_dtype sum_dtype(gpuc_dtype dtype);         /* What NumPy gives. */
 gpuc_dtype accumulator_dtype(gpuc_dtype dtype); /* What a backend takes. */

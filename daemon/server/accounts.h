@@ -1,5 +1,4 @@
-/* The names of users and groups. Lookups can be slow, so recent ones are kept for a while. Loop
- * thread. */
+/* The names of users and groups. Lookups can be slow, so recent ones are kept. Loop thread. */
 #pragma once
 
 #include <stdbool.h>

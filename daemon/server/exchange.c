@@ -118,8 +118,7 @@ static void on_request_done(struct request *request)
 {
     struct exchange *exchange = request->exchange;
 
-    /* What a stop cuts short gets no answer, as after a crash, so that a client repeats its reads.
-     */
+    /* What a stop cuts short gets no answer, as after a crash, so the client repeats its reads. */
     if (request->task.cancelled && request->task.status == GPUC_E_UNAVAILABLE)
         pack_truncate(&exchange->reply, 0);
     else if (request->task.status != GPUC_OK)

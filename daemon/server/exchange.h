@@ -6,7 +6,7 @@
 struct exchange {
     struct request request;
     uint32_t id;
-    bool answered;       /* The reply is whole. After a success that comes before the clean-up. */
+    bool answered;       /* The reply is whole. After a success, that is before the clean-up. */
     bool sent, finished; /* It is freed once both hold. */
     bool fatal;          /* The stream cannot go on after this reply. */
     void (*done)(struct exchange *exchange);

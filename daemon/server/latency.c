@@ -2,8 +2,7 @@
 
 #include "wire/util.h"
 
-/* A bucket is a duration's leading four bits, of which the first is set, and how far they are
- * shifted. */
+/* A bucket is a duration's leading four bits, the first of which is set, and their shift. */
 static unsigned bucket_of(uint64_t duration_ns)
 {
     uint64_t ns = max_u64(duration_ns, 8);

@@ -126,8 +126,7 @@ static gpuc_status decode_group(struct decoder *decoder, const char *key,
     return st;
 }
 
-/* Splits off the `~user/`, if there is one. What is left is not checked, and is empty for `~user`.
- */
+/* Splits off any `~user/`. What is left is not checked, and is empty for `~user`. */
 static gpuc_status name_resolve(struct decoder *decoder, struct name *name)
 {
     name->uid = decoder->session->caller.who.uid;

@@ -57,8 +57,7 @@ struct prefix {
 
 /* It points into the message, and lives no longer. */
 struct params {
-    struct change
-        change; /* Also has the name, the range and the buffer of methods that change nothing. */
+    struct change change; /* Also the name, range and buffer of methods that change nothing. */
     struct evaluation evaluation;
     struct maybe atomic, handle, lease, limit, max_inline, min_size, reuse, timeout_ms, version;
     struct prefix prefix;

@@ -1,5 +1,4 @@
-/* One call of a method, alone or within a batch: its parameters, its task and its result. Loop
- * thread. */
+/* One call of a method, alone or in a batch: its parameters, task and result. Loop thread. */
 #pragma once
 
 #include "server/command.h"

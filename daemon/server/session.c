@@ -86,8 +86,10 @@ static void session_note_sent(struct session *session, size_t size)
     }
 }
 
-/* The finished replies at the front. A descriptor must start a write, so that it has its own
- * reply's first byte. */
+/*
+ * The finished replies at the front. A descriptor must start a write, so that it travels with the
+ * first byte of its own reply.
+ */
 static size_t session_gather(struct session *session, struct iovec parts[REPLIES_PER_WRITE])
 {
     struct exchange *exchange;
@@ -245,8 +247,10 @@ static void session_pump(struct session *session)
         return;
     }
 
-    /* A half-closed socket reports UV_DISCONNECT for ever. A full close rouses any event, even one
-     * that never comes. */
+    /*
+     * A half-closed socket reports UV_DISCONNECT for ever. A full close rouses any event, even one
+     * that never comes.
+     */
     int events = (session->half_closed ? UV_PRIORITIZED : UV_DISCONNECT) |
                  (session_wants_input(session) ? UV_READABLE : 0) |
                  (session->blocked ? UV_WRITABLE : 0);

@@ -1,5 +1,4 @@
-/* One connection: it reads requests, starts them in order, and writes their replies in order. Loop
- * thread. */
+/* One connection: it reads requests, and starts and answers them in order. Loop thread. */
 #pragma once
 
 #include "server/server.h"

@@ -125,8 +125,8 @@ static void supervisor_read_terms(struct supervisor *supervisor)
                     "and FDSTORE to the same number");
     if (period_us && (!watched_pid || watched_pid == (uint64_t)getpid()))
         supervisor->pat_interval_ms = max_u64(period_us / 1000 / PATS_PER_PERIOD, 1);
-    if (last_exit &&
-        supervisor->n_stored) /* With nothing stored, this is a start, not a restart. */
+    /* With nothing stored, this is a start, not a restart. */
+    if (last_exit && supervisor->n_stored)
         text_escape(supervisor->last_exit, sizeof supervisor->last_exit, last_exit,
                     strlen(last_exit), TEXT_ONE_LINE);
 }

@@ -271,8 +271,7 @@ static void heap_take_created(struct heap *heap, struct allocation *created,
         return;
     }
 
-    /* The card is shared, so it can be full early. Give back what is idle, and ask for the least.
-     */
+    /* The card is shared, so it can fill early. Give back what is idle, and ask for the least. */
     bool may_help = heap_doom_idle(heap, UINT64_MAX) ||
                     created->memory.size_bytes > request_whole_bytes(heap, request);
     free(created);

@@ -55,8 +55,7 @@ struct heap {
 void heap_init(struct heap *heap, struct device *device, struct supervisor *supervisor,
                uint64_t limit_bytes);
 
-/* Start no more slow calls, and forget nothing more: what is freed now stays for the next daemon.
- */
+/* Start no more slow calls, and forget nothing more: what is freed stays for the next daemon. */
 void heap_stop(struct heap *heap);
 void heap_deinit(struct heap *heap); /* With no block left, and no call in flight. */
 

@@ -46,8 +46,7 @@ static gpuc_status write_at(int fd, const void *bytes, size_t size, uint64_t off
     return GPUC_OK;
 }
 
-/* A write within one page is not cut short by a signal, so a crash leaves the old range or the new.
- */
+/* No signal cuts short a write within one page, so a crash leaves the old range or the new. */
 static gpuc_status journal_set_range(struct journal *journal, struct journal_range range,
                                      struct error *err)
 {

@@ -144,8 +144,7 @@ static gpuc_status store_write_commit(struct store *store, const struct update *
     return journal_append(&store->journal, &store->commit, err);
 }
 
-/* The caller's references keep the old blocks from being reused before the catalog lets go of them.
- */
+/* The caller's references keep the old blocks from reuse until the catalog has let go of them. */
 gpuc_status store_commit(struct store *store, const struct update *updates, struct error *err)
 {
     store_swap(store, updates, false);
@@ -215,8 +214,8 @@ gpuc_status store_open(struct store *store, struct device *device, struct superv
     if (st != GPUC_OK)
         return st;
     heap_init(&store->heap, device, supervisor, options->device_limit_bytes);
-    store->quotas.limits[RESOURCE_MAPPED] =
-        store->heap.allocation_limit * 3 / 8; /* Of the half that may be. */
+    /* Half the allocations may be mapped, and one user gets three quarters of those. */
+    store->quotas.limits[RESOURCE_MAPPED] = store->heap.allocation_limit * 3 / 8;
     pool_init(&store->pool, device, options->pinned_limit_bytes);
 
     st = pack_reserve(&store->commit, KEPT_COMMIT_BYTES) ? store_recover(store, err)

@@ -1,5 +1,4 @@
-/* Lets a small machine try the ways of a large one. The linker sends the library's question here.
- */
+/* Lets a small machine try the ways of a large one. The linker sends the library's call here. */
 #include <sched.h>
 
 #include "case.h"

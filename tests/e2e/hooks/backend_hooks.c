@@ -36,8 +36,7 @@ static gpuc_status hooked_pin(struct backend *be, void *host, size_t size, uint6
     return refuses("pin", err) ? err->code : real->pin(be, host, size, address, err);
 }
 
-/* Pretends to miss where a hook could fire in the compiler, so that the cpu backend gets there too.
- */
+/* Pretends to miss where a hook could fire in the compiler, so that the cpu backend gets there. */
 static bool hooked_find_kernels(struct backend *be, const struct ir_stage *stage,
                                 struct kernels **kernels)
 {

@@ -36,8 +36,7 @@ WRAP(msgpack_unpack_return, msgpack_unpack, const char *bytes, size_t size, size
                                       : __real_msgpack_unpack(bytes, size, offset, zone, root);
 }
 
-/* The catalog's writes. A kill can cut one short between pages, which a header's fields do not
- * span. */
+/* The catalog's writes. A kill can cut one short between pages, but no header field spans two. */
 WRAP(ssize_t, pwrite, int fd, const void *bytes, size_t size, off_t offset)
 {
     bool header = offset < (off_t)sizeof(struct journal_header);

@@ -11,12 +11,11 @@
 /* The test arms one kind, and says how many of its sites to pass before one fires. */
 enum hook_kind {
     HOOK_NO_MEMORY = 1, /* An allocation of host memory fails. */
-    HOOK_REFUSE, /* A call to the backend, the supervisor or the catalog fails, having done nothing.
-                  */
-    HOOK_FAIL_LATE, /* A job runs, and then fails. */
-    HOOK_KILL,      /* SIGKILL, between two steps of a write. */
-    HOOK_HANG,      /* A job or a slow call hangs until the test disarms the hook. */
-    HOOK_TRAP,      /* A sticky device error. */
+    HOOK_REFUSE,        /* A call to the backend, supervisor or catalog fails, with no effect. */
+    HOOK_FAIL_LATE,     /* A job runs, and then fails. */
+    HOOK_KILL,          /* SIGKILL, between two steps of a write. */
+    HOOK_HANG,          /* A job or a slow call hangs until the test disarms the hook. */
+    HOOK_TRAP,          /* A sticky device error. */
 };
 
 /* Faults that last, to show that the tests notice them. */
