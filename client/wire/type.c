@@ -48,16 +48,25 @@ static uint64_t shape_product(const uint64_t *shape, uint32_t from, uint32_t ndi
     return product;
 }
 
-static gpuc_status shape_check(const uint64_t *shape, uint32_t ndim, uint64_t size_bytes,
+bool shape_overflows(const uint64_t *shape, uint32_t ndim, uint64_t item_bytes)
+{
+    uint64_t size_bytes = item_bytes;
+
+    for (uint32_t i = 0; i < ndim; i++)
+        if (__builtin_mul_overflow(size_bytes, max_u64(shape[i], 1), &size_bytes) ||
+            size_bytes > MAX_TYPE_BYTES)
+            return true;
+    return false;
+}
+
+static gpuc_status shape_check(const uint64_t *shape, uint32_t ndim, uint64_t item_bytes,
                                struct error *err)
 {
     if (ndim > GPUC_MAX_DIMS)
         return error_set(err, GPUC_E_LIMIT, "a shape has at most %d dimensions, not %" PRIu32,
                          GPUC_MAX_DIMS, ndim);
-    for (uint32_t i = 0; i < ndim; i++)
-        if (__builtin_mul_overflow(size_bytes, max_u64(shape[i], 1), &size_bytes) ||
-            size_bytes > MAX_TYPE_BYTES)
-            return error_set(err, GPUC_E_RANGE, "the shape's size overflows");
+    if (shape_overflows(shape, ndim, item_bytes))
+        return error_set(err, GPUC_E_RANGE, "the shape's size overflows");
     return GPUC_OK;
 }
 

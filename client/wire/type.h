@@ -24,7 +24,10 @@ static inline bool dtype_is_float(gpuc_dtype dtype)
     return dtype >= GPUC_F16 && dtype <= GPUC_F64;
 }
 
-/* Refuse a malformed type, and a shape whose nonzero lengths come to more than 2^62 bytes. */
+/* Whether the nonzero lengths come to more than 2^62 bytes. */
+bool shape_overflows(const uint64_t *shape, uint32_t ndim, uint64_t item_bytes);
+
+/* Refuse a malformed type, and a shape that overflows. */
 gpuc_status type_check(const gpuc_type *type, struct error *err);
 
 /* For checked types. A row is one step along the first axis; a scalar is one row. */

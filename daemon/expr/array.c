@@ -8,15 +8,17 @@
 #include "expr/planner.h"
 #include "wire/limits.h"
 
-/* The bound of type_check, which would also go through a record's fields each time. */
+void shape_check_ndim(struct plan *plan, size_t ndim)
+{
+    if (ndim > GPUC_MAX_DIMS)
+        plan_fail(plan, GPUC_E_LIMIT, "an array has at most %d dimensions", GPUC_MAX_DIMS);
+}
+
+/* Not type_check, which would also go through a record's fields each time. */
 void shape_check_size(struct plan *plan, const gpuc_type *type)
 {
-    uint64_t size_bytes = type_item_bytes(type);
-
-    for (uint32_t axis = 0; axis < type->ndim; axis++)
-        if (__builtin_mul_overflow(size_bytes, max_u64(type->shape[axis], 1), &size_bytes) ||
-            size_bytes > UINT64_C(1) << 62)
-            plan_fail(plan, GPUC_E_RANGE, "the size of %s overflows", type_text(type).text);
+    if (shape_overflows(type->shape, type->ndim, type_item_bytes(type)))
+        plan_fail(plan, GPUC_E_RANGE, "the size of %s overflows", type_text(type).text);
 }
 
 static struct array *array_new(struct plan *plan, const gpuc_type *type, struct room room)
@@ -121,6 +123,11 @@ struct array *array_constant(struct plan *plan, const gpuc_type *type, union ir_
     return array;
 }
 
+struct array *array_zeros(struct plan *plan, const gpuc_type *type)
+{
+    return array_constant(plan, type, (union ir_scalar){ 0 });
+}
+
 struct array *array_scalar(struct plan *plan, gpuc_dtype dtype, union ir_scalar scalar)
 {
     return array_constant(plan, &(gpuc_type){ dtype }, scalar);
@@ -144,7 +151,7 @@ struct array *array_iota(struct plan *plan, uint64_t length)
     gpuc_type type = type_of_vector(GPUC_I64, length);
 
     if (length == 0)
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
     return array_dense(plan, &type, IR_IOTA, IR_NONE);
 }
 
@@ -212,7 +219,7 @@ struct array *array_apply(struct plan *plan, enum ir_op op, const gpuc_type *typ
     struct ir_node node = node_new(op, type->dtype);
 
     if (shape_is_empty(type))
-        return array_constant(plan, type, (union ir_scalar){ 0 });
+        return array_zeros(plan, type);
 
     struct array *array = array_join(plan, type, args, n_args, node.args, (struct room){ 1, 1 });
     add_node(array, node, NULL);

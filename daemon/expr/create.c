@@ -10,8 +10,7 @@ static gpuc_type read_shape(struct plan *plan, struct value value, gpuc_dtype dt
     size_t n = value_is_sequence(value) ? value.n_items : 1;
     gpuc_type type = { dtype, (uint32_t)n };
 
-    if (n > GPUC_MAX_DIMS)
-        plan_fail(plan, GPUC_E_LIMIT, "an array has at most %d dimensions", GPUC_MAX_DIMS);
+    shape_check_ndim(plan, n);
     for (size_t axis = 0; axis < n; axis++) {
         if (unknown && *unknown < 0 && value_to_integer(plan, lengths[axis], "a length") == -1) {
             *unknown = (int)axis;
@@ -130,7 +129,7 @@ static struct array *concatenate(struct plan *plan, const struct value *parts, s
     gpuc_type type = joined_type(plan, parts, n, axis);
 
     if (shape_is_empty(&type))
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
 
     struct array *whole = array_allocate(plan, &type);
     uint64_t start = 0;

@@ -273,7 +273,7 @@ struct value call_cross(struct plan *plan, const struct value *args)
     check_shapes(plan, args, 2);
     shape_broadcast(&type, &b->type);
     if (shape_is_empty(&type))
-        return value_of_array(array_constant(plan, &type, (union ir_scalar){ 0 }));
+        return value_of_array(array_zeros(plan, &type));
 
     struct array *result = array_allocate(plan, &type);
     a = array_broadcast(plan, a, &type);

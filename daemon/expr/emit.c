@@ -164,7 +164,7 @@ struct array *emit_bincount(struct plan *plan, struct array *bins, struct array 
     gpuc_type type = type_of_vector(weights ? GPUC_F64 : GPUC_I64, n_bins);
 
     if (array_is_empty(bins))
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
 
     struct array *inputs[] = { array_cast(plan, bins, GPUC_I64),
                                weights ? array_cast(plan, weights, GPUC_F64) : NULL };

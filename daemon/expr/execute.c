@@ -11,7 +11,7 @@ static struct array *operand_array(struct plan *plan, uint16_t symbol)
     bool is_target = operand->aliases_target || plan->program->symbols[symbol].in_place;
 
     if (type_items(&operand->type) == 0)
-        return array_constant(plan, &operand->type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &operand->type);
     if (is_target && plan->target != IR_NONE)
         return array_in_buffer(plan, &operand->type, plan->target);
 

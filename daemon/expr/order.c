@@ -12,7 +12,7 @@ struct row_outputs {
 static struct array *output(struct plan *plan, const gpuc_type *type, struct ir_span *span)
 {
     if (shape_is_empty(type))
-        return array_constant(plan, type, (union ir_scalar){ 0 });
+        return array_zeros(plan, type);
 
     struct array *array = array_allocate(plan, type);
     *span = (struct ir_span){ array->accesses[0].buffer };
@@ -127,7 +127,7 @@ struct array *array_search(struct plan *plan, struct array *sorted, struct array
     struct ir_step step = { IR_STEP_SEARCH };
 
     if (array_is_empty(sorted) || array_is_empty(needles))
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
 
     step.search = (struct ir_search){ dtype, sorted->type.shape[0], type_items(&type), right };
     step.search.sorted = array_span(plan, array_cast(plan, sorted, dtype));

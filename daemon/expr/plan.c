@@ -136,7 +136,7 @@ void plan_request(struct plan *plan, struct array *scalar)
     emit_stores(plan, &scalar, &answer, 1);
 
     /* plan_report cannot allocate, so the constant that it fills in is made now. */
-    *scalar = *array_constant(plan, &scalar->type, (union ir_scalar){ 0 });
+    *scalar = *array_zeros(plan, &scalar->type);
     plan->requests[plan->n_requests++] = scalar;
 }
 

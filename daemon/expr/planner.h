@@ -165,11 +165,13 @@ static inline bool node_can_fault(const struct ir_node *node)
 #define ARRAY_TEXT(array) (type_text(&(array)->type).text)
 
 bool array_same_items(struct plan *plan, const struct array *a, const struct array *b);
+void shape_check_ndim(struct plan *plan, size_t ndim);
 void shape_check_size(struct plan *plan, const gpuc_type *type);
 bool array_can_fault(const struct array *array);
 bool access_equal(const struct ir_access *a, const struct ir_access *b);
 
 struct array *array_constant(struct plan *plan, const gpuc_type *type, union ir_scalar scalar);
+struct array *array_zeros(struct plan *plan, const gpuc_type *type); /* Any empty array, too. */
 struct array *array_scalar(struct plan *plan, gpuc_dtype dtype, union ir_scalar scalar);
 struct array *array_iota(struct plan *plan, uint64_t length);
 

@@ -3,16 +3,10 @@
 
 #include "expr/planner.h"
 
-static noreturn void fail_dimensions(struct plan *plan)
-{
-    plan_fail(plan, GPUC_E_LIMIT, "an array has at most %d dimensions", GPUC_MAX_DIMS);
-}
-
 void view_add_axis(struct plan *plan, struct view *view, uint64_t length, uint32_t source,
                    int64_t step)
 {
-    if (view->ndim == GPUC_MAX_DIMS)
-        fail_dimensions(plan);
+    shape_check_ndim(plan, view->ndim + 1);
     view->axes[view->ndim++] = (struct view_axis){ length, source, length > 1 ? step : 0 };
 }
 
@@ -34,7 +28,7 @@ struct array *array_view(struct plan *plan, const struct array *array, const str
     for (uint32_t axis = 0; axis < view->ndim; axis++)
         type.shape[axis] = view->axes[axis].length;
     if (shape_is_empty(&type))
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
 
     struct array *seen = array_clone(plan, array, &type);
     for (size_t i = 0; i < array->n_accesses; i++) {
@@ -190,7 +184,7 @@ struct array *array_reshape(struct plan *plan, struct array *array, const gpuc_t
 
         type.dtype = array->type.dtype;
         type.record = array->type.record;
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
     }
 
     struct array *reshaped = reshape_view(plan, array, shape);
@@ -225,12 +219,11 @@ struct array *array_field(struct plan *plan, const struct array *array, const ch
     gpuc_type type = type_with_dtype(array->type, field->dtype);
     uint64_t stride = dtype_bytes(field->dtype);
 
-    if (type.ndim + field->ndim > GPUC_MAX_DIMS)
-        fail_dimensions(plan);
+    shape_check_ndim(plan, type.ndim + field->ndim);
     memcpy(type.shape + type.ndim, field->shape, field->ndim * sizeof type.shape[0]);
     type.ndim += field->ndim;
     if (shape_is_empty(&type))
-        return array_constant(plan, &type, (union ir_scalar){ 0 });
+        return array_zeros(plan, &type);
 
     struct array *seen = array_clone(plan, array, &type);
     struct ir_node *root = &seen->nodes[seen->n_nodes - 1];
