@@ -147,13 +147,14 @@ static gpuc_status daemon_run(struct daemon *daemon, struct error *err)
     if (st != GPUC_OK)
         return st;
 
-    gpuc_status device_st = st =
-        device_init(&daemon->device, &daemon->loop, daemon->backend, &config, err);
-    if (st == GPUC_OK)
+    st = device_init(&daemon->device, &daemon->loop, daemon->backend, &config, err);
+
+    bool has_device = st == GPUC_OK;
+    if (has_device)
         st = daemon_serve(daemon, err);
     if (daemon->backend->ops->close(daemon->backend, &close_err) != GPUC_OK && st == GPUC_OK)
         st = error_set(err, close_err.code, "%s", close_err.message);
-    if (device_st == GPUC_OK)
+    if (has_device)
         device_deinit(&daemon->device);
     return st;
 }
@@ -183,7 +184,6 @@ int main(int argc, char **argv)
 
     options_parse(&daemon.options, argc, argv);
     log_init(daemon.options.log_level);
-    signal(SIGPIPE, SIG_IGN); /* The log may be a pipe. */
 
     gpuc_status st = supervisor_open(&daemon.options, argv, &daemon.supervisor, &err);
     if (st == GPUC_OK) {

@@ -28,11 +28,6 @@ struct cpu {
     struct cpu_lane lanes[LANE_COUNT];
 };
 
-static void *pointer_at(uint64_t address)
-{
-    return (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
-}
-
 static gpuc_status cpu_import(struct backend *be, struct memory *memory, struct error *err)
 {
     struct stat file;

@@ -24,8 +24,7 @@ uint64_t interp_scratch_bytes(const struct ir_stage *stage)
 void interp_run(struct job *job)
 {
     union ir_scalar stack[STACK_BYTES / sizeof(union ir_scalar)];
-    void *scratch = (void *)(uintptr_t)job->scratch; // NOLINT(performance-no-int-to-ptr)
-    void *memory = interp_scratch_bytes(job->stage) ? scratch : stack;
+    void *memory = interp_scratch_bytes(job->stage) ? pointer_at(job->scratch) : stack;
 
     for (size_t i = 0; i < job->stage->n_steps; i++) {
         const struct ir_step *step = &job->stage->steps[i];

@@ -3,6 +3,11 @@
 
 #include "backend/backend.h"
 
+static inline void *pointer_at(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
 /* The scratch that a job needs to run `stage`. It saturates. */
 uint64_t interp_scratch_bytes(const struct ir_stage *stage);
 

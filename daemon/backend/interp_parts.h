@@ -9,7 +9,7 @@ enum { INTERP_BLOCK = 512 };
 
 static inline unsigned char *interp_buffer(const struct job *job, uint16_t buffer)
 {
-    return (unsigned char *)(uintptr_t)job->buffers[buffer]; // NOLINT(performance-no-int-to-ptr)
+    return pointer_at(job->buffers[buffer]);
 }
 
 static inline void interp_progress(struct job *job)

@@ -12,7 +12,7 @@ static int lease_compare(const struct lease *a, const struct lease *b)
 
 TREE_DEFINE(lease_tree, lease, node, lease_compare)
 
-gpuc_status lease_new(struct task *task, enum lease_kind kind, struct lease **lease)
+static gpuc_status lease_new(struct task *task, enum lease_kind kind, struct lease **lease)
 {
     struct caller *caller = task->caller;
 

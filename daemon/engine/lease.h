@@ -21,8 +21,6 @@ struct lease {
     RB_ENTRY(lease) node;
 };
 
-gpuc_status lease_new(struct task *task, enum lease_kind kind, struct lease **lease);
-
 /* A handle on a range of `block`, which the task has locked or owns. */
 gpuc_status lease_new_handle(struct task *task, struct block *block, uint64_t offset,
                              uint64_t size_bytes, struct lease **lease);

@@ -7,12 +7,18 @@
 
 enum { USUAL_REPLY_BYTES = 700 }; /* So that most replies take one allocation. */
 
+void exchange_close_fd(struct exchange *exchange)
+{
+    if (exchange->passed_fd >= 0)
+        close(exchange->passed_fd);
+    exchange->passed_fd = -1;
+}
+
 void exchange_free(struct exchange *exchange)
 {
     if (!exchange)
         return;
-    if (exchange->passed_fd >= 0)
-        close(exchange->passed_fd);
+    exchange_close_fd(exchange);
     message_free(exchange->message);
     pack_deinit(&exchange->reply);
     free(exchange);
@@ -108,10 +114,7 @@ static void exchange_answer_error(struct exchange *exchange)
     }
     pack_nil(reply);
     pack_deinit(&body);
-
-    if (exchange->passed_fd >= 0)
-        close(exchange->passed_fd);
-    exchange->passed_fd = -1;
+    exchange_close_fd(exchange);
 }
 
 static void on_request_done(struct request *request)

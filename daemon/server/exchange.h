@@ -25,3 +25,6 @@ bool exchange_take(struct session *session, struct exchange **exchange);
 /* `done` is called later, once the request has let go of everything. */
 void exchange_start(struct exchange *exchange, void (*done)(struct exchange *exchange));
 void exchange_free(struct exchange *exchange); /* Takes NULL. */
+
+/* Let go of `passed_fd`, if there is one. */
+void exchange_close_fd(struct exchange *exchange);

@@ -68,10 +68,7 @@ static void session_note_sent(struct session *session, size_t size)
 {
     struct exchange *first = TAILQ_FIRST(&session->exchanges);
 
-    if (first->passed_fd >= 0)
-        close(first->passed_fd);
-    first->passed_fd = -1;
-
+    exchange_close_fd(first);
     session->waiting_bytes -= size;
     session->sent_bytes += size;
     for (struct exchange *next;

@@ -334,12 +334,6 @@ static void keeper_step(struct keeper *keeper)
     }
 }
 
-static bool keeper_open_signals(struct keeper *keeper)
-{
-    keeper->signal_fd = signals_open(taken_signals, ARRAY_LEN(taken_signals));
-    return keeper->signal_fd >= 0;
-}
-
 static bool keeper_open_store(struct keeper *keeper, const struct listener *listener)
 {
     struct rlimit open_files;
@@ -363,7 +357,8 @@ int keeper_run(const struct options *options, char **argv, const struct listener
     keeper.path = (const char *)getauxval(AT_EXECFN);
     keeper.argv = argv;
     keeper.watchdog_ms = options->watchdog_ms;
-    if (!keeper_open_signals(&keeper) || !keeper_open_store(&keeper, listener)) {
+    keeper.signal_fd = signals_open(taken_signals, ARRAY_LEN(taken_signals));
+    if (keeper.signal_fd < 0 || !keeper_open_store(&keeper, listener)) {
         log_error("cannot start the keeper: %s", strerror(errno));
         return EXIT_FAILURE;
     }
