@@ -9,7 +9,7 @@
 #include "backend/interp_parts.h"
 
 /* Run LOOP(type, size_bytes) with `dtype` as a constant, so that its conversions are inlined. */
-// clang-format off
+/* clang-format off */
 #define SPECIALIZE(dtype, LOOP)                 \
     switch (dtype) {                            \
     case GPUC_BOOL: LOOP(GPUC_BOOL, 1); break;  \
@@ -24,7 +24,7 @@
     case GPUC_F32:  LOOP(GPUC_F32, 4); break;   \
     default:        LOOP(GPUC_U64, 8);          \
     }
-// clang-format on
+/* clang-format on */
 
 /* Set `member` of each output to `value`, in which A, B and C are the arguments there. */
 #define EACH(member, value)            \
@@ -97,7 +97,7 @@ static void apply_libm(enum ir_op op, arguments args, union ir_scalar *out, size
 static void apply_float(enum ir_op op, gpuc_dtype dtype, arguments args, union ir_scalar *out,
                         size_t n)
 {
-    switch (op) { // clang-format off
+    switch (op) { /* clang-format off */
     case IR_ADD:           EACH(f, A.f + B.f); break;
     case IR_SUBTRACT:      EACH(f, A.f - B.f); break;
     case IR_MULTIPLY:      EACH(f, A.f * B.f); break;
@@ -117,7 +117,7 @@ static void apply_float(enum ir_op op, gpuc_dtype dtype, arguments args, union i
     case IR_ISNAN:         EACH(u, (bool)isnan(A.f)); break;
     case IR_ISFINITE:      EACH(u, (bool)isfinite(A.f)); break;
     default:               apply_libm(op, args, out, n);
-    } // clang-format on
+    } /* clang-format on */
 }
 
 static uint64_t signed_quotient(int64_t a, int64_t b)
@@ -140,7 +140,7 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent)
 /* The operations in which signed integers differ from unsigned ones. False for the others. */
 static bool apply_signed(enum ir_op op, arguments args, union ir_scalar *out, size_t n)
 {
-    switch (op) { // clang-format off
+    switch (op) { /* clang-format off */
     case IR_FLOOR_DIVIDE:  EACH(u, signed_quotient(A.i, B.i)); break;
     case IR_REMAINDER:     EACH(u, B.u ? A.u - signed_quotient(A.i, B.i) * B.u : 0); break;
     case IR_RIGHT_SHIFT:   EACH(i, A.i >> min_u64(B.u, 63)); break;
@@ -153,14 +153,14 @@ static bool apply_signed(enum ir_op op, arguments args, union ir_scalar *out, si
     case IR_ABS:           EACH(u, A.i < 0 ? -A.u : A.u); break;
     case IR_SIGN:          EACH(i, (A.i > 0) - (A.i < 0)); break;
     default:               return false;
-    } // clang-format on
+    } /* clang-format on */
     return true;
 }
 
 static void apply_unsigned(enum ir_op op, gpuc_dtype dtype, arguments args, union ir_scalar *out,
                            size_t n)
 {
-    switch (op) { // clang-format off
+    switch (op) { /* clang-format off */
     case IR_ADD:           EACH(u, A.u + B.u); break;
     case IR_SUBTRACT:      EACH(u, A.u - B.u); break;
     case IR_MULTIPLY:      EACH(u, A.u * B.u); break;
@@ -184,7 +184,7 @@ static void apply_unsigned(enum ir_op op, gpuc_dtype dtype, arguments args, unio
     case IR_INVERT:        EACH(u, dtype == GPUC_BOOL ? A.u ^ 1 : ~A.u); break;
     case IR_ABS:           EACH(u, A.u); break;
     default:               assert(op == IR_SIGN); EACH(u, A.u != 0);
-    } // clang-format on
+    } /* clang-format on */
 }
 
 static enum ir_fault apply_index(gpuc_dtype from, arguments args, union ir_scalar *out, size_t n)

@@ -8,8 +8,8 @@
 
 #include "expr/limits.h"
 
-noreturn void compiler_fail(struct compiler *c, size_t position, gpuc_status status,
-                            const char *format, ...)
+_Noreturn void compiler_fail(struct compiler *c, size_t position, gpuc_status status,
+                             const char *format, ...)
 {
     va_list args;
 

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <setjmp.h>
-#include <stdnoreturn.h>
 
 #include "expr/code.h"
 
@@ -33,8 +32,8 @@ struct compiler {
 };
 
 /* compiler.c writes the code. Positions are bytes into the text. */
-noreturn void compiler_fail(struct compiler *c, size_t position, gpuc_status status,
-                            const char *format, ...) PRINTF_LIKE(4, 5);
+_Noreturn void compiler_fail(struct compiler *c, size_t position, gpuc_status status,
+                             const char *format, ...) PRINTF_LIKE(4, 5);
 void *compiler_alloc(struct compiler *c, size_t size_bytes); /* It lives with the program. */
 
 /* Make room for one more in a malloc'ed array of `n`. */

@@ -32,7 +32,7 @@ static void check_shapes(struct plan *plan, const struct value *args, size_t n)
     }
 }
 
-static noreturn void fail_types(struct plan *plan, enum ir_op op, const struct value *args)
+static _Noreturn void fail_types(struct plan *plan, enum ir_op op, const struct value *args)
 {
     const struct ir_op_info *info = ir_op_info(op);
 

@@ -191,8 +191,8 @@ static void check_index(struct plan *plan, struct value index, bool need_view)
                   is_mask(index) ? "a mask" : "an array of indices");
 }
 
-static noreturn void fail_mask(struct plan *plan, const struct array *mask,
-                               const struct array *array)
+static _Noreturn void fail_mask(struct plan *plan, const struct array *mask,
+                                const struct array *array)
 {
     plan_fail(plan, GPUC_E_TYPE, "the mask %s does not fit %s", ARRAY_TEXT(mask),
               ARRAY_TEXT(array));

@@ -187,7 +187,7 @@ static int number_base(const char *text)
     return letter == 'b' ? 2 : 10;
 }
 
-static noreturn void fail_number(struct compiler *c, const struct token *token)
+static _Noreturn void fail_number(struct compiler *c, const struct token *token)
 {
     const char *text = c->program->text + token->position;
 

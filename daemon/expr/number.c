@@ -3,7 +3,7 @@
 
 #include "expr/planner.h"
 
-static noreturn void fail_too_large(struct plan *plan)
+static _Noreturn void fail_too_large(struct plan *plan)
 {
     plan_fail(plan, GPUC_E_RANGE, "an integer's size must stay below 2**126");
 }
@@ -40,7 +40,7 @@ static wide_int apply_integers(struct plan *plan, enum ir_op op, wide_int a, wid
     if ((op == IR_LEFT_SHIFT || op == IR_RIGHT_SHIFT) && b < 0)
         plan_fail(plan, GPUC_E_RANGE, "a shift count must not be negative");
 
-    switch (op) { // clang-format off
+    switch (op) { /* clang-format off */
     case IR_ADD:          return a + b;
     case IR_SUBTRACT:     return a - b;
     case IR_MULTIPLY:     return multiply(plan, a, b);
@@ -54,12 +54,12 @@ static wide_int apply_integers(struct plan *plan, enum ir_op op, wide_int a, wid
     case IR_RIGHT_SHIFT:  return a >> (b < 127 ? b : 127);
     case IR_NEGATIVE:     return -a;
     default:              return ~a;
-    } // clang-format on
+    } /* clang-format on */
 }
 
 static double apply_floats(struct plan *plan, enum ir_op op, double a, double b)
 {
-    switch (op) { // clang-format off
+    switch (op) { /* clang-format off */
     case IR_ADD:          return a + b;
     case IR_SUBTRACT:     return a - b;
     case IR_MULTIPLY:     return a * b;
@@ -69,7 +69,7 @@ static double apply_floats(struct plan *plan, enum ir_op op, double a, double b)
     case IR_POWER:        return pow(a, b);
     case IR_NEGATIVE:     return -a;
     default:              plan_fail(plan, GPUC_E_TYPE, "%s is not defined on floats", ir_op_info(op)->name);
-    } // clang-format on
+    } /* clang-format on */
 }
 
 /* A float and an integer compare exactly, though the integer may round to that float. */
@@ -91,7 +91,7 @@ static enum order compare(struct value a, struct value b, double x, double y)
 
 unsigned comparison_orders(enum ir_op op)
 {
-    switch (op) { // clang-format off
+    switch (op) { /* clang-format off */
     case IR_EQUAL:         return ORDER_EQUAL;
     case IR_NOT_EQUAL:     return ORDER_LESS | ORDER_GREATER | ORDER_NONE;
     case IR_LESS:          return ORDER_LESS;
@@ -99,7 +99,7 @@ unsigned comparison_orders(enum ir_op op)
     case IR_GREATER:       return ORDER_GREATER;
     case IR_GREATER_EQUAL: return ORDER_GREATER | ORDER_EQUAL;
     default:               return 0;
-    } // clang-format on
+    } /* clang-format on */
 }
 
 struct value number_apply(struct plan *plan, enum ir_op op, const struct value *args)

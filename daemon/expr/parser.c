@@ -78,7 +78,7 @@ static void refuse_keyword(struct compiler *c, const struct token *token)
                           keywords[i].name, keywords[i].advice);
 }
 
-static noreturn void fail_expected(struct compiler *c, const char *quote, const char *wanted)
+static _Noreturn void fail_expected(struct compiler *c, const char *quote, const char *wanted)
 {
     const struct token *token = c->token;
     const char *text = c->program->text + token->position;

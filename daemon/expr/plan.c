@@ -41,7 +41,7 @@ void plan_free(struct plan *plan)
     free(plan);
 }
 
-noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
+_Noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
 {
     const struct program *program = plan->program;
     size_t at = min_u64(plan->next, program->n_instructions - 1);
@@ -115,7 +115,7 @@ gpuc_status plan_next(struct plan *plan, const struct plan_stage **stage, struct
     }
 }
 
-noreturn void plan_end_stage(struct plan *plan)
+_Noreturn void plan_end_stage(struct plan *plan)
 {
     if (plan->n_stages == EXPR_MAX_STAGES)
         plan_fail(plan, GPUC_E_LIMIT, "a program waits for the device at most %d times",

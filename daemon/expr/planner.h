@@ -12,7 +12,6 @@
 
 #include <inttypes.h>
 #include <setjmp.h>
-#include <stdnoreturn.h>
 
 #include "expr/code.h"
 #include "expr/plan.h"
@@ -87,7 +86,7 @@ struct plan {
 };
 
 /* plan.c */
-noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
+_Noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
     PRINTF_LIKE(3, 4);
 void plan_spend(struct plan *plan, size_t size_bytes); /* Count bytes that it makes or compares. */
 void *plan_alloc(struct plan *plan, size_t size_bytes);
@@ -100,7 +99,7 @@ void *plan_grow(struct plan *plan, void *items, size_t n, size_t item_bytes);
 void plan_request(struct plan *plan, struct array *scalar);
 void plan_await(struct plan *plan);
 union ir_scalar plan_fetch(struct plan *plan, struct array *scalar); /* Both. */
-noreturn void plan_end_stage(struct plan *plan);
+_Noreturn void plan_end_stage(struct plan *plan);
 
 /* Note that the root of a new array can fault. */
 void plan_add_check(struct plan *plan, struct array *array, uint64_t axis_length);

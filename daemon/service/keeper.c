@@ -99,7 +99,7 @@ static _Noreturn void daemon_exec(struct keeper *keeper, pid_t keeper_pid)
     sigprocmask(SIG_SETMASK, &none, NULL);
     if (fd_store_pass(&keeper->store) && daemon_set_environment(keeper))
         execv(keeper->path, keeper->argv);
-    log_error("cannot run %s: %s", keeper->path, strerror(errno));
+    log_error("cannot run %s: %m", keeper->path);
     _exit(EXIT_CANNOT_RUN);
 }
 
@@ -111,7 +111,7 @@ static void keeper_start_daemon(struct keeper *keeper)
     if (keeper->pid == 0)
         daemon_exec(keeper, keeper_pid);
     if (keeper->pid < 0) {
-        log_error("cannot start the daemon: %s", strerror(errno));
+        log_error("cannot start the daemon: %m");
         keeper->deadline_ms = now_ms() + LONGEST_DELAY_MS;
         keeper->quitting = !keeper->ever_ready;
         keeper->exit_status = keeper->quitting ? EXIT_FAILURE : EXIT_SUCCESS;
@@ -285,7 +285,7 @@ static void keeper_kill_daemon(struct keeper *keeper)
 static void keeper_upgrade(struct keeper *keeper)
 {
     if (access(keeper->path, X_OK) < 0) {
-        log_error("not upgrading, since %s cannot be run: %s", keeper->path, strerror(errno));
+        log_error("not upgrading, since %s cannot be run: %m", keeper->path);
     } else if (keeper->state == DAEMON_ABSENT) {
         keeper->deadline_ms = 0;
     } else if (keeper->state != DAEMON_STOPPING && keeper->ever_ready) {
@@ -359,7 +359,7 @@ int keeper_run(const struct options *options, char **argv, const struct listener
     keeper.watchdog_ms = options->watchdog_ms;
     keeper.signal_fd = signals_open(taken_signals, ARRAY_LEN(taken_signals));
     if (keeper.signal_fd < 0 || !keeper_open_store(&keeper, listener)) {
-        log_error("cannot start the keeper: %s", strerror(errno));
+        log_error("cannot start the keeper: %m");
         return EXIT_FAILURE;
     }
     while (!keeper.quitting || keeper.state != DAEMON_ABSENT)

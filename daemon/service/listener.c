@@ -10,7 +10,7 @@
 
 static gpuc_status fail(struct error *err, const char *action, const char *path)
 {
-    return error_set(err, GPUC_E_IO, "cannot %s %s: %s", action, path, strerror(errno));
+    return error_set(err, GPUC_E_IO, "cannot %s %s: %m", action, path);
 }
 
 static int socket_new(void)
@@ -26,8 +26,8 @@ static gpuc_status make_folders(struct sockaddr_un address, struct error *err)
         *slash = '\0';
         if (access(path, F_OK) < 0 && mkdir(path, 0755) < 0 && errno != EEXIST)
             return error_set(err, GPUC_E_IO,
-                             "cannot make the socket's folder %s: %s; --socket names another", path,
-                             strerror(errno));
+                             "cannot make the socket's folder %s: %m; --socket names another",
+                             path);
         *slash = '/';
     }
     return GPUC_OK;
@@ -65,15 +65,15 @@ static gpuc_status remove_stale(const struct sockaddr_un *address, struct error 
     if (probe < 0)
         return fail(err, "examine", path);
 
-    gpuc_status status = GPUC_OK;
+    gpuc_status st = GPUC_OK;
     if (connect(probe, (const struct sockaddr *)address, sizeof *address) == 0 || errno == EAGAIN)
-        status = error_set(err, GPUC_E_EXISTS, "another daemon is already listening on %s", path);
+        st = error_set(err, GPUC_E_EXISTS, "another daemon is already listening on %s", path);
     else if (errno != ECONNREFUSED && errno != ENOENT)
-        status = fail(err, "examine", path);
+        st = fail(err, "examine", path);
     else if (unlink(path) < 0 && errno != ENOENT)
-        status = fail(err, "remove the stale socket", path);
+        st = fail(err, "remove the stale socket", path);
     close(probe);
-    return status;
+    return st;
 }
 
 static gpuc_status listener_bind(struct listener *listener, struct error *err)
@@ -107,26 +107,26 @@ static gpuc_status listener_claim(struct listener *listener, struct error *err)
     if (lock < 0)
         return fail(err, "listen on", path);
 
-    gpuc_status status = remove_stale(&listener->address, err);
-    if (status == GPUC_OK)
-        status = listener_bind(listener, err);
+    gpuc_status st = remove_stale(&listener->address, err);
+    if (st == GPUC_OK)
+        st = listener_bind(listener, err);
     unlink(lock_path);
     close(lock);
-    return status;
+    return st;
 }
 
 gpuc_status listener_open(struct listener *listener, const char *path, struct error *err)
 {
     *listener = (struct listener){ .fd = -1 };
 
-    gpuc_status status = socket_address(&listener->address, path, err);
-    if (status == GPUC_OK)
-        status = make_folders(listener->address, err);
-    if (status == GPUC_OK)
-        status = listener_claim(listener, err);
-    if (status != GPUC_OK)
+    gpuc_status st = socket_address(&listener->address, path, err);
+    if (st == GPUC_OK)
+        st = make_folders(listener->address, err);
+    if (st == GPUC_OK)
+        st = listener_claim(listener, err);
+    if (st != GPUC_OK)
         listener_close(listener);
-    return status;
+    return st;
 }
 
 static int socket_option(int fd, int option)

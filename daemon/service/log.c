@@ -62,11 +62,11 @@ void log_write(enum log_level level, const char *format, ...)
 
     int callers_errno = errno;
     char message[LINE_BYTES], line[LINE_BYTES];
-    va_list arguments;
+    va_list args;
 
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
+    va_start(args, format);
+    vsnprintf(message, sizeof message, format, args);
+    va_end(args);
 
     size_t used = log_prefix(line, level);
     text_escape(line + used, sizeof line - used, message, strlen(message), TEXT_ONE_LINE);

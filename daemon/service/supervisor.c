@@ -98,9 +98,9 @@ static gpuc_status supervisor_connect(struct supervisor *supervisor, struct erro
     if (supervisor->notify_fd >= 0 || !path || !*path)
         return GPUC_OK;
 
-    gpuc_status status = socket_address(&address, path, err);
-    if (status != GPUC_OK)
-        return status;
+    gpuc_status st = socket_address(&address, path, err);
+    if (st != GPUC_OK)
+        return st;
     if (*path == '@') /* An abstract address, whose length counts. */
         address.sun_path[0] = '\0';
 
@@ -108,8 +108,7 @@ static gpuc_status supervisor_connect(struct supervisor *supervisor, struct erro
     supervisor->notify_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (supervisor->notify_fd < 0 ||
         connect(supervisor->notify_fd, (struct sockaddr *)&address, size) < 0)
-        return error_set(err, GPUC_E_IO, "cannot reach NOTIFY_SOCKET, %s: %s", path,
-                         strerror(errno));
+        return error_set(err, GPUC_E_IO, "cannot reach NOTIFY_SOCKET, %s: %m", path);
     return GPUC_OK;
 }
 
@@ -152,14 +151,14 @@ gpuc_status supervisor_open(const struct options *options, char **argv,
     *opened = (struct supervisor){ .listener.fd = -1, .notify_fd = -1 };
 
     process_prepare();
-    gpuc_status status = supervisor_inherit(opened, err);
-    if (status == GPUC_OK)
-        status = supervisor_connect(opened, err);
-    if (status == GPUC_OK && opened->listener.fd < 0)
-        status = listener_open(&opened->listener, options->socket, err);
-    if (status != GPUC_OK) {
+    gpuc_status st = supervisor_inherit(opened, err);
+    if (st == GPUC_OK)
+        st = supervisor_connect(opened, err);
+    if (st == GPUC_OK && opened->listener.fd < 0)
+        st = listener_open(&opened->listener, options->socket, err);
+    if (st != GPUC_OK) {
         supervisor_close(opened);
-        return status;
+        return st;
     }
 
     bool supervised = opened->notify_fd >= 0;
@@ -232,15 +231,14 @@ gpuc_status supervisor_store(struct supervisor *supervisor, const char *name, in
     assert(fd_store_name_is_valid(name));
     if (supervisor->budget &&
         !supervisor_notify(supervisor, "FDSTORE=1\nFDPOLL=0\nFDNAME=", name, fd))
-        return error_set(err, GPUC_E_UNAVAILABLE, "cannot reach the descriptor store: %s",
-                         strerror(errno));
+        return error_set(err, GPUC_E_UNAVAILABLE, "cannot reach the descriptor store: %m");
     return GPUC_OK;
 }
 
 void supervisor_forget(struct supervisor *supervisor, const char *name)
 {
     if (supervisor->budget && !supervisor_notify(supervisor, "FDSTOREREMOVE=1\nFDNAME=", name, -1))
-        log_warning("cannot remove '%s' from the descriptor store: %s", name, strerror(errno));
+        log_warning("cannot remove '%s' from the descriptor store: %m", name);
 }
 
 void supervisor_ready(struct supervisor *supervisor, const char *status)
@@ -249,7 +247,7 @@ void supervisor_ready(struct supervisor *supervisor, const char *status)
 
     text_escape(line, sizeof line, status, strlen(status), TEXT_ONE_LINE);
     if (!supervisor_notify(supervisor, "READY=1\nSTATUS=", line, -1))
-        log_warning("cannot report readiness: %s", strerror(errno));
+        log_warning("cannot report readiness: %m");
 }
 
 void supervisor_stopping(struct supervisor *supervisor)
