@@ -1,5 +1,4 @@
 /* An eval's stages. Each is planned, given memory and kernels, run, and reported on. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "engine/eval_op.h"

@@ -2,8 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
-
-#include "gpuclient.h"
+#include <stddef.h>
 
 /* Stands in for Python's integers. The planner keeps them below 2^126 in size. */
 __extension__ typedef __int128 wide_int;
