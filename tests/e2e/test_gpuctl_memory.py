@@ -5,6 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 from harness import BUILD, assert_same, program, sample
 
@@ -15,6 +16,27 @@ pytestmark = [
     pytest.mark.once,
     pytest.mark.skipif(not HEAP.exists(), reason="a sanitizer has its own allocator"),
 ]
+
+
+@pytest.fixture
+def run(daemon, tmp_path):
+    def run(line, **env):
+        command = [program("gpuctl"), *line.split()]
+        env = {**daemon.env, **env}
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return run
+
+
+def failing_runs(run, words):
+    """Each has succeeded, or has said why not. In the last no allocation fails."""
+    for step in itertools.count(1):
+        done = run(words, LD_PRELOAD=str(HEAP), FAILING_ALLOCATION=str(step))
+        assert done.returncode == 0 or (done.returncode, "gpuctl: " in done.stderr) == (1, True)
+        yield done
+        if "an allocation failed" not in done.stderr:
+            assert (done.returncode, step > 10) == (0, True)
+            return
 
 
 @pytest.mark.parametrize(
@@ -30,12 +52,7 @@ pytestmark = [
         "load index.json",
     ],
 )
-def test_no_failed_allocation_changes_a_result_a_file_or_a_vector(daemon, client, tmp_path, words):
-    def run(line, **env):
-        command = [program("gpuctl"), *line.split()]
-        env = {**daemon.env, **env}
-        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
-
+def test_no_failed_allocation_changes_a_result_a_file_or_a_vector(run, client, tmp_path, words):
     def files():
         return {path.name: path.read_bytes() for path in tmp_path.iterdir()}
 
@@ -48,15 +65,17 @@ def test_no_failed_allocation_changes_a_result_a_file_or_a_vector(daemon, client
     (clean := run(words)).check_returncode()
     clean_files = files()
 
-    for step in itertools.count(1):
-        done = run(words, LD_PRELOAD=str(HEAP), FAILING_ALLOCATION=str(step))
-        if done.returncode == 0:
-            assert done.stdout == clean.stdout, step
-        elif "lex_scan_string: Assertion" not in done.stderr:  # A fault of jansson 2.14's parser.
-            assert (done.returncode, "gpuctl: " in done.stderr) == (1, True), step
-        assert (files(), client.names()) == (clean_files, ["r", "t"]), step
+    for done in failing_runs(run, words):
+        assert done.returncode or done.stdout == clean.stdout
+        assert (files(), client.names()) == (clean_files, ["r", "t"])
         assert_same(client.get("r"), RECORDS)
         assert_same(client.get("t"), np.array([2, 1.5]))
-        if "an allocation failed" not in done.stderr:
-            assert step > 10
-            break
+
+
+# With its quotes, a name of 14 or 30 bytes ends just where jansson's buffer grows.
+@pytest.mark.parametrize("length", [14, 30, 100])
+def test_no_failed_allocation_changes_a_tensors_name(run, client, tmp_path, length):
+    save_file({"n" * length: np.int8([7])}, tmp_path / "m")
+
+    for done in failing_runs(run, "load m"):
+        assert client.names() == ["n" * length] or (done.returncode and not client.names())

@@ -4,11 +4,11 @@
  */
 #include "lib/files/safetensors.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/files/document.h"
 #include "wire/limits.h"
 #include "wire/type.h"
 
@@ -145,46 +145,12 @@ static gpuc_status read_tensor(struct tensor *tensor, json_t *entry, json_t *ext
     return GPUC_OK;
 }
 
-/* Feeds jansson from the input, so that the text is never in memory whole. */
-struct feed {
-    struct input *in;
-    uint64_t left_bytes;
-    struct error *err;
-    gpuc_status status;
-};
-
-static size_t feed_next(void *bytes, size_t size, void *context)
-{
-    struct feed *feed = context;
-
-    size = min_u64(size, feed->left_bytes);
-    feed->left_bytes -= size;
-    feed->status = input_peek(feed->in, size, feed->err);
-    if (feed->status == GPUC_OK)
-        feed->status = input_read(feed->in, bytes, size, feed->err);
-    return feed->status == GPUC_OK ? size : (size_t)-1;
-}
-
 static gpuc_status read_object(json_t **object, struct input *in, uint64_t size_bytes,
                                const char *what, struct error *err)
 {
-    struct feed feed = { in, size_bytes, err };
-    json_error_t cause;
-
     if (size_bytes > MAX_HEADER_BYTES)
         return error_set(err, GPUC_E_LIMIT, "%s has more than %d bytes", what, MAX_HEADER_BYTES);
-    errno = 0;
-    *object = json_load_callback(feed_next, &feed, JSON_REJECT_DUPLICATES, &cause);
-    if (feed.status != GPUC_OK)
-        return feed.status;
-    if (errno == ENOMEM) /* jansson drops the characters that it has no room for. */
-        return error_no_memory(err);
-    if (!*object)
-        return json_failed(&cause, what, err);
-    /* jansson takes a zero byte for the end, and the elements would be sought too early. */
-    if (!json_is_object(*object) || feed.left_bytes)
-        return error_set(err, GPUC_E_FORMAT, "%s is not one JSON object", what);
-    return GPUC_OK;
+    return document_read(object, in, size_bytes, what, err);
 }
 
 static gpuc_status read_header(struct safetensors *file, struct input *in, struct error *err)
@@ -212,16 +178,12 @@ static gpuc_status read_metadata(struct safetensors *file, struct error *err)
 {
     const json_t *metadata = json_object_get(file->header, metadata_key);
     const char *text = json_string_value(json_object_get(metadata, "gpustage"));
-    json_error_t cause;
-
     if (!text)
         return GPUC_OK;
-    errno = 0;
-    file->metadata = json_loads(text, JSON_REJECT_DUPLICATES, &cause);
-    if (errno == ENOMEM)
-        return error_no_memory(err);
-    if (!file->metadata)
-        return json_failed(&cause, "gpustage's metadata", err);
+
+    gpuc_status st = document_parse(&file->metadata, text, "gpustage's metadata", err);
+    if (st != GPUC_OK)
+        return st;
     if (json_integer_value(json_object_get(file->metadata, "version")) != METADATA_VERSION)
         return error_set(err, GPUC_E_UNSUPPORTED,
                          "its metadata is from a later release of gpustage");
