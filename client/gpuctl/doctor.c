@@ -176,10 +176,12 @@ static enum verdict check_daemon(gpuc_conn *conn, const json_t *stats)
 
 int run_doctor(struct call *call)
 {
-    gpuc_status st = call_connect(call);
-    json_t *stats = st == GPUC_OK ? stats_fetch(call->conn, &st) : NULL;
     enum verdict verdict = VERDICT_FAIL;
+    json_t *stats = NULL;
+    gpuc_status st = call_connect(call);
 
+    if (st == GPUC_OK)
+        st = stats_fetch(call->conn, &stats);
     if (st == GPUC_E_INVALID || st == GPUC_E_NO_MEMORY)
         return call_report(call, st);
     if (check_socket(gpuc_socket_path(call->conn)) && !stats) {

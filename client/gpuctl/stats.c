@@ -6,18 +6,32 @@
 #include <unistd.h>
 
 #include "show.h"
+#include "terminal.h"
 
 enum { GAUGE_COLUMNS = 20, MAX_USERS_SHOWN = 5, MIN_METHODS_SHOWN = 4, OTHER_LINES = 18 };
 
-json_t *stats_fetch(gpuc_conn *conn, gpuc_status *st)
+/* jansson's parser would go on without the characters that it has no room for, or crash. */
+static void *allocate_or_exit(size_t size)
+{
+    void *memory = malloc(size);
+
+    if (!memory) {
+        terminal_leave();
+        _exit(fail("out of memory"));
+    }
+    return memory;
+}
+
+gpuc_status stats_fetch(gpuc_conn *conn, json_t **stats)
 {
     gpuc_result *result = NULL;
 
-    *st = gpuc_call(conn, &GPUC_REQUEST(GPUC_STATS), &result);
+    json_set_alloc_funcs(allocate_or_exit, free);
 
-    json_t *stats = *st == GPUC_OK ? json_loads(result->json, 0, NULL) : NULL;
+    gpuc_status st = gpuc_call(conn, &GPUC_REQUEST(GPUC_STATS), &result);
+    *stats = st == GPUC_OK ? json_loads(result->json, JSON_ALLOW_NUL, NULL) : NULL;
     gpuc_result_free(result);
-    return stats;
+    return st;
 }
 
 json_t *stats_find(const json_t *object, const char *path)
@@ -228,15 +242,13 @@ int run_stats(struct call *call)
     if (call->options[OPT_JSON] && call->options[OPT_PROMETHEUS])
         return fail_usage(call, "give either --json or --prometheus");
 
+    json_t *stats = NULL;
     gpuc_status st = call_connect(call);
-    json_t *stats = st == GPUC_OK ? stats_fetch(call->conn, &st) : NULL;
-    int status = 0;
-    if (!stats)
-        return st == GPUC_OK ? fail("out of memory") : call_report(call, st);
+    if (st != GPUC_OK || (st = stats_fetch(call->conn, &stats)) != GPUC_OK)
+        return call_report(call, st);
 
     if (call->options[OPT_JSON]) {
-        if (json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) != 0 && !ferror(stdout))
-            status = fail("out of memory");
+        json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
         putchar('\n');
     } else if (call->options[OPT_PROMETHEUS]) {
         prometheus_print(stats);
@@ -250,5 +262,5 @@ int run_stats(struct call *call)
         print_users(stats);
     }
     json_decref(stats);
-    return status;
+    return 0;
 }

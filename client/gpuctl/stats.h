@@ -5,8 +5,8 @@
 
 #include "call.h"
 
-/* NULL after a failure, whose status is in `*st`: GPUC_OK there means that memory ran out. */
-json_t *stats_fetch(gpuc_conn *conn, gpuc_status *st);
+/* A failure gives NULL. From here on, gpuctl exits if jansson runs out of memory. */
+gpuc_status stats_fetch(gpuc_conn *conn, json_t **stats);
 
 /* By a path such as "device.used_bytes". What is absent is NULL, 0 or "". */
 json_t *stats_find(const json_t *object, const char *path);

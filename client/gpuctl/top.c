@@ -190,14 +190,12 @@ static void watch(struct call *call, struct top *top, uint32_t interval_ms, uint
         if (!terminal_wait(seconds_now() + interval_ms / 1000.0))
             break;
 
-        gpuc_status st;
-        json_t *stats = stats_fetch(call->conn, &st);
-        snprintf(top->problem, sizeof top->problem, "%s",
-                 stats           ? ""
-                 : st == GPUC_OK ? "out of memory"
-                                 : gpuc_message(call->conn));
-        if (stats)
+        json_t *stats;
+        top->problem[0] = '\0';
+        if (stats_fetch(call->conn, &stats) == GPUC_OK)
             top_record(top, stats);
+        else
+            snprintf(top->problem, sizeof top->problem, "%s", gpuc_message(call->conn));
         if (live) {
             draw(top);
         } else {
@@ -221,10 +219,10 @@ int run_top(struct call *call)
     if (count_text && !parse_count(count_text, &count))
         return fail_usage(call, "'%s' is no count", count_text);
 
+    json_t *stats = NULL;
     gpuc_status st = call_connect(call);
-    json_t *stats = st == GPUC_OK ? stats_fetch(call->conn, &st) : NULL;
-    if (!stats)
-        return st == GPUC_OK ? fail("out of memory") : call_report(call, st);
+    if (st != GPUC_OK || (st = stats_fetch(call->conn, &stats)) != GPUC_OK)
+        return call_report(call, st);
 
     top_record(&top, stats);
     watch(call, &top, interval_ms, count);

@@ -1,6 +1,7 @@
 """Each allocation of gpuctl, and of the library under it, fails in turn."""
 
 import itertools
+import json
 import subprocess
 
 import numpy as np
@@ -79,3 +80,13 @@ def test_no_failed_allocation_changes_a_tensors_name(run, client, tmp_path, leng
 
     for done in failing_runs(run, "load m"):
         assert client.names() == ["n" * length] or (done.returncode and not client.names())
+
+
+def test_no_failed_allocation_changes_the_statistics(run):
+    def keys(done):
+        stats = json.loads(done.stdout)
+        return [*stats, *stats["device"], stats["device"]["uuid"], stats["device"]["name"]]
+
+    clean = keys(run("stats --json"))
+    for done in failing_runs(run, "stats --json"):
+        assert done.returncode or keys(done) == clean
