@@ -36,7 +36,7 @@ static size_t feed_next(void *bytes, size_t room, void *context)
     struct feed *feed = context;
     size_t size;
 
-    if (errno == ENOMEM || feed->stage == ENDED)
+    if (errno == ENOMEM || feed->status != GPUC_OK || feed->stage == ENDED)
         return 0;
     if (feed->stage == PADDING) {
         size = feed_take(feed, &feed->padding_bytes, room);
