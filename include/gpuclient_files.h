@@ -61,7 +61,7 @@ typedef struct gpuc_file {
  * fail as gpuc_call does, and with GPUC_E_IO and GPUC_E_FORMAT.
  *
  * A failure to read changes no vector. A `path` that is written appears whole or not at all, unless
- * it names a pipe or a device.
+ * it leads to a pipe, a device or a descriptor, as /dev/stdout does.
  */
 
 /** Make or replace a vector from a file. */

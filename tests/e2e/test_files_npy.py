@@ -205,10 +205,11 @@ def test_a_descriptor_is_used_from_where_it_stands(gpuctl, tmp_path):
         source.seek(4)
         gpuctl("put", "x", "-", stdin=source)
     path.write_text("0\n")
-    for target in ("-", "/dev/stdout"):
+    (tmp_path / "link.txt").symlink_to("/dev/stdout")
+    for target in ("-", "/dev/stdout", "/dev/./fd/1", tmp_path / "link.txt"):
         with open(path, "a") as log:
             gpuctl("get", "x", target, stdout=log)
-    assert path.read_text() == "0\n1\n2\n1\n2\n"
+    assert path.read_text() == "0\n" + "1\n2\n" * 4
 
 
 def test_a_replaced_file_keeps_its_mode_and_its_link(gpuctl, client, tmp_path):

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "lib/files/path.h"
 #include "lib/files/reorder.h"
 #include "lib/files/table.h"
 #include "wire/type.h"

@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/files/ascii.h"
 #include "lib/files/output.h"
 
 /* Most files are only read for their header, so the first look is short. */
@@ -203,11 +202,4 @@ gpuc_status input_make_utf8(struct input *in, struct error *err)
     st = spool_rest(in, decoder, err);
     iconv_close(decoder);
     return st;
-}
-
-bool path_has_extension(const char *path, const char *extension)
-{
-    const char *dot = path ? strrchr(path, '.') : NULL;
-
-    return dot && ascii_equal(dot, strlen(dot), extension);
 }

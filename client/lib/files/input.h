@@ -64,6 +64,3 @@ gpuc_status input_make_regular(struct input *in, struct error *err);
 
 /* If a byte order mark tells of UTF-16 or UTF-32, switch to a spool in UTF-8. Skips the mark. */
 gpuc_status input_make_utf8(struct input *in, struct error *err);
-
-/* Whether `path`, which may be NULL, ends in `extension`, in either case. */
-bool path_has_extension(const char *path, const char *extension);

@@ -6,6 +6,7 @@
 
 #include "lib/conn_error.h"
 #include "lib/files/file.h"
+#include "lib/files/path.h"
 #include "lib/files/safetensors.h"
 #include "wire/type.h"
 
@@ -88,22 +89,18 @@ static gpuc_status add_shard(struct load *load, const char *path, const char *sh
 static gpuc_status add_next_shard(struct load *load)
 {
     void *first = json_object_iter(load->weight_map);
-    const char *index = load->file->path, *slash = strrchr(index, '/');
-    int folder_length = slash ? (int)(slash + 1 - index) : 0;
-    char *path, *tensor = strdup(json_object_iter_key(first));
+    json_t *shard = json_incref(json_object_iter_value(first)); /* It is about to be crossed off. */
+    const char *name = json_string_value(shard);
+    char *tensor = strdup(json_object_iter_key(first));
+    char *path = path_beside(load->file->path, name);
 
-    if (!tensor || asprintf(&path, "%.*s%s", folder_length, index,
-                            json_string_value(json_object_iter_value(first))) < 0) {
-        free(tensor);
-        return error_no_memory(load->err);
-    }
-
-    gpuc_status st = add_shard(load, path, path + folder_length);
+    gpuc_status st = tensor && path ? add_shard(load, path, name) : error_no_memory(load->err);
     if (st == GPUC_OK && json_object_get(load->weight_map, tensor))
         st = error_set(load->err, GPUC_E_FORMAT, "it lacks tensor '%.255s'", tensor);
-    file_blame(&GPUC_FILE(.path = path + folder_length), st, load->err);
-    free(tensor);
+    file_blame(&GPUC_FILE(.path = name), st, load->err);
     free(path);
+    free(tensor);
+    json_decref(shard);
     return st;
 }
 

@@ -12,7 +12,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { OUTPUT_BUFFER_BYTES = 1 << 16, MAX_LINKS = 40 };
+#include "lib/files/path.h"
+
+enum { OUTPUT_BUFFER_BYTES = 1 << 16 };
 
 /* /var/tmp comes first because /tmp is often memory. */
 static const char *spool_folder(void)
@@ -132,35 +134,6 @@ gpuc_status output_reserve(struct output *out, uint64_t size_bytes, gpuc_io *io,
     return GPUC_OK;
 }
 
-/* The path of `name` in the folder that holds `path`; NULL if memory runs out. */
-static char *path_beside(const char *path, const char *name)
-{
-    const char *slash = strrchr(path, '/');
-    int folder_length = slash && name[0] != '/' ? (int)(slash + 1 - path) : 0;
-    char *joined;
-
-    return asprintf(&joined, "%.*s%s", folder_length, path, name) < 0 ? NULL : joined;
-}
-
-/* Where `path` leads, so that a link stays a link. The file need not exist. NULL sets errno. */
-static char *path_follow(const char *path)
-{
-    char *current = strdup(path);
-
-    for (int i = 0; current && i < MAX_LINKS; i++) {
-        char link[PATH_MAX];
-        ssize_t length = readlink(current, link, sizeof link - 1);
-        if (length < 0)
-            break;
-
-        link[length] = '\0';
-        char *next = path_beside(current, link);
-        free(current);
-        current = next;
-    }
-    return current;
-}
-
 static int open_folder(const struct output *out, int flags)
 {
     char *folder = path_beside(out->target, ".");
@@ -193,11 +166,10 @@ static bool draft_name(struct output *out)
 }
 
 /* Where the file system allows it the draft has no name, so that even SIGKILL leaves nothing. */
-static bool draft_open(struct output *out, const char *path, const struct stat *old)
+static bool draft_open(struct output *out, const struct stat *old)
 {
     out->positioned = true;
-    out->target = path_follow(path);
-    if (!out->target || (old && access(out->target, W_OK) != 0))
+    if (old && access(out->target, W_OK) != 0)
         return false;
     if (access("/proc/self/fd", F_OK) == 0)
         out->fd = open_folder(out, O_WRONLY | O_TMPFILE);
@@ -212,21 +184,21 @@ static bool draft_open(struct output *out, const char *path, const struct stat *
     return true;
 }
 
-/* /dev/stdout and its kin lead to a file that someone has open, and would lose by a rename. */
-static bool names_a_descriptor(const char *path)
-{
-    return strncmp(path, "/dev/std", 8) == 0 || strncmp(path, "/dev/fd/", 8) == 0 ||
-           strncmp(path, "/proc/self/fd/", 14) == 0;
-}
-
-static bool path_open(struct output *out, const char *path)
+static bool target_open(struct output *out, const char *path)
 {
     struct stat old;
 
+    out->target = path_follow(path); /* So that a link stays a link. */
+    if (!out->target)
+        return false;
     if (stat(path, &old) != 0)
-        return errno == ENOENT && draft_open(out, path, NULL);
-    if (S_ISREG(old.st_mode) && !names_a_descriptor(path))
-        return draft_open(out, path, &old);
+        return errno == ENOENT && draft_open(out, NULL);
+    /* /dev/stdout and its kin lead to a file that someone has open, and would lose by a rename. */
+    if (S_ISREG(old.st_mode) && !path_is_in_proc(out->target))
+        return draft_open(out, &old);
+
+    free(out->target);
+    out->target = NULL;
     out->fd = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY | (S_ISREG(old.st_mode) ? O_APPEND : 0));
     return out->fd >= 0;
 }
@@ -237,7 +209,7 @@ gpuc_status output_open(struct output *out, const char *path, int fd, struct err
     out->buffer = malloc(OUTPUT_BUFFER_BYTES);
     if (!out->buffer)
         return error_no_memory(err);
-    return !path || path_open(out, path) ? GPUC_OK : write_failed(out, err);
+    return !path || target_open(out, path) ? GPUC_OK : write_failed(out, err);
 }
 
 gpuc_status output_open_spool(struct output *out, struct error *err)

@@ -2,7 +2,10 @@
 #include "lib/conn_error.h"
 #include "lib/files/array.h"
 #include "lib/files/file.h"
+#include "lib/files/path.h"
 #include "lib/files/table.h"
+
+enum { UPLOAD_FIELDS = FILE_FORMAT | FILE_READING | FILE_SHARING | FILE_CONDITION };
 
 static gpuc_status upload(gpuc_conn *conn, gpuc_method method, const char *name,
                           const gpuc_file *file, const gpuc_type *like)
