@@ -97,6 +97,12 @@ def test_each_way_of_saving_gives_the_same_table(read, form):
         ("Report\nRun 17\nv\n1\n", "", np.int64([1])),
         ("# t v\n1 2\n3 4\n", "--columns v", np.int64([2, 4])),
         ("t,v\ns,m\n1,2\n", "--columns v --skip 2", np.int64([2])),
+        ("a\0b\n1 2\n", "--skip 1", np.int64([1, 2])),
+        ("7,5\n" * 100_000, "--skip 99998 --dtype i8", np.int8([[7, 5], [7, 5]])),
+        ("# note\r\n" * 50_000 + "\t1\t2\n\t3\t4\n", "", np.int64([[1, 2], [3, 4]])),
+        ("t;v\n" + "1;2\n" * 100_000, "--skip 100000 --columns v --delimiter ;", np.int64([2])),
+        ("1,0\n2,0\n", "--decimal , --dtype i32", np.int32([1, 2])),
+        ("1,5\n2,5\n", "--decimal , --shape -1,1", np.array([[1.5], [2.5]])),
         ("1 " * 300_000 + "\n" + "2 " * 300_000, "", np.int64([[1], [2]]).repeat(300_000, 1)),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
@@ -157,7 +163,11 @@ def test_type_shape_and_columns_are_as_inferred_or_told(read, text, options, exp
         ("1 2 3", "--shape 2", "3 elements, but i64[2] takes 2"),
         ("1\0\2\0", "", "not text"),
         ("PK\3\4", "", "compressed"),
+        ("7,5\n" * 100_000, "--skip 99998", "line 99999: '7,5' is ambiguous"),
+        ("# note\n\n" * 50_000 + "1 2\n3\n", "", "line 100002 has 1 column"),
+        ("1,5\n", "--decimal , --dtype i32", "'1,5' is not a whole number"),
     ],
+    ids=lambda value: value[:24],
 )
 def test_a_doubtful_file_is_refused_with_its_cause(gpuctl, client, text, options, cause):
     assert cause in gpuctl("put", "x", "-", *options.split(), input=text, status=1).stderr

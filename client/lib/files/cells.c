@@ -5,10 +5,10 @@
 
 enum { END = -1, DOS_END = 0x1a, REFILL_BYTES = 1 << 16 };
 
-void cells_init(struct cells *cells, struct input *in, char delimiter, uint64_t skip_lines,
-                struct error *err)
+void cells_init(struct cells *cells, struct input *in, char delimiter, uint64_t line,
+                uint64_t skip_lines, struct error *err)
 {
-    *cells = (struct cells){ in, delimiter, skip_lines, .line = 1, .err = err, .cell.last = true };
+    *cells = (struct cells){ in, delimiter, skip_lines, line, .err = err, .cell.last = true };
 }
 
 static int look(struct cells *cells, size_t ahead)
@@ -61,7 +61,7 @@ static void keep(struct cells *cells, int c)
 {
     struct cell *cell = &cells->cell;
 
-    if (c == '\0' && cells->status == GPUC_OK)
+    if (c == '\0' && !cell->comment && cells->status == GPUC_OK)
         cells->status = error_set(cells->err, GPUC_E_FORMAT,
                                   "line %" PRIu64 " has a zero byte, so this is not text; for bare "
                                   "elements give --format raw and --dtype",
@@ -94,6 +94,14 @@ static bool start_row(struct cells *cells)
     cells->cell.column = 0;
     cells->cell.comment = take_comment_mark(cells) || cells->line <= cells->skip_lines;
     return peek(cells) != END;
+}
+
+gpuc_status cells_pass_comments(struct cells *cells)
+{
+    while (start_row(cells) && cells->cell.comment)
+        while (peek(cells) != '\n' && peek(cells) != END)
+            advance(cells);
+    return cells->status;
 }
 
 static void read_quoted(struct cells *cells)

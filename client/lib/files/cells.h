@@ -28,8 +28,12 @@ struct cells {
     struct cell cell; /* The current one. */
 };
 
-void cells_init(struct cells *cells, struct input *in, char delimiter, uint64_t skip_lines,
-                struct error *err);
+/* The input stands at the start of `line`. */
+void cells_init(struct cells *cells, struct input *in, char delimiter, uint64_t line,
+                uint64_t skip_lines, struct error *err);
+
+/* Take the blank lines, comments and lines to skip that come before the next row. */
+gpuc_status cells_pass_comments(struct cells *cells);
 
 /* Move to the next cell. False at the end, and on a failure, which `status` then tells. */
 bool cells_next(struct cells *cells);

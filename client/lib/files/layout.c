@@ -54,7 +54,31 @@ static void walk_start(struct walk *walk, const struct finder *f, char delimiter
     walk->in = *f->in;
     walk->in.end = walk->in.start + whole;
     walk->in.at_end = true;
-    cells_init(&walk->cells, &walk->in, delimiter, f->file->skip_lines, &walk->ignored);
+    cells_init(&walk->cells, &walk->in, delimiter, f->layout->input_line, f->file->skip_lines,
+               &walk->ignored);
+}
+
+/*
+ * Comments and lines to skip stay in the sample, since one may be the header. If they crowd out the
+ * numbers, and no name is sought, the sample starts after them. Tabs may be empty cells, so stay.
+ */
+static gpuc_status take_sample(struct finder *f, struct input *in)
+{
+    struct walk walk;
+    struct cells cells;
+    gpuc_status st = input_peek(in, SAMPLE_BYTES, f->err);
+    if (st != GPUC_OK || !f->layout->columns.resolved)
+        return st;
+
+    walk_start(&walk, f, '\t');
+    cells_pass_comments(&walk.cells);
+    if (input_ahead(in) < SAMPLE_BYTES || input_ahead(&walk.in) > SAMPLE_BYTES / 4)
+        return GPUC_OK;
+
+    cells_init(&cells, in, '\t', 1, f->file->skip_lines, f->err);
+    st = cells_pass_comments(&cells);
+    f->layout->input_line = cells.line;
+    return st == GPUC_OK ? input_peek(in, SAMPLE_BYTES, f->err) : st;
 }
 
 static bool has_letter(const char *text)
@@ -198,8 +222,10 @@ static gpuc_status check_comma(struct finder *f, uint64_t n_split)
     struct cell example = { 0 };
     struct walk walk;
     uint64_t n_lone = 0;
+    bool hints_at_two =
+        (file->dtype && !dtype_is_float(file->dtype)) || (file->shape && file->ndim > 1);
 
-    if ((file->dtype && !dtype_is_float(file->dtype)) || (file->shape && file->ndim > 1))
+    if (hints_at_two && file->decimal != ',')
         return GPUC_OK;
     walk_start(&walk, f, CELLS_WHOLE_LINES);
     while (cells_next(&walk.cells))
@@ -402,10 +428,10 @@ gpuc_status layout_find(struct layout *layout, struct input *in, const gpuc_file
 {
     struct finder f = { in, file, layout, err };
 
-    *layout = (struct layout){ 0 };
+    *layout = (struct layout){ .input_line = 1 };
     gpuc_status st = columns_parse(&layout->columns, file->columns, err);
     if (st == GPUC_OK)
-        st = input_peek(in, SAMPLE_BYTES, err);
+        st = take_sample(&f, in);
     if (st == GPUC_OK)
         st = find_delimiter(&f);
     if (st == GPUC_OK)

@@ -264,7 +264,7 @@ static gpuc_status read_rows(struct reader *r, struct input *in, const gpuc_file
     if (st == GPUC_OK && !r->picked)
         st = error_no_memory(r->err);
 
-    cells_init(&r->cells, in, r->layout.delimiter, file->skip_lines, r->err);
+    cells_init(&r->cells, in, r->layout.delimiter, r->layout.input_line, file->skip_lines, r->err);
     for (uint64_t n = 1; st == GPUC_OK && cells_next(&r->cells); n++) {
         if (!cell->comment && cell->line >= r->layout.first_line)
             st = take_cell(r, cell);
