@@ -179,6 +179,14 @@ def test_raw_bytes_that_do_not_fit_are_refused(put, options, cause):
     assert cause in put(bytes(12), *options.split(), suffix=".raw", status=1).stderr.decode()
 
 
+def test_no_raw_bytes_empty_a_vector_only_with_a_shape(put, client):
+    client.put("x", np.int8(7))
+    assert b"no numbers" in put(b"", "--dtype", "f32", suffix=".raw", status=1).stderr
+    assert client.get("x") == 7
+    put(b"", "--dtype", "f32", "--shape", "0", suffix=".raw")
+    assert_same(client.get("x"), np.float32([]))
+
+
 @pytest.mark.parametrize(("shape", "rows"), [((2,), "-1"), ((2, 3), "-1,3")])
 def test_append_takes_empty_text_only_with_a_shape(gpuctl, client, shape, rows):
     version = client.put("x", np.ones(shape))["version"]

@@ -217,7 +217,7 @@ gpuc_status array_open(struct array *array, const gpuc_file *given, const gpuc_t
     }
     st = open_as(array, format, &file, like, err);
     /* More often a failed step of a pipeline than an empty vector. */
-    if (st == GPUC_OK && format == GPUC_FORMAT_TEXT && !given->shape && !type_items(&array->type))
+    if (st == GPUC_OK && format != GPUC_FORMAT_NPY && !given->shape && !type_items(&array->type))
         return error_set(err, GPUC_E_FORMAT, "it holds no numbers");
     if (st == GPUC_OK && file.shape)
         st = reshape(&array->type, file.shape, file.ndim, err);
