@@ -24,30 +24,33 @@ enum {
     GPUC_ALL_USERS = 1 << 16,
 };
 
-/** A file, and how to take it. Messages spell these fields as gpuctl's options. */
+/**
+ * A file, and how to take it. A call fails with GPUC_E_INVALID if a field that is not for it is
+ * set. Messages spell these fields as gpuctl's options.
+ */
 typedef struct gpuc_file {
     size_t struct_size;
-    const char *path; /**< NULL: use `fd`, from where it stands. A pipe will do for either. */
-    int fd;
-    gpuc_format format;
+    const char *path;   /**< NULL: use `fd`. A pipe will do for either. */
+    int fd;             /**< Used from where it stands. Reading leaves it at no set place. */
+    gpuc_format format; /**< Not for load and save. */
     uint32_t flags;
 
-    /* What is read. An .npy file must agree with `dtype`. */
+    /* For put and append. An .npy file must agree with `dtype`. */
     gpuc_dtype dtype;      /**< Raw files need it. For text, 0 is i64 or f64, as fits. */
     const uint64_t *shape; /**< NULL: the file's own. */
     uint32_t ndim;
 
-    /* Text. */
-    char delimiter;      /**< ' ' stands for any white space. 0: find out. */
+    /* For text that is read, and `delimiter` also for text that is written. */
+    char delimiter;      /**< ' ' stands for any white space. 0: by the text, or the extension. */
     char decimal;        /**< '.' or ','. 0: find out. */
     const char *columns; /**< Names, numbers from 1, and ranges: "x,y,4-6". NULL: all. */
     uint64_t skip_lines;
 
     /* The vectors, as in gpuc_request. */
-    const char *prefix; /**< Loading puts it before each name; saving takes it off. */
-    const char *group;
+    const char *prefix; /**< Load puts it before each name, and save takes it off. */
+    const char *group;  /**< With `mode`, for put, append and load. */
     uint32_t mode;
-    uint64_t if_version; /**< Not for loading and saving. */
+    uint64_t if_version; /**< For put, append and get. */
 
     gpuc_progress_fn *progress; /**< A long text file counts twice: as it is parsed, then sent. */
     void *tag;

@@ -6,7 +6,32 @@
 #include "lib/sized.h"
 #include "wire/type.h"
 
-gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, struct error *err)
+/* A field that was ignored could never be given a meaning later. */
+static gpuc_status check_fields(const gpuc_file *file, const char *function, unsigned fields,
+                                struct error *err)
+{
+    const struct {
+        enum file_fields kind;
+        bool given;
+        const char *names;
+    } kinds[] = {
+        { FILE_FORMAT, file->format || file->delimiter, "format or delimiter" },
+        { FILE_READING,
+          file->dtype || file->shape || file->decimal || file->columns || file->skip_lines,
+          "dtype, shape, decimal, columns or skip_lines" },
+        { FILE_SHARING, file->group || file->mode || file->flags & GPUC_SET_MODE, "group or mode" },
+        { FILE_CONDITION, file->if_version != 0, "if_version" },
+        { FILE_NAMES, file->prefix[0] || file->flags & GPUC_ALL_USERS, "prefix or all_users" },
+    };
+
+    for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
+        if (kinds[i].given && !(fields & kinds[i].kind))
+            return error_set(err, GPUC_E_INVALID, "%s takes no %s", function, kinds[i].names);
+    return GPUC_OK;
+}
+
+gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *function,
+                       unsigned fields, struct error *err)
 {
     *file = (gpuc_file){ 0 };
     if (!given)
@@ -29,7 +54,7 @@ gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, struct error *er
             "the decimal mark is . or , and the delimiter a tab, a space or one of ,;|:");
     if (!file->prefix)
         file->prefix = "";
-    return GPUC_OK;
+    return check_fields(file, function, fields, err);
 }
 
 gpuc_status file_blame(const gpuc_file *file, gpuc_status st, struct error *err)

@@ -4,8 +4,19 @@
 #include "gpuclient_files.h"
 #include "wire/error.h"
 
-/* Check the caller's struct, and make it one of this release. */
-gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, struct error *err);
+/* The fields of gpuc_file that only some calls take. */
+enum file_fields {
+    FILE_FORMAT = 1 << 0,    /* format, delimiter */
+    FILE_READING = 1 << 1,   /* dtype, shape, decimal, columns, skip_lines */
+    FILE_SHARING = 1 << 2,   /* group, mode */
+    FILE_CONDITION = 1 << 3, /* if_version */
+    FILE_NAMES = 1 << 4,     /* prefix, GPUC_ALL_USERS */
+};
+
+/* Check the struct that was given to `function`, which takes `fields`. Make it one of this release.
+ */
+gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *function,
+                       unsigned fields, struct error *err);
 
 /* Put the file's name before the message of a failure, and pass `st` on. */
 gpuc_status file_blame(const gpuc_file *file, gpuc_status st, struct error *err);

@@ -151,7 +151,7 @@ gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *given)
 {
     gpuc_file file;
     struct load load = { &file, conn_error(conn) };
-    gpuc_status st = file_adopt(&file, given, load.err);
+    gpuc_status st = file_adopt(&file, given, __func__, FILE_SHARING | FILE_NAMES, load.err);
     if (st != GPUC_OK)
         return st;
 

@@ -158,9 +158,11 @@ gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_n
 {
     gpuc_file file;
     struct save save = { conn, &file, conn_error(conn) };
-    gpuc_status st = file_adopt(&file, given, save.err);
+    gpuc_status st = file_adopt(&file, given, __func__, FILE_NAMES, save.err);
     if (st != GPUC_OK)
         return st;
+    if (n_names && !names)
+        return error_set(save.err, GPUC_E_INVALID, "'names' is NULL");
     if ((file.flags & GPUC_ALL_USERS) && (n_names || file.prefix[0]))
         return error_set(save.err, GPUC_E_INVALID, "--all-users takes no names and no prefix");
 

@@ -32,7 +32,7 @@ static gpuc_status upload(gpuc_conn *conn, gpuc_method method, const char *name,
 gpuc_status gpuc_file_put(gpuc_conn *conn, const char *name, const gpuc_file *given)
 {
     gpuc_file file;
-    gpuc_status st = file_adopt(&file, given, conn_error(conn));
+    gpuc_status st = file_adopt(&file, given, __func__, UPLOAD_FIELDS, conn_error(conn));
 
     return st == GPUC_OK ? upload(conn, GPUC_PUT, name, &file, NULL) : st;
 }
@@ -41,7 +41,7 @@ gpuc_status gpuc_file_append(gpuc_conn *conn, const char *name, const gpuc_file 
 {
     gpuc_result *old = NULL;
     gpuc_file file;
-    gpuc_status st = file_adopt(&file, given, conn_error(conn));
+    gpuc_status st = file_adopt(&file, given, __func__, UPLOAD_FIELDS, conn_error(conn));
     if (st != GPUC_OK)
         return st;
 
@@ -101,41 +101,46 @@ static gpuc_status write_as(gpuc_conn *conn, const gpuc_value *value, const gpuc
     return st == GPUC_OK ? read_into(conn, value, io, file) : st;
 }
 
-gpuc_status gpuc_file_write(gpuc_conn *conn, const gpuc_value *value, const gpuc_file *given)
+static gpuc_status download(gpuc_conn *conn, const gpuc_value *value, const gpuc_file *file)
 {
     struct error *err = conn_error(conn);
     struct output out;
     gpuc_format format;
-    gpuc_file file;
-    gpuc_status st = file_adopt(&file, given, err);
-
+    gpuc_status st = array_format(file, &format, err);
     if (st != GPUC_OK)
-        return st;
-    if (!value)
-        return error_set(err, GPUC_E_INVALID, "no value is given");
-    if ((st = array_format(&file, &format, err)) != GPUC_OK)
-        return file_blame(&file, st, err);
+        return file_blame(file, st, err);
 
-    st = output_open(&out, file.path, file.fd, err);
+    st = output_open(&out, file->path, file->fd, err);
     if (st == GPUC_OK)
-        st = write_as(conn, value, &file, format, &out);
+        st = write_as(conn, value, file, format, &out);
     if (st == GPUC_OK)
         st = output_commit(&out, err);
     output_close(&out);
-    return file_blame_io(&file, st, err);
+    return file_blame_io(file, st, err);
+}
+
+gpuc_status gpuc_file_write(gpuc_conn *conn, const gpuc_value *value, const gpuc_file *given)
+{
+    gpuc_file file;
+    gpuc_status st = file_adopt(&file, given, __func__, FILE_FORMAT, conn_error(conn));
+
+    if (st == GPUC_OK && !value)
+        return error_set(conn_error(conn), GPUC_E_INVALID, "no value is given");
+    return st == GPUC_OK ? download(conn, value, &file) : st;
 }
 
 gpuc_status gpuc_file_get(gpuc_conn *conn, const char *name, const gpuc_file *given)
 {
     gpuc_result *got = NULL;
     gpuc_file file;
-    gpuc_status st = file_adopt(&file, given, conn_error(conn));
+    gpuc_status st =
+        file_adopt(&file, given, __func__, FILE_FORMAT | FILE_CONDITION, conn_error(conn));
 
     if (st == GPUC_OK)
         st = gpuc_call(conn, &GPUC_REQUEST(GPUC_GET, .name = name, .if_version = file.if_version),
                        &got);
     if (st == GPUC_OK)
-        st = gpuc_file_write(conn, got->values[0], &file);
+        st = download(conn, got->values[0], &file);
     gpuc_result_free(got);
     return st;
 }
