@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import urllib.request
 
@@ -81,6 +82,14 @@ def test_root_carries_every_users_vectors_only_when_asked(gpuctl, client):
     assert client.names("~") == []
     gpuctl("load", "-", "--all-users", input=saved)
     assert (client.names("~"), client.get("~54321/x"), client.get("x")) == (names, 1, 2)
+
+
+def test_a_prefix_may_spell_its_user_in_any_way(gpuctl, client, tmp_path):
+    owner = client.put("m/x", np.int8(1))["owner"]
+
+    for user in (owner, os.geteuid()):
+        gpuctl("save", tmp_path / "out", "--prefix", f"~{user}/m/")
+        assert_tensors(load_file(tmp_path / "out"), {"x": np.int8(1)})
 
 
 @pytest.mark.parametrize("padding", [0, 1])
@@ -184,6 +193,23 @@ def test_the_most_vectors_that_save_takes_also_load(gpuctl, client, tmp_path):
     assert client.names() == names
     client.put("one more", np.int8(1))
     assert "at most 32768" in gpuctl("save", tmp_path / "all", status=1).stderr
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("name_bytes", "too_many"), [(3, 460), (255, 230)])
+def test_save_refuses_more_records_than_load_could_take(
+    gpuctl, client, tmp_path, name_bytes, too_many
+):
+    fields = [{"name": f"{i:0{name_bytes}}", "dtype": "u8", "offset": i} for i in range(256)]
+    names = [f"{i:03}" for i in range(too_many)]
+    for name in names:
+        client.call("create", name=name, dtype={"size": 256, "fields": fields}, shape=[1])
+
+    refusal = gpuctl("save", tmp_path / "all", status=1).stderr
+    most = int(re.search(r"only (\d+) of", refusal)[1])
+    assert (most > too_many / 2, os.listdir(tmp_path)) == (True, [])
+    gpuctl("save", tmp_path / "most", *names[:most])
+    gpuctl("load", tmp_path / "most")
 
 
 @pytest.fixture

@@ -2,16 +2,23 @@
  * Vectors to a safetensors file. One version of each is held first, so that the header stays true
  * whatever happens to the names. The connection's thread.
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "lib/conn_error.h"
 #include "lib/files/file.h"
 #include "lib/files/safetensors.h"
+#include "wire/scan.h"
 #include "wire/type.h"
+#include "wire/type_codec.h"
 
-/* As many as one commit takes back, with room for the longest names and shapes. */
-enum { MAX_VECTORS = 32768 };
+enum {
+    MAX_VECTORS = 32768, /* As many as one commit takes back, with the longest names and shapes. */
+    /* The most that a put adds to a message beside its type, its group and its elements. */
+    PUT_BYTES = WIRE_NAME_BYTES + 64,
+    PUT_ITEMS = 12,
+};
 
 struct entry {
     const char *name; /* In the file. */
@@ -48,6 +55,27 @@ static gpuc_status add_name(struct save *save, const char *name)
     return GPUC_OK;
 }
 
+/* The length of the "~user/" that `name` starts with, or 0. */
+static int user_length(const char *name)
+{
+    const char *slash = name[0] == '~' ? strchr(name, '/') : NULL;
+
+    return slash ? (int)(slash + 1 - name) : 0;
+}
+
+/* ls has its own spelling of a user, and leaves out the caller's: go by the prefix's. */
+static gpuc_status add_listed_name(struct save *save, const char *listed)
+{
+    const char *prefix = save->file->prefix;
+    char name[4 * WIRE_NAME_BYTES];
+
+    if (!user_length(prefix))
+        return add_name(save, listed);
+    snprintf(name, sizeof name, "%.*s%s", user_length(prefix), prefix,
+             listed + user_length(listed));
+    return add_name(save, name);
+}
+
 static gpuc_status add_listed(struct save *save)
 {
     const char *prefix = save->file->flags & GPUC_ALL_USERS ? "~" : save->file->prefix;
@@ -59,7 +87,7 @@ static gpuc_status add_listed(struct save *save)
 
         st = gpuc_call(save->conn, &GPUC_REQUEST(GPUC_LS, .prefix = prefix, .after = after), &page);
         for (size_t i = 0; st == GPUC_OK && i < page->n_vectors; i++)
-            st = add_name(save, page->vectors[i]->name);
+            st = add_listed_name(save, page->vectors[i]->name);
         more = st == GPUC_OK && page->more;
         gpuc_result_free(page);
     }
@@ -101,6 +129,35 @@ static gpuc_status hold(struct save *save)
             return error_set(save->err, GPUC_E_INVALID, "'%s' is named twice",
                              save->entries[i].name);
     return GPUC_OK;
+}
+
+/* Load sends every type in one message, which records can fill well before MAX_VECTORS. */
+static gpuc_status check_loadable(const struct save *save)
+{
+    const struct scan_limits limits = { WIRE_MESSAGE_BYTES, WIRE_MESSAGE_ITEMS };
+    size_t size_bytes = WIRE_INLINE_BYTES + PUT_BYTES, n_items = PUT_ITEMS;
+    struct pack pack = { 0 };
+    gpuc_status st = GPUC_OK;
+
+    for (size_t i = 0; st == GPUC_OK && i < save->n_gets; i++) {
+        const gpuc_info *info = save->entries[i].got->info;
+        struct pack_map map = pack_map(&pack);
+        struct scan scan = { 0 };
+
+        type_pack(&map, &info->type);
+        st = pack.failed ? error_no_memory(save->err)
+                         : scan_resume(&scan, pack.bytes, pack.size, limits, save->err);
+        pack_truncate(&pack, 0);
+        size_bytes += PUT_BYTES + strlen(info->group) + scan.size;
+        n_items += PUT_ITEMS + scan.n_items;
+        if (st == GPUC_OK && (size_bytes > limits.size_bytes || n_items > limits.n_items))
+            st = error_set(save->err, GPUC_E_LIMIT,
+                           "one load could take back only %zu of these %zu vectors; save them in "
+                           "parts, by prefix",
+                           i, save->n_gets);
+    }
+    pack_deinit(&pack);
+    return st;
 }
 
 static gpuc_status write_header(const struct save *save, struct output *out)
@@ -175,6 +232,8 @@ gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_n
         st = add_listed(&save);
     if (st == GPUC_OK)
         st = hold(&save);
+    if (st == GPUC_OK)
+        st = check_loadable(&save);
     if (st == GPUC_OK)
         st = write_file(&save);
 
