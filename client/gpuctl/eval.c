@@ -30,26 +30,29 @@ static gpuc_binding *binding_of(struct bindings *bindings, const char *text)
 /* False for a whole number that 64 bits cannot hold. */
 static bool bind_value(gpuc_binding *binding, const char *value)
 {
-    const char *digits = value + (value[0] == '-' || value[0] == '+');
-    char *end;
+    bool negative = strchr(value, '-');
+    int base = strpbrk(value, "xX") ? 16 : 10; /* With 0, "010" would be 8. */
+    char *real_end, *integer_end;
 
     binding->data = NULL;
-    binding->real = strtod(value, &end);
+    binding->real = strtod(value, &real_end);
     errno = 0;
-    if (digits[0] && !digits[strspn(digits, "0123456789")]) {
-        binding->integer =
-            value[0] == '-' ? strtoll(value, NULL, 10) : (int64_t)strtoull(value, NULL, 10);
-        binding->kind = value[0] != '-' && binding->integer < 0 ? GPUC_BIND_UINT : GPUC_BIND_INT;
-    } else if (strcmp(value, "True") == 0 || strcmp(value, "False") == 0) {
+    binding->integer = negative ? strtoll(value, &integer_end, base)
+                                : (int64_t)strtoull(value, &integer_end, base);
+    if (!*integer_end) {
+        binding->kind = !negative && binding->integer < 0 ? GPUC_BIND_UINT : GPUC_BIND_INT;
+        return errno == 0;
+    }
+    if (strcmp(value, "True") == 0 || strcmp(value, "False") == 0) {
         binding->integer = value[0] == 'T';
         binding->kind = GPUC_BIND_BOOL;
-    } else if (!*end) {
+    } else if (!*real_end) {
         binding->kind = GPUC_BIND_FLOAT;
     } else {
         binding->data = value + (value[0] == '@');
         binding->kind = GPUC_BIND_VECTOR;
     }
-    return errno == 0;
+    return true;
 }
 
 static int take_binding(const struct call *call, struct bindings *bindings,

@@ -199,6 +199,8 @@ def test_eval_binds_numbers_and_names(gpuctl, client):
     assert value("-x", "x=run/7") == ["-1", "-2"]
     assert value("k + 1", "k=9007199254740992") == ["9007199254740993"]
     assert value("k", "k=-42") == ["-42"]
+    for spelling in ("0x20000000000001", "  9007199254740993"):
+        assert value("k", f"k={spelling}") == ["9007199254740993"]
     assert value("where(k, x, 0)", "k=False", "x=run/7") == ["0", "0"]
 
 
