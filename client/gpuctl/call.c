@@ -23,6 +23,16 @@ __attribute__((format(printf, 1, 0))) static void complain(const char *format, v
     fputc('\n', stderr);
 }
 
+/* The library's message may have several lines, as one that points into a program does. */
+static void complain_of(const gpuc_conn *conn)
+{
+    char message[2048];
+
+    snprintf(message, sizeof message, "gpuctl: %s", gpuc_message(conn));
+    for (char *rest = message; rest; fputc('\n', stderr))
+        show_text(stderr, strsep(&rest, "\n"));
+}
+
 int fail(const char *format, ...)
 {
     va_list args;
@@ -58,7 +68,7 @@ int call_report(const struct call *call, gpuc_status st)
         raise(SIGPIPE);
 
     fflush(stdout);
-    fprintf(stderr, "gpuctl: %s\n", gpuc_message(call->conn));
+    complain_of(call->conn);
     if (st == GPUC_E_DISCONNECTED)
         fputs("Try 'gpuctl doctor'.\n", stderr);
     return EXIT_FAILURE;

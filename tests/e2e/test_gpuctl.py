@@ -129,6 +129,7 @@ def test_odd_names_stay_text(gpuctl, client):
     assert all(name in table for name in ODD_NAMES if "\u202e" not in name)
     for words in (["get", "\x1b[2J"], ["\x1b[2J"], ["put", "x", "\x1b[2J"]):
         assert "\x1b" not in gpuctl(*words, status=None).stderr
+    assert "'\\xe2\\x80\\xaenone'" in gpuctl("get", "\u202enone", status=1).stderr
 
 
 def test_rm_goes_on_after_a_missing_name(gpuctl, client):
