@@ -148,6 +148,19 @@ static void take_option(struct call *call, int code)
     call->given[call->n_given++] = (struct given_option){ (enum option_id)id, call->options[id] };
 }
 
+/* getopt_long also takes the start of a name, which a later option could make ambiguous. */
+static bool is_abbreviation(const char *word)
+{
+    if (strncmp(word, "--", 2) != 0)
+        return false;
+
+    size_t length = strcspn(word + 2, "=");
+    for (const struct option_spec *spec = option_specs; spec < option_specs + N_OPTIONS; spec++)
+        if (strlen(spec->name) == length && memcmp(spec->name, word + 2, length) == 0)
+            return false;
+    return true;
+}
+
 static bool lacks_program(const struct call *call)
 {
     return call->command && call->command->run == run_eval && !call->n_operands;
@@ -203,10 +216,10 @@ static int take_words(struct call *call, int argc, char **argv)
             joined_output = call->n_given;
         if (code == OPERAND)
             status = take_operand(call, word);
+        else if (code == '?' || is_abbreviation(word))
+            status = fail_usage(call, "'%s' is no option; a name like it goes after --", word);
         else if (code == ':')
             status = fail_usage(call, "%s needs a value", word);
-        else if (code == '?')
-            status = fail_usage(call, "'%s' is no option; a name like it goes after --", word);
         else
             take_option(call, code);
     }
@@ -249,7 +262,7 @@ int call_parse(struct call *call, int argc, char **argv)
         return fail("out of memory");
 
     int status = take_words(call, argc, argv);
-    if (status || !call->command || call->options[OPT_HELP] || call->options[OPT_VERSION])
+    if (status || !call->command || call->options[OPT_HELP])
         return status;
     return check_usage(call);
 }

@@ -39,7 +39,7 @@ const struct option_spec option_specs[N_OPTIONS] = {
     [OPT_SOCKET] = { "socket", 0, "PATH", WORD_FILE, "the daemon's, in place of $GPUSTAGE_SOCKET" },
     [OPT_TIMEOUT] = { "timeout", 0, "SECONDS", WORD_OTHER, "give up on a request after this long" },
     [OPT_HELP] = { "help", 'h', NULL, WORD_OTHER, "show help" },
-    [OPT_VERSION] = { "version", 0, NULL, WORD_OTHER, "show the release" },
+    [OPT_VERSION] = { "version", 0, NULL, WORD_OTHER, "with no command: show the release" },
 };
 
 /* clang-format off */
@@ -143,5 +143,8 @@ const struct command *command_find(const char *name)
 
 bool command_takes(const struct command *command, enum option_id id)
 {
+    /* Or `rm x --version 3`, meant as --if-version, would do nothing and succeed. */
+    if (id == OPT_VERSION)
+        return !command;
     return id >= OPT_SOCKET || (command && (command->options >> id & 1));
 }

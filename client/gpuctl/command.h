@@ -33,7 +33,7 @@ enum option_id {
     OPT_PROMETHEUS,
     OPT_INTERVAL,
     OPT_COUNT,
-    OPT_SOCKET, /* Every command takes this one, and those after it. */
+    OPT_SOCKET, /* Every command takes this one, and the next two. */
     OPT_TIMEOUT,
     OPT_HELP,
     OPT_VERSION,

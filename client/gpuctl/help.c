@@ -27,7 +27,7 @@ static void print_overview(FILE *out)
     for (const struct command *command = commands; command < commands + n_commands; command++)
         if (command->summary)
             fprintf(out, "  %-8s%s\n", command->name, command->summary);
-    fputs("\nOptions of every command:\n", out);
+    fputs("\nGeneral options:\n", out);
     print_options(out, NULL, OPT_SOCKET, N_OPTIONS);
     fputs("\nThe exit status is 0 on success, 1 on a failure and 2 on wrong usage.\n", out);
 }

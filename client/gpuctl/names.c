@@ -1,6 +1,7 @@
 /* The commands that move no elements: rm, mv, chmod, chgrp and wait. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "call.h"
 
@@ -58,6 +59,14 @@ static gpuc_status remove_page(struct call *call, const gpuc_result *page, void 
     return st;
 }
 
+/* "", "~ann/", or "~", which is every user's. */
+static bool is_whole_space(const char *prefix)
+{
+    const char *slash = strchr(prefix, '/');
+
+    return prefix[0] == '~' ? !slash || !slash[1] : !prefix[0];
+}
+
 int run_rm(struct call *call)
 {
     const char *prefix = call->options[OPT_PREFIX];
@@ -68,8 +77,9 @@ int run_rm(struct call *call)
     if (!prefix)
         return run_on_each(call, GPUC_REQUEST(GPUC_RM), call->operands, call->n_operands);
     /* More often a variable that was not set than a wish to remove everything. */
-    if (!prefix[0] && !call->options[OPT_FORCE])
-        return fail_usage(call, "an empty prefix would remove all your vectors; add --force");
+    if (is_whole_space(prefix) && !call->options[OPT_FORCE])
+        return fail_usage(call, "the prefix '%s' would remove all of a user's vectors; add --force",
+                          prefix);
 
     gpuc_status st = call_connect(call);
     if (st == GPUC_OK)

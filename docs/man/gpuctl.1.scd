@@ -8,8 +8,8 @@ gpuctl - upload, transform and read back named vectors on a GPU
 
 @HELP@
 
-A _FILE_ of *-* is standard input or output. Options may stand before or after
-the command; a name that starts with a dash goes after *--*.
+A _FILE_ of *-* is standard input or output. Options are spelled in full, and may
+stand before or after the command. A name that starts with a dash goes after *--*.
 
 # COMMANDS
 

@@ -73,6 +73,13 @@ def test_the_socket_may_be_named_before_or_after_the_command(gpuctl, daemon, cli
         ("chmod 755 x", "'755' is no mode"),
         ("rm", "either names or --prefix"),
         ("rm --prefix=", "would remove all"),
+        ("rm --prefix ~", "would remove all"),
+        ("rm --prefix ~root/", "would remove all"),
+        ("rm x --version 3", "rm has no --version"),
+        ("ls --js", "'--js' is no option"),
+        ("ls --pre=x", "'--pre=x' is no option"),
+        ("ls --pre", "'--pre' is no option"),
+        ("eval x -b x=0x10000000000000000", "does not fit 64 bits"),
         ("eval x -b x", "not IDENT=VALUE"),
         ("eval x -b x=18446744073709551616", "does not fit 64 bits"),
         ("wait x --timeout 0", "no number of seconds"),
@@ -92,6 +99,10 @@ def test_every_command_has_help_with_an_example_within_80_columns(gpuctl):
         assert text == gpuctl(command, "--help").stdout
         assert re.search(rf"Examples:\n.*gpuctl {command}", text)
         assert max(map(len, text.splitlines())) <= 80
+
+
+def test_version_is_the_daemons_release(gpuctl, client):
+    assert gpuctl("--version").stdout == f"gpuctl {client.call('hello')['version']}\n"
 
 
 def test_ls_describes_each_vector(gpuctl, client):
