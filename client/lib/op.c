@@ -230,10 +230,13 @@ void op_start(struct op *op)
         op_finish(op);
         return;
     }
+    op->pinned_bytes = 0;
     for (size_t i = 0; i < op->n_parts; i++) {
         struct part *part = &op->parts[i];
 
         part_choose_road(part, op, &inline_left);
+        if (part->road == ROAD_PINNED)
+            op->pinned_bytes += part->request.io.size_bytes;
         /* In a batch even a small get may find the reply full, and have to use a handle. */
         op->exclusive |= part->road == ROAD_STAGED ||
                          (op->request.method == GPUC_BATCH && part->request.method == GPUC_GET);

@@ -49,6 +49,7 @@ struct op {
     uint64_t sent_mark; /* The request is all sent once the channel's `sent_bytes` gets here. */
     uint64_t deadline_ns;
     uint64_t total_bytes;
+    uint64_t pinned_bytes; /* Those that take the pinned road. */
     uint64_t done_bytes;
     /* A read that goes on from an earlier socket must find the same version in this store. */
     const char *resumed_store;

@@ -8,8 +8,10 @@
 enum {
     /* How long to poll before sleeping: waking costs as much as a small request. */
     POLL_NS = 50 * 1000,
-    TRANSFER_POLL_NS = 300 * 1000,
-    EVAL_POLL_NS = 8000 * 1000,
+    STAGED_POLL_NS = 300 * 1000,
+    DEVICE_POLL_NS = 8000 * 1000,
+    WAKE_NS = 500 * 1000,      /* Enough to come out of a sleep, even in a virtual machine. */
+    LINK_BYTES_PER_NS = 64,    /* PCIe 5 at its best. */
     COPY_CHECK_NS = 50 * 1000, /* The staging threads have no way to wake this one. */
     LINGER_NS = 100 * 1000 * 1000,
     WAIT_GRACE_NS = 1000 * 1000 * 1000, /* For the daemon to end a wait itself. */
@@ -152,8 +154,7 @@ static bool pump_receive(gpuc_conn *conn)
     return true;
 }
 
-/* True if that makes for work: an upload through the socket packs a piece once the last has left.
- */
+/* True if that makes for work: an inline upload packs a piece once the last has left. */
 static bool pump_flush(gpuc_conn *conn)
 {
     struct channel *channel = &conn->channel;
@@ -226,9 +227,33 @@ static uint64_t op_poll_ns(const struct op *op)
 {
     if (!op->conn->polls || !op->conn->greeted || op->request.method == GPUC_WAIT)
         return 0;
-    if (op->request.method == GPUC_EVAL || op->request.method == GPUC_BATCH)
-        return EVAL_POLL_NS;
-    return op->total_bytes ? TRANSFER_POLL_NS : POLL_NS;
+    if (op->request.method == GPUC_EVAL || op->request.method == GPUC_BATCH || op->pinned_bytes)
+        return DEVICE_POLL_NS;
+    return op->total_bytes ? STAGED_POLL_NS : POLL_NS;
+}
+
+/* No answer is due while pinned bytes must still be on the link, so polling starts after that. */
+static uint64_t op_doze_ns(const struct op *op)
+{
+    uint64_t link_ns = op->pinned_bytes / LINK_BYTES_PER_NS;
+
+    return link_ns - min_u64(link_ns, WAKE_NS);
+}
+
+/* One step of the wait for `op`, when nothing has happened since `busy_ns`. */
+static void pump_pause(gpuc_conn *conn, const struct op *op, uint64_t busy_ns, uint64_t now_ns,
+                       uint64_t until_ns)
+{
+    uint64_t poll_from_ns = busy_ns + op_doze_ns(op), poll_ns = op_poll_ns(op);
+
+    if (poll_ns && now_ns < poll_from_ns) {
+        until_ns = min_u64(until_ns, poll_from_ns);
+    } else if (poll_ns && now_ns < poll_from_ns + poll_ns) {
+        if (now_ns - busy_ns >= POLL_NS)
+            sched_yield(); /* The daemon may be waiting for this very processor. */
+        return;
+    }
+    channel_sleep(&conn->channel, min_u64(until_ns, pump_wake_ns(conn, now_ns)));
 }
 
 void pump_kick(gpuc_conn *conn)
@@ -247,12 +272,8 @@ void pump_run(gpuc_conn *conn, const struct op *op, uint64_t until_ns)
         is_last = now_ns >= until_ns;
 
         bool worked = (conn->transfer.op && conn->stager && stager_help(conn->stager));
-        if (!worked && !conn->has_work) {
-            if (now_ns - busy_ns >= op_poll_ns(op))
-                channel_sleep(&conn->channel, min_u64(until_ns, pump_wake_ns(conn, now_ns)));
-            else if (now_ns - busy_ns >= POLL_NS)
-                sched_yield(); /* The daemon may be waiting for this very processor. */
-        }
+        if (!worked && !conn->has_work)
+            pump_pause(conn, op, busy_ns, now_ns, until_ns);
         if (pump_receive(conn) || worked || conn->has_work)
             busy_ns = clock_now_ns();
     }
