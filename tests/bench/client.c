@@ -1,11 +1,11 @@
 /*
  * The benchmark's client: times requests through libgpuclient, checks what comes back, and prints
- * one JSON object. Times are in seconds.
+ * JSON. Times are in seconds.
  *
- *   bench_client pinned|ordinary BYTES ROUNDS   put and get
- *   bench_client eval PROGRAM ROUNDS            the caller checks the results
- *   bench_client small START_NS SECONDS         4 KiB up, doubled, down; from a CLOCK_MONOTONIC
- * time bench_client load BYTES SECONDS             uploads, from when it prints a line
+ *   pinned|ordinary BYTES ROUNDS   put and get; a line of output for each line of input
+ *   eval PROGRAM ROUNDS            the caller checks the results
+ *   small START_NS SECONDS         4 KiB up, doubled, down; from a time on CLOCK_MONOTONIC
+ *   load BYTES SECONDS             uploads, from when it prints a line
  */
 #include <err.h>
 #include <stdbool.h>
@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "gpuclient.h"
 #include "wire/util.h"
@@ -28,6 +29,7 @@ struct samples {
 };
 
 static gpuc_conn *conn;
+static char moved[32]; /* The name of the vector that goes up and down. */
 
 static void require(gpuc_status status)
 {
@@ -90,37 +92,55 @@ static uint64_t word_at(uint64_t i)
     return (i + 1) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+static void move_up(uint64_t *words, uint64_t size_bytes)
+{
+    require(gpuc_put(conn, moved, &GPUC_TYPE(GPUC_U64, size_bytes / sizeof(*words)), words));
+}
+
+static void move_down(uint64_t *words, uint64_t size_bytes)
+{
+    require(gpuc_get(conn, moved, words, size_bytes));
+}
+
+static void time_moves(void (*move)(uint64_t *, uint64_t), uint64_t *words, uint64_t size_bytes,
+                       uint64_t n_rounds)
+{
+    static struct samples samples;
+
+    move(words, size_bytes);
+    samples_reset(&samples);
+    for (uint64_t round = 0; round < n_rounds; round++) {
+        samples_start(&samples);
+        move(words, size_bytes);
+        samples_stop(&samples);
+    }
+    samples_print(&samples);
+}
+
+/* Each turn sends up what the last brought down, so a wrong word stays wrong to the end. */
 static void run_transfers(uint64_t *words, uint64_t size_bytes, uint64_t n_rounds)
 {
-    static struct samples up, down;
     uint64_t n_words = size_bytes / sizeof(*words);
 
+    snprintf(moved, sizeof moved, "moved-%d", getpid());
     for (uint64_t i = 0; i < n_words; i++)
         words[i] = word_at(i);
-    for (uint64_t round = 0; round < WARM_ROUNDS + n_rounds; round++) {
-        if (round == WARM_ROUNDS)
-            samples_reset(&up);
-        samples_start(&up);
-        require(gpuc_put(conn, "moved", &GPUC_TYPE(GPUC_U64, n_words), words));
-        samples_stop(&up);
-    }
-
+    move_up(words, size_bytes);
     memset(words, 0, size_bytes);
-    for (uint64_t round = 0; round < n_rounds; round++) {
-        samples_start(&down);
-        require(gpuc_get(conn, "moved", words, size_bytes));
-        samples_stop(&down);
+    move_down(words, size_bytes);
+
+    while (getchar() == '\n') {
+        printf("{\"up\": ");
+        time_moves(move_up, words, size_bytes, n_rounds);
+        printf(", \"down\": ");
+        time_moves(move_down, words, size_bytes, n_rounds);
+        puts("}");
+        fflush(stdout);
     }
     for (uint64_t i = 0; i < n_words; i++)
         if (words[i] != word_at(i))
             errx(1, "word %zu came back wrong", (size_t)i);
-    require(gpuc_rm(conn, "moved"));
-
-    printf("{\"up\": ");
-    samples_print(&up);
-    printf(", \"down\": ");
-    samples_print(&down);
-    printf("}");
+    require(gpuc_rm(conn, moved));
 }
 
 static void run_eval(const char *program, uint64_t n_rounds)

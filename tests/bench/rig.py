@@ -52,7 +52,7 @@ class Rig:
         if n_cores:
             cores = sorted(os.sched_getaffinity(0))[-n_cores:]
             command = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     @staticmethod
     def finish(process):
@@ -61,9 +61,23 @@ class Rig:
         require(process.returncode == 0, f"{process.args} failed")
         return json.loads(output) if output else None
 
-    def client(self, *arguments, n_cores=None):
+    def client(self, *arguments):
         """See client.c."""
-        return self.finish(self.start_client(*arguments, n_cores=n_cores))
+        return self.finish(self.start_client(*arguments))
+
+    @contextlib.contextmanager
+    def mover(self, memory, size_bytes, rounds, n_cores=None):
+        """Gives a function that has one client time a turn of uploads and readbacks."""
+        process = self.start_client(memory, size_bytes, rounds, n_cores=n_cores)
+
+        def turn():
+            print(file=process.stdin, flush=True)
+            line = process.stdout.readline()
+            require(line, f"{process.args} failed")
+            return json.loads(line)
+
+        yield turn
+        self.finish(process)
 
     def ceiling_times(self, name, rounds, *arguments):
         """See ceilings.cu. Tensors pass as pointers."""

@@ -60,7 +60,8 @@ def run(rig):
     for size in SIZES:
         rounds = max(1, min(50, 2 * GIB // size))
         times = peer_times(array[: size // 8], rounds)
-        ours = rig.client("ordinary", size, rounds)
+        with rig.mover("ordinary", size, rounds) as turn:
+            ours = turn()
         times["gpustage"] = {way: ours[way]["median"] for way in WAYS}
         rates[size] = {(name, way): size / times[name][way] / 1e9 for name, way in columns}
         print(f"{size_name(size):>12}" + "".join(f"{rates[size][c]:15.1f}" for c in columns))

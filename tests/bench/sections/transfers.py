@@ -1,5 +1,6 @@
 """1 GiB to the device and back"""
 
+import contextlib
 import statistics
 
 import numpy as np
@@ -8,63 +9,100 @@ import torch
 from report import duration, figure, heading, rate, ratio
 from rig import GIB, no_wait, require, timed
 
-TURNS = 3
-ROUNDS = 7
+# The link's rate drifts within a second by more than the gaps being measured. So the contenders
+# take many short turns, and a ratio is the median of those of each turn.
+TURNS = 15
+ROUNDS = 3
 WAYS = ("up", "down")
+GOALS = {"pinned buffer": 0.98, "ordinary memory": 0.85}
+TWO_CORES = "ordinary memory, 2 cores"
 
 
-def bare(rig, host, device):
-    """cudaMemcpy, on memory from cudaHostAlloc."""
-    back = torch.zeros_like(device)
-    down = rig.ceiling("copy", ROUNDS, host, device, GIB)
-    up = rig.ceiling("copy", ROUNDS, back, host, GIB)
-    require(torch.equal(back, device), "a bare copy")
-    return {"up": {"median": up}, "down": {"median": down}}
+def turn_of(up, down):
+    return lambda: {"up": {"median": up()}, "down": {"median": down()}}
 
 
-def in_process(put, get):
-    return {way: {"median": timed(work, ROUNDS)[0]} for way, work in (("up", put), ("down", get))}
+@contextlib.contextmanager
+def torch_pinned():
+    """A tensor from cudaHostAlloc, and one on the device for it to go to and from."""
+    expected = torch.randint(256, (GIB,), dtype=torch.uint8, device="cuda")
+    host = torch.empty(GIB, dtype=torch.uint8, pin_memory=True).copy_(expected)
+    device = torch.zeros_like(expected)
+    yield host, device
+    require(torch.equal(device, expected), "a copy in process")
 
 
-def from_python(rig, array, expected):
-    array[:] = expected
-    up = timed(lambda: rig.gpu.put("moved", array), ROUNDS, no_wait)[0]
+@contextlib.contextmanager
+def bare(rig):
+    with torch_pinned() as (host, device):
+        yield turn_of(
+            lambda: rig.ceiling("copy", ROUNDS, device, host, GIB),
+            lambda: rig.ceiling("copy", ROUNDS, host, device, GIB),
+        )
+
+
+@contextlib.contextmanager
+def pytorch():
+    with torch_pinned() as (host, device):
+        yield turn_of(
+            lambda: timed(lambda: device.copy_(host), ROUNDS)[0],
+            lambda: timed(lambda: host.copy_(device), ROUNDS)[0],
+        )
+
+
+@contextlib.contextmanager
+def from_python(rig, name, array):
+    array[:] = np.arange(len(array))
+    rig.gpu.put(name, array)
     array[:] = 0
-    down = timed(lambda: rig.gpu.get("moved", out=array), ROUNDS, no_wait)[0]
-    require(np.array_equal(array, expected), "a transfer from Python")
-    return {"up": {"median": up}, "down": {"median": down}}
+    rig.gpu.get(name, out=array)
+    yield turn_of(
+        lambda: timed(lambda: rig.gpu.put(name, array), ROUNDS, no_wait)[0],
+        lambda: timed(lambda: rig.gpu.get(name, out=array), ROUNDS, no_wait)[0],
+    )
+    require(np.array_equal(array, np.arange(len(array))), "a transfer from Python")
+
+
+def take_turns(contenders, n_turns):
+    with contextlib.ExitStack() as stack:
+        ready = {name: stack.enter_context(contender) for name, contender in contenders.items()}
+        return [{name: turn() for name, turn in ready.items()} for _ in range(1 + n_turns)][1:]
+
+
+def median(turns, name, way, key="median"):
+    return statistics.median(turn[name][way][key] for turn in turns)
+
+
+def relative_rate(turns, name, other, way):
+    return statistics.median(t[other][way]["median"] / t[name][way]["median"] for t in turns)
+
+
+def report_ours(turns, name, way):
+    figure(f"gpustage, {name}", rate(GIB, median(turns, name, way)))
+    figure("  the client's CPU time", duration(median(turns, name, way, "cpu")))
+    ratio("of the bare rate", relative_rate(turns, name, "bare", way), at_least=GOALS.get(name))
 
 
 def run(rig):
-    device = torch.randint(256, (GIB,), dtype=torch.uint8, device="cuda")
-    host = torch.zeros(GIB, dtype=torch.uint8, pin_memory=True)
-    expected = np.arange(GIB // 8)
-    pinned, ordinary = rig.gpu.pinned(GIB // 8, np.int64), np.empty_like(expected)
     contenders = {
-        "bare": lambda: bare(rig, host, device),
-        "pinned buffer": lambda: rig.client("pinned", GIB, ROUNDS),
-        "pinned buffer, Python": lambda: from_python(rig, pinned, expected),
-        "ordinary memory": lambda: rig.client("ordinary", GIB, ROUNDS),
-        "ordinary memory, Python": lambda: from_python(rig, ordinary, expected),
-        "PyTorch": lambda: in_process(lambda: device.copy_(host), lambda: host.copy_(device)),
+        "pinned buffer, Python": from_python(rig, "pinned", rig.gpu.pinned(GIB // 8, np.int64)),
+        "pinned buffer": rig.mover("pinned", GIB, ROUNDS),
+        "bare": bare(rig),
+        "ordinary memory": rig.mover("ordinary", GIB, ROUNDS),
+        "ordinary memory, Python": from_python(rig, "ordinary", np.empty(GIB // 8, np.int64)),
+        "PyTorch": pytorch(),
     }
-    # The link's rate drifts by more than the gaps being measured, so they take turns.
-    turns = [{name: measure() for name, measure in contenders.items()} for _ in range(TURNS)]
-    two_cores = "ordinary memory, 2 cores"
-    turns[0][two_cores] = rig.client("ordinary", GIB, 3, n_cores=2)
+    turns = take_turns(contenders, TURNS)
+    held = {"bare": bare(rig), TWO_CORES: rig.mover("ordinary", GIB, ROUNDS, n_cores=2)}
+    held_turns = take_turns(held, 1)
 
     for way in WAYS:
-
-        def seconds(name, key="median", way=way):
-            return statistics.median(turn[name][way][key] for turn in turns if name in turn)
-
         heading(way)
-        figure("bare pinned cudaMemcpy", rate(GIB, seconds("bare")))
-        figure("PyTorch, its own pinned memory", rate(GIB, seconds("PyTorch")))
-        for name, goal in (("pinned buffer", 0.98), ("ordinary memory", 0.85), (two_cores, None)):
-            figure(f"gpustage, {name}", rate(GIB, seconds(name)))
-            figure("  the client's CPU time", duration(seconds(name, "cpu")))
-            ratio("of the bare rate", seconds("bare") / seconds(name), at_least=goal)
-            if goal:
-                python = seconds(f"{name}, Python")
-                ratio("Python's rate, of C's", seconds(name) / python, at_least=0.95)
+        figure("bare pinned cudaMemcpy", rate(GIB, median(turns, "bare", way)))
+        figure("PyTorch, its own pinned memory", rate(GIB, median(turns, "PyTorch", way)))
+        ratio("of the bare rate", relative_rate(turns, "PyTorch", "bare", way))
+        for name in GOALS:
+            report_ours(turns, name, way)
+            python = relative_rate(turns, f"{name}, Python", name, way)
+            ratio("Python's rate, of C's", python, at_least=0.95)
+        report_ours(held_turns, TWO_CORES, way)
