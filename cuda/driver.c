@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/prctl.h>
 
 gpuc_status driver_check(const struct driver *cu, CUresult result, const char *action,
                          struct error *err)
@@ -141,6 +142,21 @@ static gpuc_status driver_describe(struct driver *cu, struct backend *be, struct
     return GPUC_OK;
 }
 
+/*
+ * The primary context, since CUB reaches it through the runtime. With it the driver starts a thread
+ * that waits for events with a timeout of 0.1 s, which is all that an idle daemon spends. The
+ * thread inherits this slack, with which it times out half as often.
+ */
+static CUresult driver_retain_context(struct driver *cu)
+{
+    const unsigned long slack_ns = 100000000;
+
+    prctl(PR_SET_TIMERSLACK, slack_ns);
+    CUresult result = cu->cuDevicePrimaryCtxRetain(&cu->context, cu->device);
+    prctl(PR_SET_TIMERSLACK, 0UL); /* Back to the default. */
+    return result;
+}
+
 gpuc_status driver_open(struct driver *cu, const char *device, struct backend *be,
                         struct error *err)
 {
@@ -148,8 +164,7 @@ gpuc_status driver_open(struct driver *cu, const char *device, struct backend *b
         driver_pick_device(cu, device, be, err) || driver_describe(cu, be, err))
         return err->code;
 
-    /* The primary context, since CUB reaches it through the runtime. */
-    CUresult result = cu->cuDevicePrimaryCtxRetain(&cu->context, cu->device);
+    CUresult result = driver_retain_context(cu);
     if (!result)
         driver_enter(cu);
     return driver_check(cu, result, "create a context on the GPU", err);
