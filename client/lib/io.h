@@ -9,7 +9,7 @@
 struct copy {
     const gpuc_io *io;
     bool fills;        /* From `io` to `bytes`; else the other way. */
-    bool skips_caches; /* No processor is about to read the destination. */
+    bool skips_caches; /* Memory is written with non-temporal stores. */
     uint64_t offset_bytes;
     char *bytes;
     size_t size_bytes;

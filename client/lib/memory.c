@@ -1,7 +1,7 @@
-/* Copies memory past the caches. Any thread. */
 #include "lib/memory.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "wire/util.h"
 
@@ -44,11 +44,25 @@ void memory_stream(char *to, const char *from, size_t size)
     memcpy(to + head + body, from + head + body, size - head - body);
 }
 
+/* AMD's last level is split among groups of cores. Two thirds are left for what streams by. */
+bool memory_fits_shared_cache(size_t size)
+{
+    long cache_bytes = __builtin_cpu_is("intel") ? sysconf(_SC_LEVEL3_CACHE_SIZE) : 0;
+
+    return cache_bytes > 0 && size <= (size_t)cache_bytes / 3;
+}
+
 #else
 
 void memory_stream(char *to, const char *from, size_t size)
 {
     memcpy(to, from, size);
+}
+
+bool memory_fits_shared_cache(size_t size)
+{
+    (void)size;
+    return false;
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "lib/exchange.h"
+#include "lib/memory.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -15,7 +16,9 @@ enum {
     MIN_SLOTS = 4,
     INLINE_PIECE_BYTES = 256 << 10,
     INLINE_SLOTS = 8,
-    CACHED_BYTES = 8 << 20, /* A download up to this size is worth leaving in the caches. */
+    CACHED_DOWNLOAD_MAX_BYTES = 8 << 20, /* The caller may find that much still in the caches. */
+    CACHED_UPLOAD_MIN_BYTES = 256 << 20,
+    CACHED_UPLOAD_MIN_THREADS = 12,
 };
 
 static struct piece *piece_at(struct transfer *transfer, size_t index)
@@ -69,6 +72,21 @@ static void transfer_seek_part(struct transfer *transfer, size_t index)
     transfer->next_part = transfer_find_part(transfer, index);
     if (transfer->next_part < transfer->op->n_parts)
         transfer->next_offset = transfer->op->parts[transfer->next_part].skipped_bytes;
+}
+
+/*
+ * Stores that skip the caches are twice as fast for a thread, but they compete with the link for
+ * memory. A long upload with threads to spare does better with its ring in the shared cache.
+ */
+static bool transfer_should_skip_caches(const struct transfer *transfer)
+{
+    const gpuc_conn *conn = transfer->op->conn;
+
+    if (transfer->role == IO_SINK)
+        return transfer->total_bytes > CACHED_DOWNLOAD_MAX_BYTES;
+    return transfer->total_bytes < CACHED_UPLOAD_MIN_BYTES ||
+           conn->options.staging_threads < CACHED_UPLOAD_MIN_THREADS ||
+           !memory_fits_shared_cache(conn->greeting.ring_bytes);
 }
 
 static void transfer_measure(struct transfer *transfer)
@@ -160,6 +178,7 @@ void transfer_start(struct op *op, enum io_role role)
     transfer->op = op;
     transfer->role = role;
     transfer_measure(transfer);
+    transfer->skips_caches = transfer_should_skip_caches(transfer);
     transfer_seek_part(transfer, 0);
     ring_borrow(transfer);
 
@@ -184,7 +203,7 @@ static struct piece *piece_cut(struct transfer *transfer)
     piece->job.copy = (struct copy){
         .io = io,
         .fills = transfer->role == IO_SOURCE,
-        .skips_caches = transfer->role == IO_SOURCE || transfer->total_bytes > CACHED_BYTES,
+        .skips_caches = transfer->skips_caches,
         .offset_bytes = transfer->next_offset,
         .bytes = transfer->ring ? transfer->ring + slot * transfer->piece_bytes : NULL,
         .size_bytes = min_u64(transfer->piece_bytes, io->size_bytes - transfer->next_offset),
