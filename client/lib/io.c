@@ -4,11 +4,11 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "lib/memory.h"
+#include "lib/quiet.h"
 
 gpuc_status io_check(const gpuc_io *io, struct error *err)
 {
@@ -64,27 +64,13 @@ static gpuc_status descriptor_copy(const struct copy *copy, struct error *err)
     return GPUC_OK;
 }
 
-/* A write to a closed pipe, or past the limit on a file's size, also raises a signal. */
 static gpuc_status descriptor_write_quietly(const struct copy *copy, struct error *err)
 {
-    sigset_t raised, before, pending;
+    struct quiet quiet;
 
-    sigemptyset(&raised);
-    sigaddset(&raised, SIGPIPE);
-    sigaddset(&raised, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &raised, &before);
-    sigpending(&pending);
-
+    quiet_begin(&quiet);
     gpuc_status st = descriptor_copy(copy, err);
-    if (st != GPUC_OK) {
-        /* One that was pending already is the program's own. */
-        if (sigismember(&pending, SIGPIPE))
-            sigdelset(&raised, SIGPIPE);
-        if (sigismember(&pending, SIGXFSZ))
-            sigdelset(&raised, SIGXFSZ);
-        sigtimedwait(&raised, NULL, &(struct timespec){ 0 });
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    quiet_end(&quiet, st != GPUC_OK);
     return st;
 }
 

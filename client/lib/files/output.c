@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "lib/files/path.h"
+#include "lib/quiet.h"
 
 enum { OUTPUT_BUFFER_BYTES = 1 << 16 };
 
@@ -36,39 +36,14 @@ static gpuc_status write_failed(const struct output *out, struct error *err)
     return error_set(err, GPUC_E_IO, "cannot write: %s", cause);
 }
 
-/* A closed pipe and a limit on a file's size each raise a signal. Hold both back. */
-static void signals_hold(sigset_t *before)
-{
-    sigset_t held;
-
-    sigemptyset(&held);
-    sigaddset(&held, SIGPIPE);
-    sigaddset(&held, SIGXFSZ);
-    pthread_sigmask(SIG_BLOCK, &held, before);
-}
-
-/* Drop the signal that goes with `failure`, an errno or 0, which is left in errno. */
-static void signals_release(const sigset_t *before, int failure)
-{
-    if (failure == EPIPE || failure == EFBIG) {
-        sigset_t raised;
-
-        sigemptyset(&raised);
-        sigaddset(&raised, failure == EPIPE ? SIGPIPE : SIGXFSZ);
-        sigtimedwait(&raised, NULL, &(struct timespec){ 0 });
-    }
-    pthread_sigmask(SIG_SETMASK, before, NULL);
-    errno = failure;
-}
-
 gpuc_status output_write_at(struct output *out, uint64_t offset_bytes, const void *bytes,
                             size_t size, struct error *err)
 {
-    sigset_t before;
-    int failure = 0;
+    struct quiet quiet;
+    bool failed = false;
 
-    signals_hold(&before);
-    for (size_t done = 0; done < size && !failure;) {
+    quiet_begin(&quiet);
+    for (size_t done = 0; done < size && !failed;) {
         const char *rest = (const char *)bytes + done;
         ssize_t n = out->positioned
                         ? pwrite(out->fd, rest, size - done, (off_t)(offset_bytes + done))
@@ -78,11 +53,11 @@ gpuc_status output_write_at(struct output *out, uint64_t offset_bytes, const voi
         else if (errno == EAGAIN || errno == EINTR)
             poll(&(struct pollfd){ .fd = out->fd, .events = POLLOUT }, 1, -1);
         else
-            failure = errno;
+            failed = true;
     }
-    signals_release(&before, failure);
+    quiet_end(&quiet, failed);
     out->size_bytes = max_u64(out->size_bytes, offset_bytes + size);
-    return failure ? write_failed(out, err) : GPUC_OK;
+    return failed ? write_failed(out, err) : GPUC_OK;
 }
 
 gpuc_status output_flush(struct output *out, struct error *err)
@@ -110,13 +85,13 @@ gpuc_status output_write(struct output *out, const void *bytes, size_t size, str
 /* Take the room at once, so that a full disk shows before the bytes have crossed the link. */
 static bool take_room(const struct output *out, uint64_t size_bytes)
 {
-    sigset_t before;
+    struct quiet quiet;
 
-    signals_hold(&before);
+    quiet_begin(&quiet);
     bool taken = fallocate(out->fd, 0, (off_t)out->size_bytes, (off_t)size_bytes) == 0;
     if (!taken && (errno == EOPNOTSUPP || errno == ENOSYS || errno == EINTR))
         taken = ftruncate(out->fd, (off_t)(out->size_bytes + size_bytes)) == 0;
-    signals_release(&before, taken ? 0 : errno);
+    quiet_end(&quiet, !taken);
     return taken;
 }
 
@@ -134,17 +109,17 @@ gpuc_status output_reserve(struct output *out, uint64_t size_bytes, gpuc_io *io,
     return GPUC_OK;
 }
 
-static int open_folder(const struct output *out, int flags)
+static int open_folder(const struct output *out, int flags, mode_t mode)
 {
     char *folder = path_beside(out->target, ".");
-    int fd = folder ? open(folder, flags | O_CLOEXEC, 0666) : -1;
+    int fd = folder ? open(folder, flags | O_CLOEXEC, mode) : -1;
 
     free(folder);
     return fd;
 }
 
-/* Give the new file a name beside the target, and make it first if it is not open yet. */
-static bool draft_name(struct output *out)
+/* Give the new file a name beside the target. If it is not open yet, make it, with `mode`. */
+static bool draft_name(struct output *out, mode_t mode)
 {
     char name[64], self[32];
 
@@ -157,7 +132,7 @@ static bool draft_name(struct output *out)
 
     bool named = out->fd >= 0
                      ? linkat(AT_FDCWD, self, AT_FDCWD, draft, AT_SYMLINK_FOLLOW) == 0
-                     : (out->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)) >= 0;
+                     : (out->fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode)) >= 0;
     if (named)
         out->draft = draft;
     else
@@ -168,12 +143,14 @@ static bool draft_name(struct output *out)
 /* Where the file system allows it the draft has no name, so that even SIGKILL leaves nothing. */
 static bool draft_open(struct output *out, const struct stat *old)
 {
+    mode_t mode = old ? 0600 : 0666; /* Nobody may open it before it has the old file's rights. */
+
     out->positioned = true;
     if (old && access(out->target, W_OK) != 0)
         return false;
     if (access("/proc/self/fd", F_OK) == 0)
-        out->fd = open_folder(out, O_WRONLY | O_TMPFILE);
-    if (out->fd < 0 && !draft_name(out))
+        out->fd = open_folder(out, O_WRONLY | O_TMPFILE, mode);
+    if (out->fd < 0 && !draft_name(out, mode))
         return false;
     if (old) {
         bool same_group = fchown(out->fd, old->st_uid, old->st_gid) == 0 ||
@@ -231,14 +208,14 @@ gpuc_status output_commit(struct output *out, struct error *err)
     if (st != GPUC_OK || !out->target)
         return st;
 
-    if (fsync(out->fd) != 0 || (!out->draft && !draft_name(out)) ||
+    if (fsync(out->fd) != 0 || (!out->draft && !draft_name(out, 0)) ||
         rename(out->draft, out->target) != 0)
         return write_failed(out, err);
     free(out->draft);
     out->draft = NULL;
 
     /* The file is whole either way; this only hastens its name to the disk. */
-    int folder = open_folder(out, O_RDONLY);
+    int folder = open_folder(out, O_RDONLY, 0);
     if (folder >= 0) {
         fsync(folder);
         close(folder);
