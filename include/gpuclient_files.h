@@ -87,7 +87,7 @@ GPUC_API gpuc_status gpuc_file_write(gpuc_conn *conn, const gpuc_value *value,
 GPUC_API gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *file);
 
 /**
- * Write vectors to a safetensors file, with their groups, modes and record types. If `n_names` is 0
+ * Write vectors to a safetensors file, with their groups, modes and record types. With NULL `names`
  * it takes all that have the prefix. GPUC_E_LIMIT if one commit could not take them back.
  */
 GPUC_API gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_names,

@@ -170,7 +170,9 @@ static gpuc_status load(const struct call *call, const gpuc_file *file)
 
 static gpuc_status save(const struct call *call, const gpuc_file *file)
 {
-    return gpuc_file_save(call->conn, call->operands + 1, (size_t)call->n_operands - 1, file);
+    size_t n_names = (size_t)call->n_operands - 1;
+
+    return gpuc_file_save(call->conn, n_names ? call->operands + 1 : NULL, n_names, file);
 }
 
 int run_put(struct call *call)

@@ -1,5 +1,7 @@
 """What the calls of gpuclient_files.h ask of their arguments."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -45,3 +47,10 @@ def test_a_field_that_a_call_would_ignore_is_refused(
 def test_save_refuses_a_count_with_no_names(invoke):
     with pytest.raises(gpuclient.InvalidError, match="'names' is NULL"):
         invoke("save", None, 1)
+
+
+def test_save_does_not_take_an_empty_list_for_all(invoke, client, tmp_path):
+    client.put("x", np.int8(1))
+    with pytest.raises(gpuclient.InvalidError, match="no names to save"):
+        invoke("save", (ctypes.c_char_p * 1)(), 0)
+    assert not (tmp_path / "file").exists()

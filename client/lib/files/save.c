@@ -220,6 +220,8 @@ gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_n
         return st;
     if (n_names && !names)
         return error_set(save.err, GPUC_E_INVALID, "'names' is NULL");
+    if (names && !n_names)
+        return error_set(save.err, GPUC_E_INVALID, "there are no names to save; NULL saves all");
     if ((file.flags & GPUC_ALL_USERS) && (n_names || file.prefix[0]))
         return error_set(save.err, GPUC_E_INVALID, "--all-users takes no names and no prefix");
 

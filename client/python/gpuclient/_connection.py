@@ -219,7 +219,7 @@ class Connection:
         _files.invoke(
             self._link,
             lib.gpuc_file_save,
-            ((ctypes.c_char_p * len(encoded))(*encoded), len(encoded)),
+            ((ctypes.c_char_p * len(encoded))(*encoded) if encoded else None, len(encoded)),
             file,
             prefix=prefix,
             all_users=all_users,
