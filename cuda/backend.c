@@ -88,9 +88,9 @@ static gpuc_status cuda_close(struct backend *be, struct error *err)
     device_thread_stop(&cuda->device);
     module_cache_deinit(&cuda->modules);
 
-    gpuc_status status = driver_close(&cuda->cu, err);
+    gpuc_status st = driver_close(&cuda->cu, err);
     free(cuda);
-    return status;
+    return st;
 }
 
 static const struct backend_ops cuda_ops = {

@@ -61,7 +61,7 @@ static gpuc_status compiler_open_library(struct compiler *compiler, struct error
     if (!library)
         return error_set(err, GPUC_E_DEVICE,
                          "cannot load " NVRTC_SONAME ", the CUDA Toolkit's run-time compiler: %s",
-                         dlerror()); // NOLINT(concurrency-mt-unsafe): glibc's is per thread.
+                         dlerror());
 
     for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
         void *address = dlsym(library, calls[i].name);
@@ -80,9 +80,9 @@ static gpuc_status compiler_open_library(struct compiler *compiler, struct error
 gpuc_status compiler_load(struct compiler *compiler, struct error *err)
 {
     pthread_mutex_lock(&compiler->mutex);
-    gpuc_status status = compiler->library ? GPUC_OK : compiler_open_library(compiler, err);
+    gpuc_status st = compiler->library ? GPUC_OK : compiler_open_library(compiler, err);
     pthread_mutex_unlock(&compiler->mutex);
-    return status;
+    return st;
 }
 
 static nvrtcResult compiler_take_cubin(const struct compiler *compiler, nvrtcProgram program,
@@ -132,8 +132,8 @@ gpuc_status compiler_compile(const struct compiler *compiler, const char *source
     if (!result)
         result = compiler_take_cubin(compiler, program, cubin);
 
-    gpuc_status status = result ? compiler_fail(compiler, program, result, err) : GPUC_OK;
+    gpuc_status st = result ? compiler_fail(compiler, program, result, err) : GPUC_OK;
     if (program)
         compiler->nvrtcDestroyProgram(&program);
-    return status;
+    return st;
 }

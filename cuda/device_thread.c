@@ -79,12 +79,12 @@ gpuc_status device_thread_start(struct device_thread *device, struct driver *cu,
     for (enum lane lane = 0; lane < LANE_COUNT && !result; lane++)
         result = stream_init(&device->streams[lane], cu, lane);
 
-    gpuc_status status = driver_check(cu, result, "create the GPU's streams", err);
-    if (!status && pthread_create(&device->thread, NULL, device_thread_run, device) != 0)
-        status = error_set(err, GPUC_E_NO_MEMORY, "cannot start the device thread");
-    if (status)
+    gpuc_status st = driver_check(cu, result, "create the GPU's streams", err);
+    if (!st && pthread_create(&device->thread, NULL, device_thread_run, device) != 0)
+        st = error_set(err, GPUC_E_NO_MEMORY, "cannot start the device thread");
+    if (st)
         device_thread_deinit(device);
-    return status;
+    return st;
 }
 
 void device_thread_stop(struct device_thread *device)

@@ -86,7 +86,7 @@ gpuc_status gpu_memory_create(struct driver *cu, struct memory *memory, struct e
 gpuc_status gpu_memory_import(struct driver *cu, struct memory *memory, struct error *err)
 {
     CUmemGenericAllocationHandle handle = 0;
-    void *descriptor = (void *)(intptr_t)memory->fd; // NOLINT(performance-no-int-to-ptr)
+    void *descriptor = (void *)(intptr_t)memory->fd;
 
     driver_enter(cu);
     CUresult result = cu->cuMemImportFromShareableHandle(&handle, descriptor, SHARED_AS);

@@ -83,9 +83,9 @@ gpuc_status module_load(struct module_loader *loader, struct module *module, str
     if (!source)
         return error_no_memory(err);
 
-    gpuc_status status = module_load_from_disk(loader, module, source)
-                             ? GPUC_OK
-                             : module_compile(loader, module, source, err);
+    gpuc_status st = module_load_from_disk(loader, module, source)
+                         ? GPUC_OK
+                         : module_compile(loader, module, source, err);
     free(source);
-    return status;
+    return st;
 }

@@ -1,5 +1,4 @@
-/* gpuctl: gpustaged from the shell. It has one thread, and uses only the library's public headers.
- */
+/* gpuctl: gpustaged from the shell. One thread, and only the library's public headers. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>

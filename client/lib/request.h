@@ -7,9 +7,7 @@
 /* Methods that only the library asks for. The size of a loan is its `capacity`. */
 #define METHOD_LEND ((gpuc_method)(GPUC_HELLO + 1))
 #define METHOD_MAP ((gpuc_method)(GPUC_HELLO + 2))
-#define METHOD_CONNECT                                                        \
-    ((gpuc_method)(GPUC_HELLO + 3)) /* Done once the daemon has been greeted. \
-                                     */
+#define METHOD_CONNECT ((gpuc_method)(GPUC_HELLO + 3)) /* Done once the daemon is greeted. */
 
 enum io_role { NO_IO, IO_SOURCE, IO_SINK };
 
@@ -23,8 +21,7 @@ struct method {
 
 const struct method *method_of(const gpuc_request *request);
 
-/* Copy a caller's request, whose struct may be of another release, and check what the daemon
- * cannot. */
+/* Copy a caller's request, which may be of another release, and check what the daemon cannot. */
 gpuc_status request_import(gpuc_request *request, const gpuc_request *given, struct error *err);
 
 /* Whether a repeat could change the store a second time. Not for a batch. */

@@ -88,8 +88,7 @@ struct backend_ops {
     uint64_t (*scratch_bytes)(struct backend *be, const struct ir_stage *stage);
     void (*submit)(struct backend *be, struct job *job);
 
-    /* With no job in flight, and nothing mapped or pinned. Reports a device error met on the way.
-     */
+    /* With nothing in flight, mapped or pinned. Reports a device error met on the way. */
     gpuc_status (*close)(struct backend *be, struct error *err);
 };
 

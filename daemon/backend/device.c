@@ -1,8 +1,7 @@
 #include "backend/device.h"
 
 enum {
-    /* libuv has four workers. The heap and the pool take one each, and must never wait for these.
-     */
+    /* Of libuv's four workers, the heap and the pool must always find one each. */
     MAX_COMPILES = 2,
     /* A program can be slow to compile with nothing wrong. */
     COMPILE_PATIENCE = 10,

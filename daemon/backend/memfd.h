@@ -3,6 +3,5 @@
 
 #include <stdint.h>
 
-/* A memfd whose size nobody can change, so that a mapping of it never faults. -1 and errno on
- * failure. */
+/* A memfd whose size nobody can change, so that a mapping never faults; or -1 and errno. */
 int memfd_sealed(const char *name, uint64_t size_bytes);

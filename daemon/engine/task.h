@@ -20,8 +20,7 @@ struct task {
     struct caller *caller;
     struct error *err;
     uint64_t *inline_left_bytes; /* What the reply can still carry. */
-    bool
-        overlaps; /* It may run beside the caller's others of its kind, so they keep to one lane. */
+    bool overlaps; /* It may run beside the caller's others of its kind, on the same lane. */
     /* The last step is over. This may still fail the task, or answer ahead of its clean-up. */
     void (*concluded)(struct task *task);
     void (*done)(struct task *task);

@@ -13,8 +13,7 @@ enum file_fields {
     FILE_NAMES = 1 << 4,     /* prefix, GPUC_ALL_USERS */
 };
 
-/* Check the struct that was given to `function`, which takes `fields`. Make it one of this release.
- */
+/* Check the struct given to `function`, which takes `fields`, and make it one of this release. */
 gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *function,
                        unsigned fields, struct error *err);
 

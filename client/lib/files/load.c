@@ -1,5 +1,4 @@
-/* The tensors of a safetensors file, or of a model's shards, in one commit. The connection's
- * thread. */
+/* Loads a safetensors file, or a model's shards, in one commit. The connection's thread. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -171,8 +171,7 @@ static void float_store(double value, gpuc_dtype dtype, void *element)
         return;
     }
 
-    /* Scaled so, an f16 has the bits of a float, but for three of the exponent and 13 at the end.
-     */
+    /* Scaled so, an f16 has a float's bits, but for three of the exponent and the last 13. */
     float single = (float)(dtype == GPUC_F16 ? ldexp(value, -112) : value);
     uint32_t bits;
     memcpy(&bits, &single, sizeof bits);

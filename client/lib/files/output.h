@@ -1,5 +1,4 @@
-/* Writing a file whole or not at all, a pipe, or a spool, raising no signal. The caller's thread.
- */
+/* Writes a file (whole or not at all), a pipe or a spool, with no signal. The caller's thread. */
 #pragma once
 
 #include <stdbool.h>
