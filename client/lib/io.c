@@ -4,10 +4,8 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "lib/memory.h"
 #include "lib/quiet.h"
 
 gpuc_status io_check(const gpuc_io *io, struct error *err)
@@ -74,16 +72,13 @@ static gpuc_status descriptor_write_quietly(const struct copy *copy, struct erro
     return st;
 }
 
-static void memory_copy(const struct copy *copy)
+static void memory_move(const struct copy *copy)
 {
     char *theirs = (char *)copy->io->context + copy->offset_bytes;
     char *to = copy->fills ? copy->bytes : theirs;
     const char *from = copy->fills ? theirs : copy->bytes;
 
-    if (copy->skips_caches)
-        memory_stream(to, from, copy->size_bytes);
-    else
-        memcpy(to, from, copy->size_bytes);
+    memory_copy(to, from, copy->size_bytes, copy->caching);
 }
 
 gpuc_status copy_run(const struct copy *copy, struct error *err)
@@ -93,7 +88,7 @@ gpuc_status copy_run(const struct copy *copy, struct error *err)
     if (!copy->size_bytes)
         return GPUC_OK;
     if (io->kind == GPUC_IO_MEMORY) {
-        memory_copy(copy);
+        memory_move(copy);
         return GPUC_OK;
     }
     if (io->kind == GPUC_IO_FILE || io->kind == GPUC_IO_STREAM)

@@ -3,13 +3,14 @@
 
 #include <stdbool.h>
 
+#include "lib/memory.h"
 #include "wire/error.h"
 
 /* `size_bytes` at `bytes`, which stand at `offset_bytes` of `io`. */
 struct copy {
     const gpuc_io *io;
-    bool fills;        /* From `io` to `bytes`; else the other way. */
-    bool skips_caches; /* Memory is written with non-temporal stores. */
+    bool fills;             /* From `io` to `bytes`; else the other way. */
+    struct caching caching; /* If `io` is memory. */
     uint64_t offset_bytes;
     char *bytes;
     size_t size_bytes;

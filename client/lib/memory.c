@@ -5,6 +5,13 @@
 
 #include "wire/util.h"
 
+enum {
+    MANY_THREADS = 12, /* So many can spend time on the caches, and still fill the link. */
+    LONG_UPLOAD_BYTES = 256 << 20,
+    DEMOTED_MIN_BYTES = 1 << 20,
+    CACHED_MAX_BYTES = 8 << 20, /* The caller may find this much of a download in the caches. */
+};
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
@@ -33,7 +40,7 @@ __attribute__((target("avx"))) static void lines_stream(char *to, const char *fr
     _mm_sfence(); /* Such stores are not ordered by the atomic that announces them. */
 }
 
-void memory_stream(char *to, const char *from, size_t size)
+static void memory_stream(char *to, const char *from, size_t size)
 {
     size_t head = min_u64(size, -(uintptr_t)to % LINE_BYTES);
     size_t body = __builtin_cpu_supports("avx") ? (size - head) / LINE_BYTES * LINE_BYTES : 0;
@@ -44,8 +51,15 @@ void memory_stream(char *to, const char *from, size_t size)
     memcpy(to + head + body, from + head + body, size - head - body);
 }
 
+/* A hint, which processors that lack it take for a no-op. */
+__attribute__((target("cldemote"))) static void memory_demote(const char *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += LINE_BYTES)
+        _cldemote((void *)(bytes + at));
+}
+
 /* AMD's last level is split among groups of cores. Two thirds are left for what streams by. */
-bool memory_fits_shared_cache(size_t size)
+static bool fits_shared_cache(size_t size)
 {
     long cache_bytes = __builtin_cpu_is("intel") ? sysconf(_SC_LEVEL3_CACHE_SIZE) : 0;
 
@@ -54,15 +68,56 @@ bool memory_fits_shared_cache(size_t size)
 
 #else
 
-void memory_stream(char *to, const char *from, size_t size)
+static void memory_stream(char *to, const char *from, size_t size)
 {
     memcpy(to, from, size);
 }
 
-bool memory_fits_shared_cache(size_t size)
+static void memory_demote(const char *bytes, size_t size)
+{
+    (void)bytes;
+    (void)size;
+}
+
+static bool fits_shared_cache(size_t size)
 {
     (void)size;
     return false;
 }
 
 #endif
+
+/*
+ * Streaming is twice as fast for a thread, but it competes with the link for memory. A long upload
+ * with threads to spare does better to keep its ring in the cache that cores and devices share.
+ */
+struct caching caching_for_upload(uint64_t size_bytes, uint64_t ring_bytes, unsigned n_threads)
+{
+    bool is_cached = size_bytes >= LONG_UPLOAD_BYTES && n_threads >= MANY_THREADS &&
+                     fits_shared_cache(ring_bytes);
+
+    return (struct caching){ .streams = !is_cached };
+}
+
+/*
+ * The device writes at half its rate to lines that a core still holds. A whole ring pushes its own
+ * lines out; a shorter download would leave them there for the next one.
+ */
+struct caching caching_for_download(uint64_t size_bytes, uint64_t ring_bytes, unsigned n_threads)
+{
+    return (struct caching){
+        .streams = size_bytes > CACHED_MAX_BYTES,
+        .demotes =
+            size_bytes >= DEMOTED_MIN_BYTES && size_bytes < ring_bytes && n_threads >= MANY_THREADS,
+    };
+}
+
+void memory_copy(char *to, const char *from, size_t size, struct caching caching)
+{
+    if (caching.streams)
+        memory_stream(to, from, size);
+    else
+        memcpy(to, from, size);
+    if (caching.demotes)
+        memory_demote(from, size);
+}

@@ -1,11 +1,18 @@
-/* The processor's caches, and copies that go past them. Any thread. */
+/* Copies between ordinary memory and a staging ring, and what they leave in caches. Any thread. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
-/* memcpy with non-temporal stores, which spare the read of each line before it is written. */
-void memory_stream(char *to, const char *from, size_t size);
+/* All false is a plain memcpy. */
+struct caching {
+    bool streams; /* Write with non-temporal stores, which skip the caches. */
+    bool demotes; /* Then push the source out of this core's own caches. */
+};
 
-/* Whether a buffer in steady use can stay in a cache that all the cores and the devices share. */
-bool memory_fits_shared_cache(size_t size);
+/* The quickest for a transfer of `size_bytes` through a ring of at most `ring_bytes`. */
+struct caching caching_for_upload(uint64_t size_bytes, uint64_t ring_bytes, unsigned n_threads);
+struct caching caching_for_download(uint64_t size_bytes, uint64_t ring_bytes, unsigned n_threads);
+
+void memory_copy(char *to, const char *from, size_t size, struct caching caching);

@@ -8,8 +8,8 @@
 
 enum {
     CHUNKS_PER_JOB = 16,
-    MIN_CHUNK_BYTES = 64 << 10,
-    BYTES_PER_THREAD = 256 << 10, /* Less is copied before another thread has woken. */
+    MIN_CHUNK_BYTES = 32 << 10,
+    BYTES_PER_THREAD = 128 << 10, /* Less is copied before another thread has woken. */
     POLL_NS = 200 * 1000,         /* Bridges the wait for a free slot, and for the next call. */
     QUEUE_LENGTH = STAGER_MAX_JOBS * CHUNKS_PER_JOB,
 };

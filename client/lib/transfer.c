@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "lib/exchange.h"
-#include "lib/memory.h"
 
 enum {
     PAGE_BYTES = 4096,
@@ -16,9 +15,6 @@ enum {
     MIN_SLOTS = 4,
     INLINE_PIECE_BYTES = 256 << 10,
     INLINE_SLOTS = 8,
-    CACHED_DOWNLOAD_MAX_BYTES = 8 << 20, /* The caller may find that much still in the caches. */
-    CACHED_UPLOAD_MIN_BYTES = 256 << 20,
-    CACHED_UPLOAD_MIN_THREADS = 12,
 };
 
 static struct piece *piece_at(struct transfer *transfer, size_t index)
@@ -74,19 +70,15 @@ static void transfer_seek_part(struct transfer *transfer, size_t index)
         transfer->next_offset = transfer->op->parts[transfer->next_part].skipped_bytes;
 }
 
-/*
- * Stores that skip the caches are twice as fast for a thread, but they compete with the link for
- * memory. A long upload with threads to spare does better with its ring in the shared cache.
- */
-static bool transfer_should_skip_caches(const struct transfer *transfer)
+static struct caching transfer_choose_caching(const struct transfer *transfer)
 {
     const gpuc_conn *conn = transfer->op->conn;
+    uint64_t ring_bytes = conn->greeting.ring_bytes;
+    unsigned n_threads = conn->options.staging_threads;
 
-    if (transfer->role == IO_SINK)
-        return transfer->total_bytes > CACHED_DOWNLOAD_MAX_BYTES;
-    return transfer->total_bytes < CACHED_UPLOAD_MIN_BYTES ||
-           conn->options.staging_threads < CACHED_UPLOAD_MIN_THREADS ||
-           !memory_fits_shared_cache(conn->greeting.ring_bytes);
+    return transfer->role == IO_SOURCE
+               ? caching_for_upload(transfer->total_bytes, ring_bytes, n_threads)
+               : caching_for_download(transfer->total_bytes, ring_bytes, n_threads);
 }
 
 static void transfer_measure(struct transfer *transfer)
@@ -178,7 +170,7 @@ void transfer_start(struct op *op, enum io_role role)
     transfer->op = op;
     transfer->role = role;
     transfer_measure(transfer);
-    transfer->skips_caches = transfer_should_skip_caches(transfer);
+    transfer->caching = transfer_choose_caching(transfer);
     transfer_seek_part(transfer, 0);
     ring_borrow(transfer);
 
@@ -203,7 +195,7 @@ static struct piece *piece_cut(struct transfer *transfer)
     piece->job.copy = (struct copy){
         .io = io,
         .fills = transfer->role == IO_SOURCE,
-        .skips_caches = transfer->skips_caches,
+        .caching = transfer->caching,
         .offset_bytes = transfer->next_offset,
         .bytes = transfer->ring ? transfer->ring + slot * transfer->piece_bytes : NULL,
         .size_bytes = min_u64(transfer->piece_bytes, io->size_bytes - transfer->next_offset),

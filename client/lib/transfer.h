@@ -26,7 +26,7 @@ struct transfer {
     char *ring;
     size_t piece_bytes;
     size_t n_slots;
-    bool skips_caches;
+    struct caching caching;
 
     size_t next_part; /* Where the next piece starts. */
     uint64_t next_offset;

@@ -14,3 +14,4 @@ gpustage_unit_test(catalog store)
 set_source_files_properties(test_catalog.c PROPERTIES
                             COMPILE_DEFINITIONS CATALOGS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus/catalog")
 gpustage_unit_test(repeatable gpuclient_objects)
+gpustage_unit_test(memory gpuclient_objects)
