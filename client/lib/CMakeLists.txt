@@ -1,6 +1,7 @@
 add_library(gpuclient_objects OBJECT
   buffer.c calls.c channel.c conn.c driver.c exchange.c io.c json.c mapping.c memory.c op.c poller.c
-  program.c pump.c quiet.c request.c result.c ring.c shorthands.c stager.c transfer.c)
+  program.c pump.c quiet.c request.c result.c ring.c shorthands.c stager.c transfer.c
+  tuning.c)
 set_target_properties(gpuclient_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
 target_link_libraries(gpuclient_objects PUBLIC wire deps::jansson ${system_libraries})

@@ -8,6 +8,7 @@
 #include "lib/poller.h"
 #include "lib/ring.h"
 #include "lib/transfer.h"
+#include "lib/tuning.h"
 
 #define MS_NS UINT64_C(1000000)
 
@@ -47,6 +48,7 @@ struct gpuc_conn {
     unsigned n_submitted;
     bool has_work; /* Some op can go on without a reply. */
     struct transfer transfer;
+    struct tuning tuning;
     struct stager *stager;
     struct ring_cache rings;
     struct poller poller;

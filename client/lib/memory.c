@@ -1,16 +1,8 @@
 #include "lib/memory.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "wire/util.h"
-
-enum {
-    MANY_THREADS = 12, /* So many can spend time on the caches, and still fill the link. */
-    LONG_UPLOAD_BYTES = 256 << 20,
-    DEMOTED_MIN_BYTES = 1 << 20,
-    CACHED_MAX_BYTES = 8 << 20, /* The caller may find this much of a download in the caches. */
-};
 
 #if defined(__x86_64__)
 #include <immintrin.h>
@@ -58,14 +50,6 @@ __attribute__((target("cldemote"))) static void memory_demote(const char *bytes,
         _cldemote((void *)(bytes + at));
 }
 
-/* AMD's last level is split among groups of cores. Two thirds are left for what streams by. */
-static bool fits_shared_cache(size_t size)
-{
-    long cache_bytes = __builtin_cpu_is("intel") ? sysconf(_SC_LEVEL3_CACHE_SIZE) : 0;
-
-    return cache_bytes > 0 && size <= (size_t)cache_bytes / 3;
-}
-
 #else
 
 static void memory_stream(char *to, const char *from, size_t size)
@@ -79,38 +63,7 @@ static void memory_demote(const char *bytes, size_t size)
     (void)size;
 }
 
-static bool fits_shared_cache(size_t size)
-{
-    (void)size;
-    return false;
-}
-
 #endif
-
-/*
- * Streaming is twice as fast for a thread, but it competes with the link for memory. A long upload
- * with threads to spare does better to keep its ring in the cache that cores and devices share.
- */
-struct caching caching_for_upload(uint64_t size_bytes, uint64_t ring_bytes, unsigned n_threads)
-{
-    bool is_cached = size_bytes >= LONG_UPLOAD_BYTES && n_threads >= MANY_THREADS &&
-                     fits_shared_cache(ring_bytes);
-
-    return (struct caching){ .streams = !is_cached };
-}
-
-/*
- * The device writes at half its rate to lines that a core still holds. A whole ring pushes its own
- * lines out; a shorter download would leave them there for the next one.
- */
-struct caching caching_for_download(uint64_t size_bytes, uint64_t ring_bytes, unsigned n_threads)
-{
-    return (struct caching){
-        .streams = size_bytes > CACHED_MAX_BYTES,
-        .demotes =
-            size_bytes >= DEMOTED_MIN_BYTES && size_bytes < ring_bytes && n_threads >= MANY_THREADS,
-    };
-}
 
 void memory_copy(char *to, const char *from, size_t size, struct caching caching)
 {

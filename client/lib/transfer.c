@@ -70,15 +70,12 @@ static void transfer_seek_part(struct transfer *transfer, size_t index)
         transfer->next_offset = transfer->op->parts[transfer->next_part].skipped_bytes;
 }
 
-static struct caching transfer_choose_caching(const struct transfer *transfer)
+static struct workload transfer_workload(const struct transfer *transfer)
 {
     const gpuc_conn *conn = transfer->op->conn;
-    uint64_t ring_bytes = conn->greeting.ring_bytes;
-    unsigned n_threads = conn->options.staging_threads;
 
-    return transfer->role == IO_SOURCE
-               ? caching_for_upload(transfer->total_bytes, ring_bytes, n_threads)
-               : caching_for_download(transfer->total_bytes, ring_bytes, n_threads);
+    return (struct workload){ transfer->total_bytes, conn->greeting.ring_bytes,
+                              conn->options.staging_threads };
 }
 
 static void transfer_measure(struct transfer *transfer)
@@ -170,7 +167,9 @@ void transfer_start(struct op *op, enum io_role role)
     transfer->op = op;
     transfer->role = role;
     transfer_measure(transfer);
-    transfer->caching = transfer_choose_caching(transfer);
+    transfer->caching = role == IO_SOURCE
+                            ? tuning_for_upload(&op->conn->tuning, transfer_workload(transfer))
+                            : tuning_for_download(transfer_workload(transfer));
     transfer_seek_part(transfer, 0);
     ring_borrow(transfer);
 
@@ -256,10 +255,29 @@ static void piece_send(struct transfer *transfer, struct piece *piece)
     transfer_send(transfer);
 }
 
+/* Time an upload of memory from its third lap of the ring, when the caches have settled. */
+static void upload_time_piece(struct transfer *transfer, const struct copy *copy)
+{
+    if (!transfer->ring || copy->io->kind != GPUC_IO_MEMORY)
+        return;
+    if (transfer->n_ended == 2 * transfer->n_slots) {
+        transfer->timed_from_ns = clock_now_ns();
+    } else if (transfer->timed_from_ns) {
+        transfer->timed_bytes += copy->size_bytes;
+        if (transfer_is_over(transfer->op))
+            tuning_learn(&transfer->op->conn->tuning, transfer_workload(transfer),
+                         transfer->caching,
+                         (double)transfer->timed_bytes /
+                             (double)(clock_now_ns() - transfer->timed_from_ns + 1));
+    }
+}
+
 static void piece_end(struct transfer *transfer)
 {
     struct piece *piece = piece_at(transfer, transfer->n_ended++);
 
+    if (transfer->role == IO_SOURCE)
+        upload_time_piece(transfer, &piece->job.copy);
     piece->part->done_bytes += piece->job.copy.size_bytes;
     op_progress(transfer->op, piece->job.copy.size_bytes);
 }

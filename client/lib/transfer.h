@@ -27,6 +27,7 @@ struct transfer {
     size_t piece_bytes;
     size_t n_slots;
     struct caching caching;
+    uint64_t timed_from_ns, timed_bytes;
 
     size_t next_part; /* Where the next piece starts. */
     uint64_t next_offset;

@@ -15,3 +15,4 @@ set_source_files_properties(test_catalog.c PROPERTIES
                             COMPILE_DEFINITIONS CATALOGS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus/catalog")
 gpustage_unit_test(repeatable gpuclient_objects)
 gpustage_unit_test(memory gpuclient_objects)
+gpustage_unit_test(tuning gpuclient_objects)
