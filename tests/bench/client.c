@@ -133,6 +133,7 @@ static void run_transfers(uint64_t *words, uint64_t size_bytes, uint64_t n_round
         printf("{\"up\": ");
         time_moves(move_up, words, size_bytes, n_rounds);
         printf(", \"down\": ");
+        words[n_words - 1]++; /* Only a download puts it right. */
         time_moves(move_down, words, size_bytes, n_rounds);
         puts("}");
         fflush(stdout);

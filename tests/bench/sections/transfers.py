@@ -18,8 +18,13 @@ GOALS = {"pinned buffer": 0.98, "ordinary memory": 0.85}
 TWO_CORES = "ordinary memory, 2 cores"
 
 
-def turn_of(up, down):
-    return lambda: {"up": {"median": up()}, "down": {"median": down()}}
+def turn_of(host, up, down):
+    def turn():
+        up_seconds = up()
+        host[-1] += 1  # Only a download puts it right.
+        return {"up": {"median": up_seconds}, "down": {"median": down()}}
+
+    return turn
 
 
 @contextlib.contextmanager
@@ -29,13 +34,15 @@ def torch_pinned():
     host = torch.empty(GIB, dtype=torch.uint8, pin_memory=True).copy_(expected)
     device = torch.zeros_like(expected)
     yield host, device
-    require(torch.equal(device, expected), "a copy in process")
+    require(torch.equal(device, expected), "an upload in process")
+    require(torch.equal(host, expected.cpu()), "a download in process")
 
 
 @contextlib.contextmanager
 def bare(rig):
     with torch_pinned() as (host, device):
         yield turn_of(
+            host,
             lambda: rig.ceiling("copy", ROUNDS, device, host, GIB),
             lambda: rig.ceiling("copy", ROUNDS, host, device, GIB),
         )
@@ -45,6 +52,7 @@ def bare(rig):
 def pytorch():
     with torch_pinned() as (host, device):
         yield turn_of(
+            host,
             lambda: timed(lambda: device.copy_(host), ROUNDS)[0],
             lambda: timed(lambda: host.copy_(device), ROUNDS)[0],
         )
@@ -57,6 +65,7 @@ def from_python(rig, name, array):
     array[:] = 0
     rig.gpu.get(name, out=array)
     yield turn_of(
+        array,
         lambda: timed(lambda: rig.gpu.put(name, array), ROUNDS, no_wait)[0],
         lambda: timed(lambda: rig.gpu.get(name, out=array), ROUNDS, no_wait)[0],
     )
