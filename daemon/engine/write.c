@@ -1,111 +1,13 @@
-/*
- * Each kind of change is a function that alters the draft of `write->slot`, and fills whatever new
- * memory that needs, for which it may wait. The table at the end names the one for each method.
- */
+/* The table at the end names the change for each method. */
 #include "engine/write.h"
 
 #include <inttypes.h>
 
 #include "engine/await.h"
+#include "engine/growth.h"
+#include "engine/put.h"
 
-static struct vector *draft_of(const struct write *write)
-{
-    return write->slot->update.after;
-}
-
-static uint64_t capacity_bytes(const struct vector *vector)
-{
-    return vector->capacity * type_row_bytes(&vector->type);
-}
-
-/* Start altering an existing vector, which must grant `access` and be neither torn nor lost. */
-static gpuc_status draft_derive(struct write *write, const struct params *params, unsigned access)
-{
-    struct task *task = write->txn.task;
-    gpuc_status st = access_check_elements(&task->caller->who, &params->name, draft_of(write),
-                                           access, task->err);
-
-    return st == GPUC_OK ? txn_derive(&write->txn, write->slot, draft_of(write)) : st;
-}
-
-/* Waits. Copies the draft's first `kept_bytes` to `fresh`, and trades its block for that one. */
-static gpuc_status draft_move(struct write *write, struct hold *fresh, uint64_t kept_bytes)
-{
-    struct task *task = write->txn.task;
-    struct vector *draft = draft_of(write);
-
-    gpuc_status st =
-        await_copy(task, JOB_COPY, hold_address(fresh), hold_address(&draft->hold), kept_bytes);
-    if (st == GPUC_OK)
-        st = vector_set_block(draft, fresh->block, task->err);
-    hold_release(fresh);
-    return st;
-}
-
-/* Refuse a vector of no dimensions, or one that would overflow with this many rows. */
-static gpuc_status rows_check(struct task *task, const struct name *name, const gpuc_type *type,
-                              uint64_t n_rows)
-{
-    gpuc_type longer = *type;
-
-    if (type->ndim == 0)
-        return error_set(task->err, GPUC_E_TYPE, "'%s' is %s, which has no rows", name->spelling,
-                         type_text(type).text);
-    longer.shape[0] = n_rows;
-    return type_check(&longer, task->err);
-}
-
-/* Setting the elements */
-
-static gpuc_status change_create(struct write *write, const struct params *params)
-{
-    struct task *task = write->txn.task;
-    uint64_t capacity = maybe_or(params->capacity, type_rows(&params->type));
-    gpuc_status st = GPUC_OK;
-
-    if (draft_of(write) && !params->if_version.given)
-        return error_set(task->err, GPUC_E_EXISTS, "'%s' already exists", params->name.spelling);
-    if (capacity < type_rows(&params->type))
-        return error_set(task->err, GPUC_E_RANGE, "a capacity of %" PRIu64 " rows cannot hold %s",
-                         capacity, type_text(&params->type).text);
-    if (params->capacity.given)
-        st = rows_check(task, &params->name, &params->type, capacity);
-    if (st == GPUC_OK)
-        st = txn_replace(&write->txn, write->slot, &params->type, params);
-    if (st != GPUC_OK)
-        return st;
-
-    struct vector *draft = draft_of(write);
-    draft->capacity = capacity;
-    st = await_block(task, capacity_bytes(draft), draft->hold.quota, &draft->hold);
-    if (st != GPUC_OK)
-        return st;
-    return await_copy(task, JOB_ZERO, hold_address(&draft->hold), 0, type_bytes(&draft->type));
-}
-
-static gpuc_status change_put(struct write *write, const struct params *params)
-{
-    struct task *task = write->txn.task;
-    uint64_t size_bytes = type_bytes(&params->type);
-    struct source source;
-    struct block *block;
-
-    gpuc_status st = txn_replace(&write->txn, write->slot, &params->type, params);
-    if (st != GPUC_OK)
-        return st;
-
-    /* An upload is on the device already, so the vector just takes its block. */
-    struct vector *draft = draft_of(write);
-    if (params->upload.given) {
-        st = upload_spend(task, params->upload.value, size_bytes, &block);
-        return st == GPUC_OK ? vector_set_block(draft, block, task->err) : st;
-    }
-
-    st = source_from_request(task, params, size_bytes, &source);
-    if (st == GPUC_OK)
-        st = await_block(task, size_bytes, draft->hold.quota, &draft->hold);
-    return st == GPUC_OK ? source_copy(task, &source, hold_address(&draft->hold)) : st;
-}
+/* Changing the elements in place */
 
 /* The copy is left to write_commit, so that only the device can fail once bytes start to change. */
 static gpuc_status change_overwrite(struct write *write, const struct params *params)
@@ -129,90 +31,6 @@ static gpuc_status change_overwrite(struct write *write, const struct params *pa
     return GPUC_OK;
 }
 
-/*
- * Length and capacity. No reader looks past the committed length, so new rows are written where
- * they will stay, with no lock on the block.
- */
-
-enum growth { GROW_EXACTLY, GROW_AHEAD };
-
-/* Waits. Makes room in the draft for `n_rows`. GROW_AHEAD doubles it, memory permitting. */
-static gpuc_status draft_grow(struct write *write, const struct params *params, uint64_t n_rows,
-                              enum growth growth)
-{
-    struct task *task = write->txn.task;
-    struct vector *draft = draft_of(write);
-    struct hold fresh = { 0 };
-
-    gpuc_status st = rows_check(task, &params->name, &draft->type, n_rows);
-    if (st != GPUC_OK || n_rows <= draft->capacity)
-        return st;
-
-    draft->capacity = growth == GROW_AHEAD ? max_u64(2 * draft->capacity, n_rows) : n_rows;
-    st = await_block(task, capacity_bytes(draft), draft->hold.quota, &fresh);
-    if ((st == GPUC_E_NO_MEMORY || st == GPUC_E_QUOTA) && draft->capacity > n_rows) {
-        draft->capacity = n_rows;
-        st = await_block(task, capacity_bytes(draft), draft->hold.quota, &fresh);
-    }
-    return st == GPUC_OK ? draft_move(write, &fresh, type_bytes(&draft->type)) : st;
-}
-
-/* How many rows of `vector` a value is. False unless it is one such row, or an array of them. */
-static bool count_rows(const gpuc_type *vector, const gpuc_type *value, uint64_t *n_rows)
-{
-    bool is_row = value->ndim + 1 == vector->ndim;
-
-    *n_rows = is_row ? 1 : value->shape[0];
-    return vector->ndim && (is_row || value->ndim == vector->ndim) &&
-           type_same_items(vector, value) &&
-           memcmp(vector->shape + 1, value->shape + !is_row,
-                  (vector->ndim - 1) * sizeof(uint64_t)) == 0;
-}
-
-static gpuc_status change_append(struct write *write, const struct params *params)
-{
-    struct task *task = write->txn.task;
-    struct source source;
-    uint64_t n_rows;
-    gpuc_status st;
-
-    if (!draft_of(write)) {
-        st = rows_check(task, &params->name, &params->type, type_rows(&params->type));
-        return st == GPUC_OK ? change_put(write, params) : st;
-    }
-
-    st = draft_derive(write, params, ACCESS_WRITE);
-    if (st == GPUC_OK)
-        st = txn_set_attributes(&write->txn, write->slot, params);
-    if (st != GPUC_OK)
-        return st;
-
-    gpuc_type *type = &draft_of(write)->type;
-    if (!count_rows(type, &params->type, &n_rows))
-        return error_set(
-            task->err, GPUC_E_TYPE, "cannot append %s to '%s', which is %s%s",
-            type_text(&params->type).text, params->name.spelling, type_text(type).text,
-            type->record && !type_same_items(type, &params->type) ? " with other fields" : "");
-
-    st = source_from_request(task, params, type_bytes(&params->type), &source);
-    if (st == GPUC_OK)
-        st = draft_grow(write, params, type->shape[0] + n_rows, GROW_AHEAD);
-    if (st != GPUC_OK)
-        return st;
-
-    uint64_t end_address = hold_address(&draft_of(write)->hold) + type_bytes(type);
-    type->shape[0] += n_rows;
-    txn_new_version(&write->txn, write->slot);
-    return source_copy(task, &source, end_address);
-}
-
-static gpuc_status change_reserve(struct write *write, const struct params *params)
-{
-    gpuc_status st = draft_derive(write, params, ACCESS_WRITE);
-
-    return st == GPUC_OK ? draft_grow(write, params, params->capacity.value, GROW_EXACTLY) : st;
-}
-
 static gpuc_status change_resize(struct write *write, const struct params *params)
 {
     gpuc_status st = draft_derive(write, params, ACCESS_WRITE);
@@ -233,28 +51,6 @@ static gpuc_status change_resize(struct write *write, const struct params *param
 }
 
 /* Mapping */
-
-/* Waits. A mapper sees a whole allocation, so that must hold no one else's bytes. */
-static gpuc_status draft_isolate(struct write *write)
-{
-    struct task *task = write->txn.task;
-    struct vector *draft = draft_of(write);
-    uint64_t used_bytes = type_bytes(&draft->type);
-
-    if (!draft->hold.block || draft->hold.block->allocation->kind != ALLOCATION_WHOLE) {
-        struct hold fresh = { 0 };
-        gpuc_status st =
-            await_whole_block(task, max_u64(capacity_bytes(draft), 1), draft->hold.quota, &fresh);
-        if (st == GPUC_OK)
-            st = draft_move(write, &fresh, used_bytes);
-        if (st != GPUC_OK)
-            return st;
-    }
-
-    const struct block *block = draft->hold.block;
-    return await_copy(task, JOB_ZERO, block->address + used_bytes, 0,
-                      block->allocation->memory.size_bytes - used_bytes);
-}
 
 static gpuc_status change_map(struct write *write, const struct params *params)
 {

@@ -10,20 +10,7 @@
  */
 #pragma once
 
-#include "engine/transfer.h"
-#include "engine/txn.h"
-
-struct write {
-    struct txn txn;
-
-    /* What the latest change came to. */
-    struct slot *slot;     /* Its draft is the vector, or NULL after a removal. */
-    struct lease *mapping; /* After a `map`. */
-
-    /* Bytes that write_commit copies over those of `slot`. Such a change is always alone. */
-    struct source overwrite;
-    uint64_t overwrite_address;
-};
+#include "engine/change.h"
 
 /* Waits for the locks of all the changes. Call write_deinit even after a failure. */
 gpuc_status write_open(struct write *write, struct task *task, const struct params *changes,

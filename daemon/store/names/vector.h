@@ -39,6 +39,11 @@ void vector_unref(struct vector *vector);         /* Takes NULL. */
 /* Replace the block of a vector that is not committed yet, if its owner's quota allows. */
 gpuc_status vector_set_block(struct vector *vector, struct block *block, struct error *err);
 
+static inline uint64_t vector_capacity_bytes(const struct vector *vector)
+{
+    return vector->capacity * type_row_bytes(&vector->type);
+}
+
 /* Whether its memory failed to survive a restart. */
 bool vector_is_lost(const struct vector *vector);
 
