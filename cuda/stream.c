@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "algorithms/pieces.h"
 #include "launch/stage.h"
 
 /* An express copy up to this size is a kernel, since a copy engine ignores priority. */
@@ -52,6 +53,11 @@ static CUresult stream_queue_work(struct stream *stream, struct job *job)
         return launch_stage((struct launch){ stream->cu, stream->handle, stream->workspace, job });
     if (job->kind == JOB_ZERO)
         return stream->cu->cuMemsetD8Async(job->to, 0, job->size_bytes, stream->handle);
+    if (job->kind == JOB_GATHER || job->kind == JOB_SCATTER)
+        return cub_move_pieces(stream->handle,
+                               (struct piece_move){ job->to, job->from, job->places, job->n_pieces,
+                                                    job->piece_bytes, job->window, job->size_bytes,
+                                                    .gathers = job->kind == JOB_GATHER });
     if (stream->lane == LANE_EXPRESS && job->size_bytes <= KERNEL_COPY_BYTES)
         return cub_copy(stream->handle, job->to, job->from, (uint32_t)job->size_bytes);
     return stream->cu->cuMemcpyAsync(job->to, job->from, job->size_bytes, stream->handle);

@@ -40,6 +40,13 @@ enum job_kind {
     JOB_COPY,     /* Within the device; the ranges do not overlap. */
     JOB_ZERO,     /* Fills the range at `to` with zeros. */
     JOB_RUN,      /* Runs a stage. */
+    /* Copies the piece at `from` plus each place, and packs them all at `to`. */
+    JOB_GATHER,
+    /*
+     * Puts the pieces that are packed at `from` back in their places. Only the `size_bytes` from
+     * place `window` on are written, and `to` is where those begin. It may be pinned memory.
+     */
+    JOB_SCATTER,
 };
 
 /* The submitter keeps a job, and all that it touches, alive until it is finished. */
@@ -49,6 +56,11 @@ struct job {
     union {
         struct { /* For all but JOB_RUN. It may have any alignment, and is never empty. */
             uint64_t to, from, size_bytes;
+            /*
+             * For JOB_GATHER and JOB_SCATTER. `places` is the address of a u64 for each piece: its
+             * offset in bytes. They come in any order, and pieces that overlap must agree there.
+             */
+            uint64_t places, n_pieces, piece_bytes, window;
         };
         struct {
             const struct ir_stage *stage;

@@ -91,16 +91,33 @@ static uint64_t cpu_scratch_bytes(struct backend *be, const struct ir_stage *sta
     return interp_scratch_bytes(stage);
 }
 
-static void job_move_bytes(struct job *job)
+static void move_bytes(struct job *job, uint64_t to, uint64_t from, uint64_t size_bytes)
 {
-    for (uint64_t done = 0; done < job->size_bytes; done += COPY_STEP_BYTES) {
-        size_t size = min_u64(job->size_bytes - done, COPY_STEP_BYTES);
+    for (uint64_t done = 0; done < size_bytes; done += COPY_STEP_BYTES) {
+        size_t size = min_u64(size_bytes - done, COPY_STEP_BYTES);
 
         if (job->kind == JOB_ZERO)
-            memset(pointer_at(job->to + done), 0, size);
+            memset(pointer_at(to + done), 0, size);
         else
-            memcpy(pointer_at(job->to + done), pointer_at(job->from + done), size);
+            memcpy(pointer_at(to + done), pointer_at(from + done), size);
         job->progress++;
+    }
+}
+
+static void job_move_pieces(struct job *job)
+{
+    const uint64_t *places = pointer_at(job->places);
+
+    for (uint64_t i = 0; i < job->n_pieces; i++) {
+        uint64_t packed = i * job->piece_bytes;
+        uint64_t start = max_u64(places[i], job->window);
+        uint64_t end = min_u64(places[i] + job->piece_bytes, job->window + job->size_bytes);
+
+        if (job->kind == JOB_GATHER)
+            move_bytes(job, job->to + packed, job->from + places[i], job->piece_bytes);
+        else if (start < end)
+            move_bytes(job, job->to + (start - job->window),
+                       job->from + packed + (start - places[i]), end - start);
     }
 }
 
@@ -113,8 +130,10 @@ static void *lane_main(void *argument)
             next = job->next;
             job->started = true;
             job->status = GPUC_OK;
-            if (job->kind != JOB_RUN)
-                job_move_bytes(job);
+            if (job->kind == JOB_GATHER || job->kind == JOB_SCATTER)
+                job_move_pieces(job);
+            else if (job->kind != JOB_RUN)
+                move_bytes(job, job->to, job->from, job->size_bytes);
             else if (!interp_run(job))
                 job->status = error_set(job->err, GPUC_E_CANCELLED, "the job was abandoned");
             job->finished(job);
