@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "store/base/descriptors.h"
 #include "store/persist/catalog.h"
 
 enum {
@@ -274,8 +275,7 @@ gpuc_status store_init(struct store *store, struct device *device, struct superv
         return st;
     }
     heap_init(&store->heap, device, supervisor, options->device_limit_bytes);
-    /* Half the allocations may be mapped, and one user gets three quarters of those. */
-    store->quotas.limits[RESOURCE_MAPPED] = store->heap.allocation_limit * 3 / 8;
+    descriptors_init(&store->quotas, store->heap.allocation_limit);
     pool_init(&store->pool, device, options->pinned_limit_bytes);
     uv_idle_init(device->loop, &store->rewriter);
     uv_unref((uv_handle_t *)&store->rewriter); /* A stop need not wait for a rewrite. */

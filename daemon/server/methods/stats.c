@@ -202,6 +202,7 @@ static void put_resources(struct pack_map *map, const uint64_t amounts[RESOURCE_
         [RESOURCE_MAPPED] = "mapped",
         [RESOURCE_NAMES] = "names",
         [RESOURCE_CONNECTIONS] = "connections",
+        [RESOURCE_DESCRIPTORS] = "descriptors",
     };
 
     for (size_t resource = 0; resource < RESOURCE_COUNT; resource++) {

@@ -24,7 +24,7 @@ void quotas_deinit(struct quotas *quotas)
 
 struct quota *quotas_get(struct quotas *quotas, uid_t uid)
 {
-    struct quota blank = { .uid = uid, .limits = quotas->limits };
+    struct quota blank = { .uid = uid, .limits = quotas->limits, .all = quotas };
     struct quota *quota = RB_FIND(quota_tree, &quotas->by_uid, &blank);
     if (quota)
         return quota;
@@ -57,6 +57,7 @@ gpuc_status quota_check(const struct quota *quota, enum resource resource, uint6
         [RESOURCE_MAPPED] = "mapped vectors; replace or remove some",
         [RESOURCE_NAMES] = "names",
         [RESOURCE_CONNECTIONS] = "connections",
+        [RESOURCE_DESCRIPTORS] = "descriptors; remove some mapped or temporary vectors",
     };
     uint64_t used = quota->used[resource];
     uint64_t limit = quota->limits[resource];

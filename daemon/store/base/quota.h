@@ -13,6 +13,7 @@ enum resource {
     RESOURCE_MAPPED, /* Vectors that have ever been mapped, and so have an allocation each. */
     RESOURCE_NAMES,
     RESOURCE_CONNECTIONS,
+    RESOURCE_DESCRIPTORS, /* See descriptors.h. */
     RESOURCE_COUNT
 };
 
@@ -21,11 +22,13 @@ struct quota {
     uid_t uid;
     uint64_t used[RESOURCE_COUNT];
     const uint64_t *limits;
+    struct quotas *all;
     RB_ENTRY(quota) node;
 };
 
 struct quotas {
-    uint64_t limits[RESOURCE_COUNT]; /* UINT64_MAX for none. */
+    uint64_t limits[RESOURCE_COUNT];        /* UINT64_MAX for none. */
+    size_t n_descriptors, descriptor_limit; /* For all users together. */
     RB_HEAD(quota_tree, quota) by_uid;
 };
 

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "store/base/descriptors.h"
 #include "wire/text.h"
 
 enum {
@@ -40,6 +41,7 @@ void heap_count_exposed(struct allocation *allocation, struct quota *owner)
     allocation->exposed_for = owner;
     allocation->heap->n_exposed++;
     owner->used[RESOURCE_MAPPED]++;
+    descriptor_take(owner);
 }
 
 gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *owner,
@@ -56,6 +58,8 @@ gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *ow
     assert(block->allocation->kind == ALLOCATION_WHOLE);
 
     gpuc_status st = quota_check(owner, RESOURCE_MAPPED, 1, err);
+    if (st == GPUC_OK)
+        st = descriptor_check(owner, err);
     if (st == GPUC_OK)
         heap_count_exposed(block->allocation, owner);
     return st;
@@ -78,6 +82,7 @@ static void block_free(struct block *block)
     if (allocation->exposed_for) {
         heap->n_exposed--;
         allocation->exposed_for->used[RESOURCE_MAPPED]--;
+        descriptor_give(allocation->exposed_for);
     }
     recycler_keep(&heap->recycler, &allocation->recyclable, true);
     /* A client may still have an exposed allocation mapped, so it must never hold another value. */
@@ -174,7 +179,7 @@ static gpuc_status heap_grow(struct heap *heap, struct heap_request *request)
     uint64_t least_bytes = request_whole_bytes(heap, request);
     bool slab = request_is_small(heap, request);
     uint64_t wanted_bytes = slab && !request->driver_refused ? heap->slab_bytes : least_bytes;
-    bool full = heap->n_allocations >= heap->allocation_limit;
+    bool full = heap_descriptors_left(heap) == 0;
 
     /* At a limit, first give back what is idle. The request is tried again afterwards. */
     if ((wanted_bytes > room_bytes || full) && recycler_retire_all(&heap->recycler)) {

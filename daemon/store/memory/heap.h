@@ -36,6 +36,7 @@ struct heap {
     uint64_t reserved_bytes; /* In allocations. */
     uint64_t used_bytes;     /* In blocks. */
     size_t n_allocations, n_exposed;
+    size_t n_other_descriptors; /* Places in the descriptor store that are not allocations. */
 
     /* Free space. That of lost allocations is kept apart, and never searched. */
     struct extents free_in_slabs, free_wholes, free_in_lost;
@@ -52,6 +53,13 @@ void heap_init(struct heap *heap, struct device *device, struct supervisor *supe
  * store, for the next daemon.
  */
 void heap_deinit(struct heap *heap);
+
+static inline size_t heap_descriptors_left(const struct heap *heap)
+{
+    size_t n_stored = heap->n_allocations + heap->n_other_descriptors;
+
+    return heap->allocation_limit - min_u64(n_stored, heap->allocation_limit);
+}
 
 void heap_acquire(struct heap *heap, struct heap_request *request);
 
