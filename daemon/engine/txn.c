@@ -26,7 +26,8 @@ static uint64_t txn_stale_bytes(const struct txn *txn)
 
 gpuc_status txn_init(struct txn *txn, struct task *task, size_t n_names)
 {
-    *txn = (struct txn){ task, .slots = reallocarray(NULL, n_names + 1, sizeof(struct slot)) };
+    *txn = (struct txn){ task, .n_slots_allocated = n_names + 1,
+                         .slots = reallocarray(NULL, n_names + 1, sizeof(struct slot)) };
     task->attempt->txn = txn;
     task->attempt->stale_bytes = txn_stale_bytes;
     return txn->slots ? GPUC_OK : error_no_memory(task->err);
@@ -35,6 +36,32 @@ gpuc_status txn_init(struct txn *txn, struct task *task, size_t n_names)
 void txn_add(struct txn *txn, const struct name *name, unsigned intents)
 {
     txn->slots[txn->n_slots++] = (struct slot){ .name = *name, .intents = intents };
+}
+
+static const char *txn_copy_text(struct txn *txn, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    char *copy = arena_alloc(&txn->texts, size);
+
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+gpuc_status txn_add_copy(struct txn *txn, const struct name *name, unsigned intents)
+{
+    if (txn->n_slots == txn->n_slots_allocated) {
+        struct slot *slots = reallocarray(txn->slots, 2 * txn->n_slots, sizeof *slots);
+        if (!slots)
+            return error_no_memory(txn->task->err);
+        txn->slots = slots;
+        txn->n_slots_allocated *= 2;
+    }
+
+    struct name copy = { name->uid, txn_copy_text(txn, name->text),
+                         txn_copy_text(txn, name->spelling) };
+    if (!copy.text || !copy.spelling)
+        return error_no_memory(txn->task->err);
+    txn_add(txn, &copy, intents);
+    return GPUC_OK;
 }
 
 static int slot_order(const void *a, const void *b)
@@ -219,7 +246,7 @@ gpuc_status txn_open(struct txn *txn)
 {
     struct task *task = txn->task;
 
-    task->writes = txn_merge_slots(txn) & ~(unsigned)INTENT_READ;
+    task->writes = (txn_merge_slots(txn) & ~(unsigned)INTENT_READ) || txn->is_batch;
 
     gpuc_status st = task->writes ? txn_lock_names(txn) : GPUC_OK;
     /* A reader has locked no name, so its names may be written while it waits for a block. */
@@ -344,8 +371,17 @@ gpuc_status txn_derive(struct txn *txn, struct slot *slot, const struct vector *
 
 /* Ending */
 
-gpuc_status txn_mark_dirty(struct txn *txn, struct slot *slot)
+gpuc_status txn_overwrite(struct txn *txn, struct slot *slot, const struct overwrite *overwrite)
 {
+    if (!overwrite->alone)
+        return error_set(txn->task->err, GPUC_E_UNSUPPORTED, "a write in place must be alone");
+    txn->target = slot;
+    return GPUC_OK;
+}
+
+gpuc_status txn_mark_dirty(struct txn *txn)
+{
+    struct slot *slot = txn->target;
     gpuc_status st = store_mark_dirty(task_store(txn->task), slot->update.before, txn->task->err);
 
     if (st == GPUC_OK) {
@@ -404,6 +440,7 @@ void txn_deinit(struct txn *txn)
         task_pace(txn->task, i);
     }
     free(txn->slots);
+    arena_deinit(&txn->texts);
     if (txn->task)
         txn->task->attempt->txn = NULL;
 }

@@ -16,6 +16,7 @@
 
 #include "engine/engine.h"
 #include "engine/params.h"
+#include "expr/arena.h"
 
 /* What a transaction means to do with a name. */
 enum intent {
@@ -41,8 +42,12 @@ struct slot {
 
 struct txn {
     struct task *task;
-    size_t n_slots;
+    size_t n_slots, n_slots_allocated;
     struct slot *slots; /* In order of name, once it is open. */
+    struct arena texts; /* For txn_add_copy. */
+    bool is_batch;      /* Several requests share it. Set this before txn_open. */
+    size_t n_stages;    /* How many its evals have planned. */
+    struct slot *target;
     struct slot *dirty; /* The one being written in place. */
     size_t n_jobs_before_dirty;
     bool committed;
@@ -51,6 +56,9 @@ struct txn {
 /* Room for `n_names` calls of txn_add. Call txn_deinit even after a failure. */
 gpuc_status txn_init(struct txn *txn, struct task *task, size_t n_names);
 void txn_add(struct txn *txn, const struct name *name, unsigned intents);
+
+/* For a name that may not last, and that txn_init has not counted. No txn_add may follow. */
+gpuc_status txn_add_copy(struct txn *txn, const struct name *name, unsigned intents);
 
 /* Waits for the locks, and takes the snapshot. */
 gpuc_status txn_open(struct txn *txn);
@@ -84,5 +92,22 @@ void txn_new_version(struct txn *txn, struct slot *slot);
 gpuc_status txn_set_attributes(struct txn *txn, struct slot *slot, const struct params *params);
 void txn_remove(struct slot *slot);
 
-/* Call just before the job that overwrites the slot's elements. With no commit, it is left torn. */
-gpuc_status txn_mark_dirty(struct txn *txn, struct slot *slot);
+/* Writing in place. */
+
+/* The bytes that one write in place may change. Offsets count from the vector's first element. */
+struct overwrite {
+    uint64_t offset, size_bytes;
+    /* Unless `n_pieces` is 0, only some of that range: see JOB_GATHER. */
+    uint64_t n_pieces, piece_bytes, places;
+    /* The request has no other write, and only the device can fail once this one has begun. */
+    bool alone;
+};
+
+/*
+ * Waits. Call it before each write into the slot's draft, and with no turn on the device. It keeps
+ * the old bytes. Where there is no room for them, only a write that is `alone` may go ahead.
+ */
+gpuc_status txn_overwrite(struct txn *txn, struct slot *slot, const struct overwrite *overwrite);
+
+/* Call it after one or more txn_overwrite, just before the first job that writes. */
+gpuc_status txn_mark_dirty(struct txn *txn);

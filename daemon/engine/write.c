@@ -213,7 +213,9 @@ gpuc_status write_commit(struct write *write)
     gpuc_status st = GPUC_OK;
 
     if (write->overwrite.size_bytes) {
-        st = txn_mark_dirty(&write->txn, write->slot);
+        st = txn_overwrite(&write->txn, write->slot, &(struct overwrite){ .alone = true });
+        if (st == GPUC_OK)
+            st = txn_mark_dirty(&write->txn);
         if (st == GPUC_OK)
             st = source_copy(write->txn.task, &write->overwrite, write->overwrite_address);
     }

@@ -27,7 +27,7 @@ static void eval_let_go(struct eval *eval)
     bounce_give(&task_store(task)->bounce, &task->slice);
     attempt_release_memory(task);
     attempt_leave_line(task);
-    txn_unlock(&eval->scope.txn);
+    txn_unlock(eval->scope.txn);
 }
 
 /*
@@ -48,9 +48,10 @@ static gpuc_status kernels_acquire(struct eval *eval, const struct ir_stage *sta
         return GPUC_OK;
     }
 
-    bool starts_over =
-        eval->cost <= be->short_cost && eval->n_stages > task->attempt->n_stages_compiled;
-    task->attempt->n_stages_compiled = max_u64(task->attempt->n_stages_compiled, eval->n_stages);
+    bool starts_over = eval->cost <= be->short_cost &&
+                       eval->scope.txn->n_stages > task->attempt->n_stages_compiled;
+    task->attempt->n_stages_compiled =
+        max_u64(task->attempt->n_stages_compiled, eval->scope.txn->n_stages);
     if (starts_over)
         eval_let_go(eval);
 
@@ -89,12 +90,18 @@ static gpuc_status stage_execute(struct eval *eval, const struct hold *scratch)
     };
     gpuc_status st = GPUC_OK;
 
+    if (eval->stage->in_place) {
+        struct slot *target = eval->scope.target;
+        struct overwrite whole = { 0, type_bytes(&target->update.after->type), .alone = true };
+
+        st = txn_overwrite(eval->scope.txn, target, &whole);
+    }
     while (st == GPUC_OK && job.end_step < stage->n_steps) {
         job.first_step = job.end_step;
         job.end_step = job_end_step(eval_backend(eval), stage, job.first_step);
         st = await_turn(task, job.lane, &turn);
         if (st == GPUC_OK && eval->stage->in_place && job.first_step == 0)
-            st = txn_mark_dirty(&eval->scope.txn, eval->scope.target);
+            st = txn_mark_dirty(eval->scope.txn);
         if (st == GPUC_OK)
             st = await_job(task, &job);
     }
@@ -119,7 +126,7 @@ static gpuc_status stage_run_next(struct eval *eval)
         return error_set(task->err, GPUC_E_LIMIT,
                          "the program needs about %.3g operations, and the limit is %.3g",
                          (double)eval->cost + (double)stage->cost, (double)limit);
-    eval->n_stages++;
+    eval->scope.txn->n_stages++;
     st = stage->n_steps ? kernels_acquire(eval, stage) : GPUC_OK;
     if (st != GPUC_OK)
         return st;
@@ -147,8 +154,8 @@ static gpuc_status stage_run_next(struct eval *eval)
 
 static gpuc_status target_draft(struct eval *eval, struct slot *target)
 {
-    struct txn *txn = &eval->scope.txn;
-    gpuc_status st = txn_derive(txn, target, target->update.before);
+    struct txn *txn = eval->scope.txn;
+    gpuc_status st = txn_derive(txn, target, target->update.after);
     if (st != GPUC_OK)
         return st;
 
@@ -162,7 +169,7 @@ static gpuc_status assignment_draft(struct eval *eval, const struct plan_assignm
     struct slot *slot = eval->scope.referents[assignment->symbol].slot;
     uint16_t buffer = assignment->value.buffer;
 
-    gpuc_status st = txn_replace(&eval->scope.txn, slot, &assignment->value.type, eval->params);
+    gpuc_status st = txn_replace(eval->scope.txn, slot, &assignment->value.type, eval->params);
     if (st != GPUC_OK || buffer == IR_NONE)
         return st;
     return vector_set_block(slot->update.after, eval->space.buffers[buffer]->block,
@@ -174,13 +181,14 @@ static void on_plan_pause(void *task)
     task_yield(task);
 }
 
-gpuc_status eval_run(struct eval *eval, struct task *task, const struct params *params)
+gpuc_status eval_run(struct eval *eval, struct task *task, struct txn *batch,
+                     const struct params *params)
 {
     struct scope *scope = &eval->scope;
 
     *eval = (struct eval){ task, params };
 
-    gpuc_status st = scope_open(scope, task, params);
+    gpuc_status st = scope_open(scope, task, batch, params);
     /* A write in place is drafted first, so that only the device can fail once it has begun. */
     if (st == GPUC_OK && scope->target)
         st = target_draft(eval, scope->target);
@@ -249,7 +257,7 @@ gpuc_status eval_deliver(struct eval *eval, const struct plan_value *result,
 
 gpuc_status eval_commit(struct eval *eval)
 {
-    return txn_commit(&eval->scope.txn);
+    return txn_commit(eval->scope.txn);
 }
 
 void eval_deinit(struct eval *eval)

@@ -20,12 +20,15 @@ struct eval {
     struct plan *plan;
     const struct plan_stage *stage; /* The one that is running; after eval_run, the last. */
     struct kernels *kernels;        /* That stage's. */
-    size_t n_stages;
-    uint64_t cost; /* Of the stages that have run. */
+    uint64_t cost;                  /* Of the stages that have run. */
 };
 
-/* Waits. Runs every stage, and drafts the assignments. Call eval_deinit even after a failure. */
-gpuc_status eval_run(struct eval *eval, struct task *task, const struct params *params);
+/*
+ * Waits. Runs every stage, and drafts the assignments. `batch` is NULL, or the open transaction of
+ * an atomic batch, which then does the committing. Call eval_deinit even after a failure.
+ */
+gpuc_status eval_run(struct eval *eval, struct task *task, struct txn *batch,
+                     const struct params *params);
 
 /* Waits. Hands over one of `eval->stage->results`. */
 gpuc_status eval_deliver(struct eval *eval, const struct plan_value *result,

@@ -6,7 +6,7 @@
 static gpuc_status blame_symbol(struct scope *scope, size_t symbol, gpuc_status st)
 {
     if (st != GPUC_OK)
-        program_point_at(scope->program, symbol, scope->txn.task->err);
+        program_point_at(scope->program, symbol, scope->txn->task->err);
     return st;
 }
 
@@ -18,11 +18,16 @@ static const struct binding *binding_find(const struct params *params, const cha
     return NULL;
 }
 
-/* Find what a symbol stands for, and if that is a vector, add its name to the transaction. */
-static gpuc_status symbol_resolve(struct txn *txn, const struct params *params,
+static unsigned symbol_intents(const struct symbol *symbol)
+{
+    return (symbol->read ? INTENT_READ : 0) | (symbol->assigned ? INTENT_REPLACE : 0) |
+           (symbol->in_place ? INTENT_OVERWRITE : 0);
+}
+
+/* Find what a symbol stands for: a bound value, or a name. */
+static gpuc_status symbol_resolve(struct task *task, const struct params *params,
                                   const struct symbol *symbol, struct referent *referent)
 {
-    struct task *task = txn->task;
     const char *identifier = symbol->identifier;
     const struct binding *binding = binding_find(params, identifier);
 
@@ -36,21 +41,18 @@ static gpuc_status symbol_resolve(struct txn *txn, const struct params *params,
     }
     referent->name =
         binding ? binding->name : (struct name){ task->caller->who.uid, identifier, identifier };
-    txn_add(txn, &referent->name,
-            (symbol->read ? INTENT_READ : 0) | (symbol->assigned ? INTENT_REPLACE : 0) |
-                (symbol->in_place ? INTENT_OVERWRITE : 0));
     return name_check(referent->name.text, strlen(referent->name.text), task->err);
 }
 
 static gpuc_status condition_check(struct scope *scope, const struct version_condition *condition)
 {
-    struct task *task = scope->txn.task;
+    struct task *task = scope->txn->task;
 
     for (size_t i = 0; i < scope->n_symbols; i++) {
         const struct referent *referent = &scope->referents[i];
 
         if (referent->slot && strcmp(scope->symbols[i].identifier, condition->identifier) == 0)
-            return version_check(task, &referent->name, referent->slot->update.before,
+            return version_check(task, &referent->name, referent->vector,
                                  (struct maybe){ true, condition->version });
     }
     return error_set(task->err, GPUC_E_INVALID,
@@ -66,8 +68,8 @@ static gpuc_status vector_check_use(struct txn *txn, const struct params *params
     gpuc_status st = GPUC_OK;
 
     if (symbol->read)
-        st = access_check_elements(&task->caller->who, &referent->name,
-                                   referent->slot->update.before, access, task->err);
+        st = access_check_elements(&task->caller->who, &referent->name, referent->vector, access,
+                                   task->err);
     if (st == GPUC_OK && (symbol->assigned || symbol->in_place))
         st = txn_check_replace(txn, referent->slot, params);
     if (st != GPUC_OK || !symbol->assigned)
@@ -89,8 +91,8 @@ static struct operand operand_of(const struct scope *scope, const struct symbol 
         return referent->binding->operand;
     return (struct operand){
         .kind = OPERAND_ARRAY,
-        .type = referent->slot->update.before->type,
-        .may_change = vector_is_exposed(referent->slot->update.before),
+        .type = referent->vector->type,
+        .may_change = vector_is_exposed(referent->vector),
         .aliases_target = referent->slot == scope->target && !symbol->in_place,
     };
 }
@@ -102,8 +104,11 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
     gpuc_status st = GPUC_OK;
 
     for (size_t i = 0; i < scope->n_symbols; i++) {
-        if (referents[i].name.text)
-            referents[i].slot = txn_slot(&scope->txn, &referents[i].name);
+        if (referents[i].name.text) {
+            referents[i].slot = txn_slot(scope->txn, &referents[i].name);
+            referents[i].slot->assigned = false;
+            referents[i].vector = vector_ref(referents[i].slot->update.after);
+        }
         if (scope->symbols[i].in_place)
             scope->target = referents[i].slot;
     }
@@ -112,39 +117,76 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
     for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
         if (referents[i].slot)
             st = blame_symbol(
-                scope, i, vector_check_use(&scope->txn, params, &scope->symbols[i], &referents[i]));
+                scope, i, vector_check_use(scope->txn, params, &scope->symbols[i], &referents[i]));
     for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
         scope->operands[i] = operand_of(scope, &scope->symbols[i], &referents[i]);
     return st;
 }
 
-gpuc_status scope_open(struct scope *scope, struct task *task, const struct params *params)
+/* Parse the program, and find what each of its symbols stands for. */
+static gpuc_status scope_resolve(struct scope *scope, const struct params *params)
 {
+    struct task *task = scope->txn->task;
+    size_t n_symbols;
+
     gpuc_status st = program_cache_get(&task_engine(task)->programs, params->program.bytes,
                                        params->program.size, &scope->program, task->err);
     if (st != GPUC_OK)
         return st;
 
-    scope->symbols = program_symbols(scope->program, &scope->n_symbols);
-    scope->referents = reallocarray(NULL, scope->n_symbols + 1, sizeof *scope->referents);
-    scope->operands = reallocarray(NULL, scope->n_symbols + 1, sizeof *scope->operands);
+    scope->symbols = program_symbols(scope->program, &n_symbols);
+    scope->referents = reallocarray(NULL, n_symbols + 1, sizeof *scope->referents);
+    scope->operands = reallocarray(NULL, n_symbols + 1, sizeof *scope->operands);
     if (!scope->referents || !scope->operands)
         return error_no_memory(task->err);
 
-    st = txn_init(&scope->txn, task, scope->n_symbols);
+    for (size_t i = 0; st == GPUC_OK && i < n_symbols; i++, scope->n_symbols++)
+        st = blame_symbol(scope, i,
+                          symbol_resolve(task, params, &scope->symbols[i], &scope->referents[i]));
+    return st;
+}
+
+/* Waits. */
+static gpuc_status scope_open_own_txn(struct scope *scope)
+{
+    gpuc_status st = txn_init(scope->txn, scope->txn->task, scope->n_symbols);
+
     for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
-        st = blame_symbol(
-            scope, i,
-            symbol_resolve(&scope->txn, params, &scope->symbols[i], &scope->referents[i]));
-    if (st == GPUC_OK)
-        st = txn_open(&scope->txn);
+        if (scope->referents[i].name.text)
+            txn_add(scope->txn, &scope->referents[i].name, symbol_intents(&scope->symbols[i]));
+    return st == GPUC_OK ? txn_open(scope->txn) : st;
+}
+
+gpuc_status scope_open(struct scope *scope, struct task *task, struct txn *batch,
+                       const struct params *params)
+{
+    scope->txn = batch ? batch : &scope->own_txn;
+    scope->txn->task = task;
+
+    gpuc_status st = scope_resolve(scope, params);
+    if (st == GPUC_OK && !batch)
+        st = scope_open_own_txn(scope);
     return st == GPUC_OK ? scope_check(scope, params) : st;
 }
 
 void scope_deinit(struct scope *scope)
 {
-    txn_deinit(&scope->txn); /* Its names point into the program. */
+    for (size_t i = 0; i < scope->n_symbols; i++)
+        vector_unref(scope->referents[i].vector);
+    txn_deinit(&scope->own_txn); /* Its names point into the program. */
     free(scope->operands);
     free(scope->referents);
     program_unref(scope->program);
+}
+
+gpuc_status scope_add_names(struct txn *batch, const struct params *params)
+{
+    struct scope scope = { batch };
+    gpuc_status st = scope_resolve(&scope, params);
+
+    for (size_t i = 0; st == GPUC_OK && i < scope.n_symbols; i++)
+        if (scope.referents[i].name.text)
+            st = txn_add_copy(batch, &scope.referents[i].name, symbol_intents(&scope.symbols[i]));
+    scope_deinit(&scope);
+    return st;
 }

@@ -31,7 +31,7 @@ static bool is_bound_array(const struct scope *scope, size_t symbol)
 
 gpuc_status workspace_open(struct workspace *space, struct scope *scope)
 {
-    struct task *task = scope->txn.task;
+    struct task *task = scope->txn->task;
     uint64_t size_bytes = sizeof(struct ir_report);
 
     space->task = task;
@@ -123,8 +123,8 @@ static gpuc_status buffer_place(struct workspace *space, const struct plan_buffe
         const struct referent *referent = &space->scope->referents[planned->symbol];
 
         if (referent->slot) {
-            buffer->block = referent->slot->update.before->hold.block;
-            *address = hold_address(&referent->slot->update.before->hold);
+            buffer->block = referent->vector->hold.block;
+            *address = hold_address(&referent->vector->hold);
         } else {
             buffer->host = referent->binding->data;
             *address = space->bound_address + referent->offset;

@@ -35,7 +35,7 @@ gpuc_status handle_eval(struct request *request)
 {
     struct eval eval;
 
-    gpuc_status st = eval_run(&eval, request->task, &request->params);
+    gpuc_status st = eval_run(&eval, request->task, NULL, &request->params);
     if (st == GPUC_OK)
         st = eval_answer(request, &eval);
     if (st == GPUC_OK)
