@@ -19,7 +19,7 @@ struct stream {
     struct {
         struct job *job;
         CUevent done;
-    } issued[STREAM_DEPTH]; /* A ring, of `n_issued` from `oldest` on. */
+    } issued[STREAM_DEPTH]; /* A circular queue, of `n_issued` from `oldest` on. */
     unsigned oldest, n_issued;
 };
 

@@ -59,7 +59,7 @@ def test_case_that_disturbs_its_daemon(start_daemon, case):
     finish(start(case, daemon))
 
 
-def test_each_kind_of_io_wraps_around_a_small_ring(start_daemon):
+def test_each_kind_of_io_wraps_around_a_small_staging_buffer(start_daemon):
     daemon = start_daemon("--pinned-limit", "1M")
     finish(start("every_kind_of_io_round_trips_on_staging_threads", daemon))
 

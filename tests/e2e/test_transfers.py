@@ -27,9 +27,9 @@ def vector(name, size):
     return {"name": name, "dtype": "u8", "shape": [size]}
 
 
-def put_through(client, name, value, ring):
-    """Upload `value` through `ring`, a buffer's id and memory, reusing it at each reply."""
-    buffer, memory = ring
+def put_through(client, name, value, staging):
+    """Upload `value` through `staging`, a buffer's id and memory, reusing it at each reply."""
+    buffer, memory = staging
     upload = client.call("upload", size=value.size)["upload"]
     for at in range(0, value.size, memory.size):
         piece = value[at : at + memory.size]
@@ -39,8 +39,8 @@ def put_through(client, name, value, ring):
     client.call("put", **vector(name, value.size), upload=upload)
 
 
-def get_through(client, name, ring):
-    buffer, memory = ring
+def get_through(client, name, staging):
+    buffer, memory = staging
     opened = client.call("get", name=name, max_inline=0)
     value = np.empty(opened["size"], "u1")
     for at in range(0, value.size, memory.size):
@@ -331,12 +331,12 @@ def test_a_full_pool_refuses_at_once_and_the_inline_road_still_works(start_daemo
 
 def test_a_pinned_limit_of_65_mib_pins_that_and_200_mib_still_goes_through(start_daemon):
     client = start_daemon("--pinned-limit", "65M").connect()
-    ring = client.lend(200 * MIB, min_size=MIB)
+    staging = client.lend(200 * MIB, min_size=MIB)
     pinned = client.stats()["pinned"]
-    assert ring[1].size == pinned["pool_bytes"] == pinned["limit_bytes"] == 65 * MIB
+    assert staging[1].size == pinned["pool_bytes"] == pinned["limit_bytes"] == 65 * MIB
     value = np.arange(50 * MIB, dtype="u4").view("u1")
-    put_through(client, "x", value, ring)
-    assert_same(get_through(client, "x", ring), value)
+    put_through(client, "x", value, staging)
+    assert_same(get_through(client, "x", staging), value)
 
 
 def test_10000_good_refused_and_abandoned_transfers_leave_nothing_behind(start_daemon):
@@ -376,10 +376,10 @@ def test_8_clients_share_a_tiny_pool_with_exact_results(start_daemon):
         client = daemon.connect()
         for round_ in range(10):
             value = sample(300_001, seed=100 * n + round_)
-            ring = eventually(lambda: borrow(client))
-            put_through(client, f"x{n}", value, ring)
-            assert_same(get_through(client, f"x{n}", ring), value)
-            client.call("release", lease=ring[0])
+            staging = eventually(lambda: borrow(client))
+            put_through(client, f"x{n}", value, staging)
+            assert_same(get_through(client, f"x{n}", staging), value)
+            client.call("release", lease=staging[0])
 
     in_parallel(work, range(8))
 

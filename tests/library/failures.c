@@ -103,7 +103,7 @@ static gpuc_status take_in_order(void *context, uint64_t offset, void *bytes, si
 
 CASE(restart_a_transfer_that_is_cut_goes_on)
 {
-    size_t size = 48 * MIB; /* More than the ring, so the end has not been asked for yet. */
+    size_t size = 48 * MIB; /* More than is staged at once, so the end is not asked for yet. */
     unsigned char *expected = pattern_new(size, 1), *actual = pattern_new(size, 2);
     struct saboteur saboteur = { daemon_pid(conn), actual };
     gpuc_request request =

@@ -68,7 +68,7 @@ static void move(gpuc_conn *conn, gpuc_method method, gpuc_io_kind kind, unsigne
     close(fd);
 }
 
-/* All sizes but the largest, which only wraps around the ring. */
+/* All sizes but the largest, which only wraps around the staging buffer. */
 static void round_trips(const gpuc_options *options)
 {
     gpuc_conn *conn = connect_with(options);

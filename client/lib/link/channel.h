@@ -19,7 +19,7 @@ enum purpose {
     FOR_DTYPES, /* A second `hello`, which names the types that the program knows. */
     FOR_RELEASE,
     FOR_CALLER, /* The caller's request itself. */
-    FOR_RING,
+    FOR_STAGING,
     FOR_UPLOAD,
     FOR_PIECE,
     FOR_CANCEL,

@@ -168,7 +168,7 @@ static bool list_has(const msgpack_object *list, const char *text)
 gpuc_status link_greet(struct link *link, const struct reply *reply, struct error *err)
 {
     const msgpack_object *hello = reply->result;
-    struct greeting greeting = { .ring_bytes = WIRE_RING_BYTES };
+    struct greeting greeting = { .staging_bytes = WIRE_STAGING_BYTES };
     uint64_t protocol;
 
     if (reply->error)
@@ -181,7 +181,7 @@ gpuc_status link_greet(struct link *link, const struct reply *reply, struct erro
     object_text(object_get(hello, "backend"), greeting.backend, sizeof greeting.backend);
     object_text(object_get(object_get(hello, "device"), "uuid"), greeting.uuid,
                 sizeof greeting.uuid);
-    object_u64(object_get(object_get(hello, "limits"), "ring_bytes"), &greeting.ring_bytes);
+    object_u64(object_get(object_get(hello, "limits"), "ring_bytes"), &greeting.staging_bytes);
     greeting.dtypes = dtypes_unpack(object_get(hello, "dtypes"));
     greeting.has_cancel = list_has(object_get(hello, "features"), "cancel");
 

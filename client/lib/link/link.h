@@ -38,7 +38,7 @@ struct greeting {
     char release[32];
     char backend[16];
     char uuid[64];
-    uint64_t ring_bytes;
+    uint64_t staging_bytes;
     dtype_set dtypes;
     bool has_cancel;
 };

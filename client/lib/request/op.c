@@ -312,7 +312,7 @@ void op_start(struct op *op, const struct buffer_list *buffers)
         op->state = OP_DOWNLOADING;
         transfer_start(op->transfer, TRANSFER_DOWN, &request->payload, &op->progress);
     } else {
-        /* A large get asks for the ring along with the handle, which saves a round trip. */
+        /* Asking for the staging buffer along with the handle saves a round trip. */
         transfer_start(op->transfer, TRANSFER_DOWN, &request->payload, &op->progress);
         op_send(op);
     }
@@ -336,7 +336,7 @@ bool op_advance(struct op *op)
             return worked;
         if (!op_has_failed(op))
             op_send(op);
-        transfer_return_ring(transfer);
+        transfer_return_staging(transfer);
         op->state = OP_REQUESTED;
         worked = true;
     }

@@ -51,7 +51,7 @@ static void hang_up(struct pump *pump, const struct error *cause, bool may_repea
         may_repeat &= !may_have_written;
     }
     link_hang_up(&pump->link);
-    ring_cache_clear(&pump->transfer.rings);
+    staging_cache_clear(&pump->transfer.staging_maps);
     if (!first_pending(pump))
         pump->link.give_up_ns = pump->link.retry_ns = 0;
 }
@@ -64,7 +64,7 @@ void pump_reset(struct pump *pump)
     pump->link.give_up_ns = pump->link.retry_ns = 0;
     while (!TAILQ_EMPTY(&pump->ops))
         result_free(pump_take(pump, TAILQ_FIRST(&pump->ops)));
-    ring_cache_clear(&transfer->rings);
+    staging_cache_clear(&transfer->staging_maps);
     stager_free(transfer->stager, pump->link.forked);
     *transfer = (struct transfer){ .link = &pump->link, .tuning = transfer->tuning };
 }
@@ -178,9 +178,9 @@ static bool flush(struct pump *pump)
     bool had_unsent = channel_unsent(channel);
 
     channel_flush(channel);
-    /* A transfer with no ring packs its next piece once the last one has left the outbox. */
+    /* With no staging buffer, a transfer packs a piece once the last one has left the outbox. */
     return channel->broken || (had_unsent && !channel_unsent(channel) &&
-                               pump->transfer.state != TRANSFER_IDLE && !pump->transfer.ring);
+                               pump->transfer.state != TRANSFER_IDLE && !pump->transfer.staging);
 }
 
 /* The next time at which an op expires, or the link has to dial or give up. */

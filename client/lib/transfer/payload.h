@@ -7,7 +7,7 @@
 #include "lib/mapping/buffer.h"
 #include "lib/transfer/io.h"
 
-/* Up to this size, the socket is quicker than borrowing a ring. */
+/* Up to this size, the socket is quicker than borrowing a staging buffer. */
 enum { SMALL_BYTES = 128 << 10 };
 
 enum payload_road {

@@ -7,7 +7,7 @@ enum {
     MIN_PIECE_BYTES = 512 << 10,
     MAX_PIECE_BYTES = 4 << 20,
     PIECES_WANTED = 8,
-    MIN_RING_BYTES = 256 << 10,
+    MIN_STAGING_BYTES = 256 << 10,
     MIN_SLOTS = 4,
     /* For pieces that go through the socket. */
     INLINE_PIECE_BYTES = 256 << 10,
@@ -26,7 +26,7 @@ static struct transfer_piece *piece_at(struct transfer *transfer, size_t index)
 
 static void cancel_copies(struct transfer *transfer)
 {
-    for (size_t i = transfer->n_ended; transfer->ring && i < transfer->n_begun; i++)
+    for (size_t i = transfer->n_ended; transfer->staging && i < transfer->n_begun; i++)
         stager_cancel(transfer->stager, &piece_at(transfer, i)->job);
 }
 
@@ -48,18 +48,18 @@ static void send_message(struct transfer *transfer)
         transfer_fail(transfer, &err);
 }
 
-/* Starting, and the ring */
+/* Starting, and the staging buffer */
 
-static uint64_t ring_wanted_bytes(const struct transfer *transfer)
+static uint64_t staging_wanted_bytes(const struct transfer *transfer)
 {
-    uint64_t most = min_u64(transfer->work.ring_bytes, transfer->piece_bytes * STAGER_MAX_JOBS);
+    uint64_t most = min_u64(transfer->work.staging_bytes, transfer->piece_bytes * STAGER_MAX_JOBS);
 
     return round_up(min_u64(transfer->work.size_bytes, most), transfer->piece_bytes);
 }
 
-static void do_without_ring(struct transfer *transfer)
+static void do_without_staging(struct transfer *transfer)
 {
-    transfer_return_ring(transfer);
+    transfer_return_staging(transfer);
     transfer->piece_bytes = INLINE_PIECE_BYTES;
     transfer->n_slots = INLINE_SLOTS;
 }
@@ -68,7 +68,7 @@ void transfer_start(struct transfer *transfer, enum transfer_state direction,
                     struct payload *payloads, struct transfer_progress *progress)
 {
     struct link *link = transfer->link;
-    struct workload work = { payload_bytes(payloads), link->greeting.ring_bytes,
+    struct workload work = { payload_bytes(payloads), link->greeting.staging_bytes,
                              link->options.staging_threads };
     size_t n_payloads = 1;
 
@@ -78,7 +78,7 @@ void transfer_start(struct transfer *transfer, enum transfer_state direction,
         .link = link,
         .stager = transfer->stager,
         .tuning = transfer->tuning,
-        .rings = transfer->rings,
+        .staging_maps = transfer->staging_maps,
         .state = direction,
         .progress = progress,
         .work = work,
@@ -96,12 +96,12 @@ void transfer_start(struct transfer *transfer, enum transfer_state direction,
         transfer->piece_bytes *= 2;
 
     if (link->options.flags & GPUC_INLINE_ONLY || link->passes_no_fds) {
-        do_without_ring(transfer);
+        do_without_staging(transfer);
     } else {
-        struct pack_map params = channel_begin(&link->channel, FOR_RING, METHOD_LEND);
-        pack_u64(pack_key(&params, "size"), ring_wanted_bytes(transfer));
-        pack_u64(pack_key(&params, "min_size"), MIN_RING_BYTES);
-        transfer->awaits_ring = true;
+        struct pack_map params = channel_begin(&link->channel, FOR_STAGING, METHOD_LEND);
+        pack_u64(pack_key(&params, "size"), staging_wanted_bytes(transfer));
+        pack_u64(pack_key(&params, "min_size"), MIN_STAGING_BYTES);
+        transfer->awaits_staging = true;
         send_message(transfer);
     }
 
@@ -113,25 +113,26 @@ void transfer_start(struct transfer *transfer, enum transfer_state direction,
     }
 }
 
-/* Take the reply to `lend`. False if it gives no usable ring, which is no failure. */
-static bool receive_ring(struct transfer *transfer, const struct reply *reply)
+/* Take the reply to `lend`. False if it gives no usable staging buffer, which is no failure. */
+static bool receive_staging(struct transfer *transfer, const struct reply *reply)
 {
     struct link *link = transfer->link;
     uint64_t size_bytes, segment;
 
-    if (!object_u64(object_get(reply->result, "buffer"), &transfer->ring_lease))
+    if (!object_u64(object_get(reply->result, "buffer"), &transfer->staging_lease))
         return false;
     link->passes_no_fds = reply->fd == FD_NOT_PASSED;
     if (reply->fd < 0 || !object_u64(object_get(reply->result, "size"), &size_bytes) ||
-        !object_u64(object_get(reply->result, "segment"), &segment) || size_bytes < MIN_RING_BYTES)
+        !object_u64(object_get(reply->result, "segment"), &segment) ||
+        size_bytes < MIN_STAGING_BYTES)
         return false;
     if (!transfer->stager &&
         !(transfer->stager = stager_new(transfer->work.n_threads, link->polls)))
         return false;
 
-    size_bytes = min_u64(size_bytes, ring_wanted_bytes(transfer));
-    transfer->ring = ring_cache_map(&transfer->rings, segment, reply->fd, size_bytes);
-    if (!transfer->ring)
+    size_bytes = min_u64(size_bytes, staging_wanted_bytes(transfer));
+    transfer->staging = staging_cache_map(&transfer->staging_maps, segment, reply->fd, size_bytes);
+    if (!transfer->staging)
         return false;
 
     /* If slots are reused, there must be several, or the copies and the device take turns. */
@@ -164,7 +165,7 @@ static void receive_upload(struct transfer *transfer, const struct reply *reply)
 
 static bool may_begin_piece(const struct transfer *transfer)
 {
-    return !has_failed(transfer) && !transfer->awaits_ring && transfer->next_payload &&
+    return !has_failed(transfer) && !transfer->awaits_staging && transfer->next_payload &&
            transfer->n_begun - transfer->n_ended < transfer->n_slots;
 }
 
@@ -181,7 +182,7 @@ static struct transfer_piece *piece_begin(struct transfer *transfer)
         .from_io = transfer->state == TRANSFER_UP,
         .caching = transfer->caching,
         .offset_bytes = transfer->next_offset,
-        .bytes = transfer->ring ? transfer->ring + slot * transfer->piece_bytes : NULL,
+        .bytes = transfer->staging ? transfer->staging + slot * transfer->piece_bytes : NULL,
         .size_bytes =
             min_u64(transfer->piece_bytes, payload->io->size_bytes - transfer->next_offset),
     };
@@ -213,7 +214,7 @@ static bool piece_is_copied(struct transfer *transfer, struct transfer_piece *pi
 
     if (has_failed(transfer) || !stager_job_is_done(&piece->job))
         return false;
-    if (transfer->ring && stager_status(transfer->stager, &err) != GPUC_OK)
+    if (transfer->staging && stager_status(transfer->stager, &err) != GPUC_OK)
         transfer_fail(transfer, &err);
     return !has_failed(transfer);
 }
@@ -232,11 +233,11 @@ static void piece_send(struct transfer *transfer, struct transfer_piece *piece)
     pack_u64(pack_key(&params, goes_up ? "upload" : "handle"), payload->lease);
     pack_u64(pack_key(&params, "offset"),
              payload->lease_offset + copy->offset_bytes - payload->skipped_bytes);
-    if (transfer->ring) {
-        pack_u64(pack_key(&params, "buffer"), transfer->ring_lease);
-        pack_u64(pack_key(&params, "buffer_offset"), (uint64_t)(copy->bytes - transfer->ring));
+    if (transfer->staging) {
+        pack_u64(pack_key(&params, "buffer"), transfer->staging_lease);
+        pack_u64(pack_key(&params, "buffer_offset"), (uint64_t)(copy->bytes - transfer->staging));
     }
-    if (transfer->ring || !goes_up) {
+    if (transfer->staging || !goes_up) {
         pack_u64(pack_key(&params, "size"), copy->size_bytes);
     } else if (payload_pack(payload, &params, copy->offset_bytes, copy->size_bytes, &err)) {
         channel_abort(channel);
@@ -252,8 +253,8 @@ static void piece_end(struct transfer *transfer)
     struct transfer_piece *piece = piece_at(transfer, transfer->n_ended++);
     const struct copy *copy = &piece->job.copy;
 
-    /* Time an upload of memory from its third lap of the ring, when the caches have settled. */
-    if (transfer->state == TRANSFER_UP && transfer->ring && copy->io->kind == GPUC_IO_MEMORY) {
+    /* Time an upload of memory from its third lap of the slots, when the caches have settled. */
+    if (transfer->state == TRANSFER_UP && transfer->staging && copy->io->kind == GPUC_IO_MEMORY) {
         if (transfer->n_ended == 2 * transfer->n_slots) {
             transfer->timed_from_ns = clock_now_ns();
         } else if (transfer->timed_from_ns) {
@@ -281,18 +282,18 @@ static void upload_advance(struct transfer *transfer)
             break;
 
         struct transfer_piece *piece = piece_begin(transfer);
-        if (transfer->ring)
+        if (transfer->staging)
             piece_copy(transfer, piece);
         if (is_sequential)
             break; /* Send this piece first, so that the device works while the next is read. */
     }
 
-    /* Send the full ones, in order. Without a ring, the outbox holds one piece at a time. */
+    /* Send the full ones, in order. Inline pieces enter the outbox one at a time. */
     while (transfer->n_halfway < transfer->n_begun) {
         struct transfer_piece *piece = piece_at(transfer, transfer->n_halfway);
 
         if (!piece_is_copied(transfer, piece) || !piece->payload->lease ||
-            (!transfer->ring && channel_unsent(&transfer->link->channel)))
+            (!transfer->staging && channel_unsent(&transfer->link->channel)))
             break;
         piece_send(transfer, piece);
         transfer->n_halfway += !has_failed(transfer);
@@ -339,7 +340,7 @@ static bool receive_piece(struct transfer *transfer, const struct reply *reply)
     } else {
         struct transfer_piece *piece = piece_at(transfer, transfer->n_halfway++);
 
-        if (transfer->ring)
+        if (transfer->staging)
             piece_copy(transfer, piece);
         else if (payload_unpack(piece->payload, reply->result, piece->job.copy.size_bytes, &err))
             transfer_fail(transfer, &err);
@@ -351,10 +352,10 @@ static bool receive_piece(struct transfer *transfer, const struct reply *reply)
 
 bool transfer_receive(struct transfer *transfer, const struct reply *reply)
 {
-    if (reply->purpose == FOR_RING && transfer->awaits_ring) {
-        transfer->awaits_ring = false;
-        if (!receive_ring(transfer, reply))
-            do_without_ring(transfer);
+    if (reply->purpose == FOR_STAGING && transfer->awaits_staging) {
+        transfer->awaits_staging = false;
+        if (!receive_staging(transfer, reply))
+            do_without_staging(transfer);
     } else if (reply->purpose == FOR_UPLOAD && transfer->next_upload) {
         receive_upload(transfer, reply);
     } else if (reply->purpose != FOR_PIECE || !receive_piece(transfer, reply)) {
@@ -377,7 +378,7 @@ bool transfer_is_over(const struct transfer *transfer)
 
 bool transfer_is_copying(const struct transfer *transfer)
 {
-    if (transfer->state == TRANSFER_IDLE || !transfer->ring || has_failed(transfer))
+    if (transfer->state == TRANSFER_IDLE || !transfer->staging || has_failed(transfer))
         return false;
     if (transfer->state == TRANSFER_DOWN)
         return transfer->n_ended < transfer->n_halfway;
@@ -385,10 +386,10 @@ bool transfer_is_copying(const struct transfer *transfer)
            transfer->pieces[transfer->n_halfway % STAGER_MAX_JOBS].payload->lease;
 }
 
-void transfer_return_ring(struct transfer *transfer)
+void transfer_return_staging(struct transfer *transfer)
 {
-    link_release(transfer->link, transfer->link->epoch, transfer->ring_lease, true);
-    transfer->ring_lease = 0;
+    link_release(transfer->link, transfer->link->epoch, transfer->staging_lease, true);
+    transfer->staging_lease = 0;
 }
 
 void transfer_end(struct transfer *transfer)
@@ -396,7 +397,7 @@ void transfer_end(struct transfer *transfer)
     if (transfer->state == TRANSFER_IDLE)
         return;
     cancel_copies(transfer);
-    transfer_return_ring(transfer);
+    transfer_return_staging(transfer);
     transfer->state = TRANSFER_IDLE;
     transfer->n_unanswered = 0;
     transfer->err.code = GPUC_OK;

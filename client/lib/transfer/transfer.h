@@ -2,15 +2,15 @@
  * Moves large payloads in pieces. A connection has one transfer, which serves one request at a
  * time. Runs on the thread that uses the connection, and never waits.
  *
- * A transfer borrows a ring of pinned memory from the daemon, and divides it into slots. A piece
- * has two halves. Going up, the staging threads copy it into a slot, and then a `piece` message has
- * the device read the slot. Going down, a `read` message has the device fill a slot, and then the
- * threads copy it out. Several pieces are under way at once, so the copies and the device overlap.
- * If no ring can be had, the pieces travel in the messages themselves.
+ * A transfer borrows a staging buffer of pinned memory from the daemon, and divides it into slots.
+ * A piece has two halves. Going up, the staging threads copy it into a slot, and then a `piece`
+ * message has the device read the slot. Going down, a `read` message has the device fill a slot,
+ * and then the threads copy it out. Several pieces are under way at once, so the copies and the
+ * device overlap. If no staging buffer can be had, the pieces travel in the messages themselves.
  */
 #pragma once
 
-#include "lib/mapping/ring.h"
+#include "lib/mapping/staging.h"
 #include "lib/transfer/payload.h"
 #include "lib/transfer/stager.h"
 #include "lib/transfer/tuning.h"
@@ -40,9 +40,9 @@ enum transfer_state { TRANSFER_IDLE, TRANSFER_UP, TRANSFER_DOWN };
 struct transfer {
     /* These are kept from one request to the next. */
     struct link *link;
-    struct stager *stager; /* NULL until the first ring. */
+    struct stager *stager; /* NULL until the first staging buffer. */
     struct tuning tuning;
-    struct ring_cache rings;
+    struct staging_cache staging_maps;
 
     enum transfer_state state;
     struct transfer_progress *progress;
@@ -51,9 +51,9 @@ struct transfer {
     unsigned n_unanswered; /* Its messages, releases aside. */
     struct error err;      /* The first failure, after which it only takes in the replies due. */
 
-    bool awaits_ring;
-    uint64_t ring_lease;
-    char *ring; /* NULL if the pieces go through the socket. */
+    bool awaits_staging;
+    uint64_t staging_lease;
+    char *staging; /* NULL if the pieces go through the socket. */
     size_t piece_bytes;
     size_t n_slots;
     uint64_t timed_from_ns, timed_bytes;
@@ -68,8 +68,8 @@ struct transfer {
 };
 
 /*
- * Start to move one or more payloads: ask for a ring and, going up, for an upload for each payload.
- * Going down, each payload needs its handle before the first transfer_advance.
+ * Start to move one or more payloads: ask for a staging buffer and, going up, for an upload for
+ * each payload. Going down, each payload needs its handle before the first transfer_advance.
  */
 void transfer_start(struct transfer *transfer, enum transfer_state direction,
                     struct payload *payloads, struct transfer_progress *progress);
@@ -89,8 +89,8 @@ bool transfer_is_over(const struct transfer *transfer);
 /* Whether its next step waits for the staging threads, not for the daemon. */
 bool transfer_is_copying(const struct transfer *transfer);
 
-/* Queue the release of the ring. The daemon carries it out after the pieces that came before. */
-void transfer_return_ring(struct transfer *transfer);
+/* Queue the staging buffer's release, which the daemon carries out after the earlier pieces. */
+void transfer_return_staging(struct transfer *transfer);
 
-/* Return the ring, and become idle. No thread touches the payloads afterwards. */
+/* Return the staging buffer, and become idle. No thread touches the payloads afterwards. */
 void transfer_end(struct transfer *transfer);

@@ -18,14 +18,14 @@ static const double credit_growth = 1.02, least_credit = 0.7;
 
 /*
  * The device writes at half its rate to cache lines that a core still holds. A download that fills
- * the whole ring pushes its own lines out of the cores. A shorter one would leave them there to
- * slow the next, so it demotes them.
+ * the whole staging buffer pushes its own lines out of the cores. A shorter one would leave them
+ * there to slow the next, so it demotes them.
  */
 struct caching tuning_for_download(struct workload work)
 {
     return (struct caching){
         .streams = work.size_bytes > CACHED_MAX_BYTES,
-        .demotes = work.size_bytes >= DEMOTED_MIN_BYTES && work.size_bytes < work.ring_bytes &&
+        .demotes = work.size_bytes >= DEMOTED_MIN_BYTES && work.size_bytes < work.staging_bytes &&
                    work.n_threads >= MANY_THREADS,
     };
 }
@@ -37,8 +37,8 @@ static bool upload_has_choice(struct workload work)
 
 /*
  * Streaming is twice as fast for a thread, but it competes with PCIe for memory. Plain stores
- * are quicker if the ring stays in the shared cache, and that depends on what else the machine is
- * doing. Mixing the two is slower than either, so each upload keeps to one.
+ * are quicker if the staging buffer stays in the shared cache, and that depends on what else the
+ * machine is doing. Mixing the two is slower than either, so each upload keeps to one.
  */
 struct caching tuning_for_upload(const struct tuning *tuning, struct workload work)
 {

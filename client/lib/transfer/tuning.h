@@ -5,10 +5,10 @@
 
 #include "lib/transfer/memory.h"
 
-/* Describes a transfer between ordinary memory and a ring. */
+/* Describes a transfer between ordinary memory and a staging buffer. */
 struct workload {
     uint64_t size_bytes;
-    uint64_t ring_bytes; /* The largest ring that it can borrow. */
+    uint64_t staging_bytes; /* The largest staging buffer that it can borrow. */
     unsigned n_threads;
 };
 

@@ -55,7 +55,7 @@ gpuc_status handle_hello(struct request *request)
         { "batch_requests", WIRE_BATCH_REQUESTS },
         { "leases", WIRE_LEASES },
         { "name_bytes", WIRE_NAME_BYTES },
-        { "ring_bytes", WIRE_RING_BYTES },
+        { "ring_bytes", WIRE_STAGING_BYTES },
     };
     const struct store *store = task_store(request->task);
     struct pack_map *result = &request->result;

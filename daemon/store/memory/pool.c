@@ -9,7 +9,7 @@
 
 enum {
     IDLE_MS = 30000,
-    RESERVE_BYTES = 3 * WIRE_RING_BYTES,
+    RESERVE_BYTES = 3 * WIRE_STAGING_BYTES,
 };
 
 #define POOL_OF(pointer) CONTAINER_OF(pointer, struct pool, recycler)
@@ -46,8 +46,8 @@ static gpuc_status pool_fit(const struct pool *pool, const struct pool_request *
     uint64_t left_bytes = min_u64(free_bytes, quota_left(request->quota, RESOURCE_PINNED_BYTES)) /
                           page_bytes * page_bytes;
     fit->least_bytes = round_up(min_u64(request->size_bytes, left_bytes), page_bytes);
-    fit->most_bytes =
-        max_u64(fit->least_bytes + fit->least_bytes / 8, request->min_bytes ? WIRE_RING_BYTES : 0);
+    fit->most_bytes = max_u64(fit->least_bytes + fit->least_bytes / 8,
+                              request->min_bytes ? WIRE_STAGING_BYTES : 0);
     fit->most_bytes = min_u64(fit->most_bytes, left_bytes);
     return GPUC_OK;
 }
@@ -130,7 +130,7 @@ static bool pool_grow(struct pool *pool, uint64_t size_bytes, struct pool_reques
 /* If the reserve is short, and the limits allow it, start to make one more segment for it. */
 static void pool_grow_reserve(struct pool *pool)
 {
-    uint64_t size_bytes = min_u64(WIRE_RING_BYTES, pool->limit_bytes - pool->pinned_bytes);
+    uint64_t size_bytes = min_u64(WIRE_STAGING_BYTES, pool->limit_bytes - pool->pinned_bytes);
     uint64_t fresh_bytes = 0;
     struct recyclable *item;
 

@@ -18,7 +18,7 @@ enum {
 
 struct pool_request {
     uint64_t size_bytes;
-    uint64_t min_bytes; /* Unless it is 0, any size from this up to WIRE_RING_BYTES will do. */
+    uint64_t min_bytes; /* Unless it is 0, any size from this up to WIRE_STAGING_BYTES will do. */
     struct quota *quota;
     struct segment **segment; /* Receives the loan. */
     struct error *err;
