@@ -33,30 +33,39 @@ static struct allocation *recover_allocation(struct store *store, const struct c
     return heap_adopt(&store->heap, allocation) ? allocation : NULL;
 }
 
-/* Give each vector its block and its name. `entries` is in order of allocation, then of offset. */
-static gpuc_status recover_vectors(struct store *store, struct catalog_entry **entries,
-                                   struct error *err)
+/* Give each place its block, which nobody pays for yet. They come by allocation, then by offset. */
+static gpuc_status recover_places(struct store *store, struct catalog_place **places,
+                                  struct error *err)
 {
     struct allocation *allocation = NULL;
 
-    for (; *entries; entries++) {
-        struct vector *vector = (*entries)->vector;
-        const struct catalog_place *place = &(*entries)->place;
+    for (; *places; places++) {
+        struct catalog_place *place = *places;
 
-        if (place->allocation) {
-            if (!allocation || allocation->id != place->allocation)
-                allocation = recover_allocation(store, place);
+        if (!allocation || allocation->id != place->allocation)
+            allocation = recover_allocation(store, place);
 
-            struct block *block =
-                allocation ? heap_place(allocation, place->offset, place->size_bytes) : NULL;
-            if (!block)
-                return error_no_memory(err);
-            hold_own(&vector->hold, block, vector->hold.quota);
-            if (vector_is_exposed(vector))
-                heap_count_exposed(allocation, vector->hold.quota);
-        }
-        store_link(store, vector);
+        struct block *block =
+            allocation ? heap_place(allocation, place->offset, place->size_bytes) : NULL;
+        if (!block)
+            return error_no_memory(err);
+        hold_own(&place->hold, block, NULL);
     }
+    return GPUC_OK;
+}
+
+/* Give an entry's vector its block and its name. */
+static gpuc_status recover_vector(struct store *store, struct catalog_entry *entry,
+                                  struct error *err)
+{
+    struct vector *vector = entry->vector;
+
+    (void)err;
+    if (entry->place)
+        hold_own(&vector->hold, entry->place->hold.block, vector->hold.quota);
+    if (vector_is_exposed(vector))
+        heap_count_exposed(vector->hold.block->allocation, vector->hold.quota);
+    store_link(store, vector);
     return GPUC_OK;
 }
 
@@ -64,22 +73,25 @@ static gpuc_status recover_catalog(struct store *store, int fd, struct error *er
 {
     const struct backend *be = store->device->backend;
     struct catalog catalog = { .quotas = &store->quotas };
-    struct catalog_entry **entries = NULL;
+    struct catalog_place **places = NULL;
+    struct catalog_entry *entry = NULL;
 
     gpuc_status st = journal_open(&store->journal, fd, be->name, be->uuid, err);
     if (st == GPUC_OK)
         st = journal_replay(&store->journal, catalog_apply, &catalog, err);
     if (st == GPUC_OK)
-        st = catalog_sort(&catalog, &entries, err);
+        st = catalog_sort(&catalog, &places, err);
     if (st == GPUC_OK)
-        st = recover_vectors(store, entries, err);
+        st = recover_places(store, places, err);
+    while (st == GPUC_OK && (entry = catalog_next(&catalog, entry)))
+        st = recover_vector(store, entry, err);
 
     store->last_version = catalog.counters.version;
     store->heap.last_id = catalog.counters.allocation;
     /* Dropping the catalog's vectors frees their memory, which must stay with the supervisor. */
     if (st != GPUC_OK)
         store_stop(store);
-    free(entries);
+    free(places);
     catalog_deinit(&catalog);
     return st;
 }

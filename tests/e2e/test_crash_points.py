@@ -201,7 +201,7 @@ def catalog_altered(daemon, offset, data):
 @pytest.mark.parametrize(
     ("offset", "data", "reason"),
     [
-        (8, struct.pack("<Q", 2), "format 2"),
+        (8, struct.pack("<Q", 3), "format 3"),
         (20, b"x", "header fails its checksum"),
         (136, struct.pack("<Q", 1 << 40), "commits lie outside"),
         (4096 + 40, b"\xff\xff", "commit fails its checksum"),

@@ -43,17 +43,21 @@ static int file_of_commits(const char *bytes, size_t size)
     return journal.fd;
 }
 
-static void entries_check(struct catalog_entry **entries)
+static void places_check(struct catalog_place **places)
 {
-    for (struct catalog_place last = { 0 }; *entries; last = (*entries++)->place) {
-        const struct catalog_place *place = &(*entries)->place;
+    for (struct catalog_place last = { 0 }; *places; last = **places++) {
+        const struct catalog_place *place = *places;
 
-        REQUIRE(type_bytes(&(*entries)->vector->type) <= place->size_bytes);
         REQUIRE(place->offset + place->size_bytes >= place->offset);
         REQUIRE(place->offset + place->size_bytes <= place->allocation_bytes);
         REQUIRE(place->allocation != last.allocation ||
                 place->offset >= last.offset + last.size_bytes);
     }
+}
+
+static void entry_check(const struct catalog_entry *entry)
+{
+    REQUIRE(type_bytes(&entry->vector->type) <= (entry->place ? entry->place->size_bytes : 0));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -62,7 +66,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool whole = size >= 8 && memcmp(bytes, "gpustage", 8) == 0;
     struct quotas quotas = { 0 };
     struct catalog catalog = { .quotas = &quotas };
-    struct catalog_entry **entries = NULL;
+    struct catalog_place **places = NULL;
+    struct catalog_entry *entry = NULL;
     struct journal journal;
     struct error err;
 
@@ -71,12 +76,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (st == GPUC_OK)
         st = journal_replay(&journal, catalog_apply, &catalog, &err);
     if (st == GPUC_OK)
-        st = catalog_sort(&catalog, &entries, &err);
+        st = catalog_sort(&catalog, &places, &err);
     if (st == GPUC_OK)
-        entries_check(entries);
+        places_check(places);
+    while (st == GPUC_OK && (entry = catalog_next(&catalog, entry)))
+        entry_check(entry);
     REQUIRE(st == GPUC_OK || st == GPUC_E_UNAVAILABLE);
 
-    free(entries);
+    free(places);
     catalog_deinit(&catalog);
     quotas_deinit(&quotas);
     journal_close(&journal);

@@ -13,7 +13,9 @@
 
 struct hold {
     struct block *block; /* NULL for a value of no bytes. */
-    struct quota *quota;
+    struct quota *quota; /* NULL if nobody pays through this hold. */
+    /* Where the holder's bytes start. A window reuses no byte from here on while the hold lasts. */
+    uint64_t offset;
     TAILQ_ENTRY(hold) link;
 };
 
@@ -50,7 +52,13 @@ void hold_borrow(struct hold *hold, struct block *block, struct quota *quota);
 /* Does nothing to an empty hold. Releasing a block's last hold frees the block. */
 void hold_release(struct hold *hold);
 
+/* The address of the bytes from `offset` on. `block` may be NULL. */
+static inline uint64_t block_address(const struct block *block, uint64_t offset)
+{
+    return block ? block->address + offset : 0;
+}
+
 static inline uint64_t hold_address(const struct hold *hold)
 {
-    return hold->block ? hold->block->address : 0;
+    return block_address(hold->block, hold->offset);
 }

@@ -35,6 +35,7 @@ struct vector *vector_derive(const struct vector *from, const struct name *name)
     vector->mode = from->mode;
     vector->torn = from->torn;
     hold_own(&vector->hold, from->hold.block, from->hold.quota);
+    vector->hold.offset = from->hold.offset;
     return vector;
 }
 

@@ -32,6 +32,16 @@ void catalog_pack_removal(struct pack *commit, const struct name *name)
     entry_begin(commit, name);
 }
 
+static void place_pack(struct pack *commit, const struct block *block)
+{
+    pack_array(commit, 5);
+    pack_u64(commit, block->allocation->id);
+    pack_u64(commit, block->allocation->memory.size_bytes);
+    pack_u64(commit, block->allocation->kind);
+    pack_u64(commit, block->extent->offset);
+    pack_u64(commit, block->size_bytes);
+}
+
 void catalog_pack_vector(struct pack *commit, const struct vector *vector)
 {
     struct pack_map map = entry_begin(commit, &vector->name);
@@ -44,14 +54,8 @@ void catalog_pack_vector(struct pack *commit, const struct vector *vector)
     pack_u64(pack_key(&map, "capacity"), vector->capacity);
     if (vector->torn || vector->dirty)
         pack_bool(pack_key(&map, "torn"), true);
-    if (block) {
-        pack_array(pack_key(&map, "place"), 5);
-        pack_u64(commit, block->allocation->id);
-        pack_u64(commit, block->allocation->memory.size_bytes);
-        pack_u64(commit, block->allocation->kind);
-        pack_u64(commit, block->extent->offset);
-        pack_u64(commit, block->size_bytes);
-    }
+    if (block)
+        place_pack(pack_key(&map, "place"), block);
 }
 
 /* Reading */
@@ -65,6 +69,13 @@ TREE_DEFINE(catalog_tree, catalog_entry, node, entry_compare)
 
 static void catalog_drop(struct catalog *catalog, struct catalog_entry *entry)
 {
+    struct catalog_place *place, *next;
+
+    LIST_FOREACH_SAFE(place, &entry->places, link, next) {
+        hold_release(&place->hold);
+        free(place);
+        catalog->n_places--;
+    }
     RB_REMOVE(catalog_tree, &catalog->entries, entry);
     catalog->n_entries--;
     vector_unref(entry->vector);
@@ -77,6 +88,11 @@ void catalog_deinit(struct catalog *catalog)
 
     RB_FOREACH_SAFE(entry, catalog_tree, &catalog->entries, next)
         catalog_drop(catalog, entry);
+}
+
+struct catalog_entry *catalog_next(struct catalog *catalog, struct catalog_entry *entry)
+{
+    return entry ? RB_NEXT(catalog_tree, NULL, entry) : RB_MIN(catalog_tree, &catalog->entries);
 }
 
 static bool place_unpack(struct catalog_place *place, const msgpack_object *array)
@@ -97,8 +113,27 @@ static bool place_unpack(struct catalog_place *place, const msgpack_object *arra
            (place->kind == ALLOCATION_SLAB || (is_whole && place->offset == 0));
 }
 
-static gpuc_status entry_unpack(struct catalog_entry *entry, const msgpack_object *map,
-                                struct catalog_counters counters, struct error *err)
+/* Unpack one more of the entry's places. Recovery gives each of them its block. */
+static gpuc_status entry_add_place(struct catalog *catalog, struct catalog_entry *entry,
+                                   const msgpack_object *array, struct catalog_place **added,
+                                   struct error *err)
+{
+    struct catalog_place *place = calloc(1, sizeof *place);
+    if (!place)
+        return error_no_memory(err);
+
+    LIST_INSERT_HEAD(&entry->places, place, link);
+    catalog->n_places++;
+    *added = place;
+    if (!place_unpack(place, array))
+        return journal_damaged(err, "an entry is malformed");
+    if (place->allocation > catalog->counters.allocation)
+        return journal_damaged(err, "an entry is ahead of the counters");
+    return GPUC_OK;
+}
+
+static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *entry,
+                                const msgpack_object *map, struct error *err)
 {
     struct vector *vector = entry->vector;
     const msgpack_object *place = object_get(map, "place");
@@ -107,15 +142,17 @@ static gpuc_status entry_unpack(struct catalog_entry *entry, const msgpack_objec
     if (!object_u64(object_get(map, "version"), &vector->version) ||
         !object_u64(object_get(map, "capacity"), &vector->capacity) ||
         !object_u64(object_get(map, "gid"), &gid) || gid > UINT32_MAX ||
-        !object_u64(object_get(map, "mode"), &mode) || (mode & ~(uint64_t)VECTOR_MODE_BITS) ||
-        (place && !place_unpack(&entry->place, place)))
+        !object_u64(object_get(map, "mode"), &mode) || (mode & ~(uint64_t)VECTOR_MODE_BITS))
         return journal_damaged(err, "an entry is malformed");
-    if (!vector->version || vector->version > counters.version ||
-        entry->place.allocation > counters.allocation)
+    if (!vector->version || vector->version > catalog->counters.version)
         return journal_damaged(err, "an entry is ahead of the counters");
+
+    gpuc_status st = place ? entry_add_place(catalog, entry, place, &entry->place, err) : GPUC_OK;
+    if (st != GPUC_OK)
+        return st;
     if (vector->capacity < type_rows(&vector->type) ||
         __builtin_mul_overflow(vector->capacity, type_row_bytes(&vector->type), &capacity_bytes) ||
-        capacity_bytes > entry->place.size_bytes)
+        capacity_bytes > (place ? entry->place->size_bytes : 0))
         return journal_damaged(err, "a vector is larger than its memory");
 
     vector->gid = (gid_t)gid;
@@ -157,7 +194,7 @@ static gpuc_status catalog_apply_entry(struct catalog *catalog, struct message *
     if (RB_INSERT(catalog_tree, &catalog->entries, entry))
         abort(); /* The name's former entry was dropped above. */
     catalog->n_entries++;
-    return entry_unpack(entry, map, catalog->counters, err);
+    return entry_unpack(catalog, entry, map, err);
 }
 
 static gpuc_status catalog_apply_commit(struct catalog *catalog, struct message *commit,
@@ -200,8 +237,8 @@ gpuc_status catalog_apply(void *catalog, const char *commit, size_t size, struct
 
 static int place_order(const void *left, const void *right)
 {
-    const struct catalog_place *a = &(*(struct catalog_entry *const *)left)->place;
-    const struct catalog_place *b = &(*(struct catalog_entry *const *)right)->place;
+    const struct catalog_place *a = *(struct catalog_place *const *)left;
+    const struct catalog_place *b = *(struct catalog_place *const *)right;
 
     return a->allocation != b->allocation ? compare_u64(a->allocation, b->allocation)
                                           : compare_u64(a->offset, b->offset);
@@ -210,29 +247,31 @@ static int place_order(const void *left, const void *right)
 /* Only the blocks of a slab share an allocation. They agree on its size, and do not overlap. */
 static bool place_may_follow(const struct catalog_place *a, const struct catalog_place *b)
 {
-    return !a->allocation || a->allocation != b->allocation ||
+    return a->allocation != b->allocation ||
            (a->kind == ALLOCATION_SLAB && b->kind == ALLOCATION_SLAB &&
             a->allocation_bytes == b->allocation_bytes && a->offset + a->size_bytes <= b->offset);
 }
 
-gpuc_status catalog_sort(struct catalog *catalog, struct catalog_entry ***sorted, struct error *err)
+gpuc_status catalog_sort(struct catalog *catalog, struct catalog_place ***sorted, struct error *err)
 {
-    struct catalog_entry **entries = calloc(catalog->n_entries + 1, sizeof(struct catalog_entry *));
+    struct catalog_place **places = calloc(catalog->n_places + 1, sizeof(struct catalog_place *));
     struct catalog_entry *entry;
+    struct catalog_place *place;
     size_t n = 0;
 
-    if (!entries)
+    if (!places)
         return error_no_memory(err);
     RB_FOREACH(entry, catalog_tree, &catalog->entries)
-        entries[n++] = entry;
-    qsort(entries, n, sizeof(struct catalog_entry *), place_order);
+        LIST_FOREACH(place, &entry->places, link)
+            places[n++] = place;
+    qsort(places, n, sizeof(struct catalog_place *), place_order);
 
     for (size_t i = 1; i < n; i++) {
-        if (!place_may_follow(&entries[i - 1]->place, &entries[i]->place)) {
-            free(entries);
+        if (!place_may_follow(places[i - 1], places[i])) {
+            free(places);
             return journal_damaged(err, "two vectors share memory");
         }
     }
-    *sorted = entries;
+    *sorted = places;
     return GPUC_OK;
 }

@@ -17,14 +17,17 @@ void catalog_pack_commit(struct pack *commit, struct catalog_counters counters, 
 void catalog_pack_vector(struct pack *commit, const struct vector *vector);
 void catalog_pack_removal(struct pack *commit, const struct name *name);
 
-/* Where a vector's block is. An `allocation` of 0 means that it has none. */
+/* Where a block is. An entry has one for each block that it names, under whichever key. */
 struct catalog_place {
     uint64_t allocation, allocation_bytes, kind, offset, size_bytes;
+    struct hold hold; /* Recovery's hold on the block, which catalog_deinit releases. */
+    LIST_ENTRY(catalog_place) link;
 };
 
 struct catalog_entry {
     struct vector *vector; /* It has no block yet. */
-    struct catalog_place place;
+    LIST_HEAD(, catalog_place) places;
+    struct catalog_place *place; /* The vector's own, or NULL if it has no memory. */
     RB_ENTRY(catalog_entry) node;
 };
 
@@ -32,7 +35,7 @@ struct catalog_entry {
 struct catalog {
     struct quotas *quotas;
     struct catalog_counters counters;
-    size_t n_entries;
+    size_t n_entries, n_places;
     RB_HEAD(catalog_tree, catalog_entry) entries;
 };
 
@@ -41,9 +44,12 @@ void catalog_deinit(struct catalog *catalog);
 /* A journal_reader. It fails with GPUC_E_UNAVAILABLE if the commit is malformed. */
 gpuc_status catalog_apply(void *catalog, const char *commit, size_t size, struct error *err);
 
+/* In order of name: the entry after `entry`, or for NULL the first. */
+struct catalog_entry *catalog_next(struct catalog *catalog, struct catalog_entry *entry);
+
 /*
- * List the entries by allocation and then by offset, and check that no two overlap. The list ends
+ * List the places by allocation and then by offset, and check that no two overlap. The list ends
  * with NULL, and the caller frees it.
  */
-gpuc_status catalog_sort(struct catalog *catalog, struct catalog_entry ***sorted,
+gpuc_status catalog_sort(struct catalog *catalog, struct catalog_place ***sorted,
                          struct error *err);

@@ -114,10 +114,11 @@ static gpuc_status header_check(const struct journal_header *header, uint64_t fi
 
     if (memcmp(identity->magic, MAGIC, sizeof identity->magic) != 0)
         return journal_damaged(err, "it does not start like one");
-    if (identity->format != JOURNAL_FORMAT)
+    if (identity->format < JOURNAL_OLDEST_FORMAT || identity->format > JOURNAL_FORMAT)
         return error_set(err, GPUC_E_UNAVAILABLE,
-                         "the catalog has format %" PRIu64 ", and this release reads format %d",
-                         identity->format, JOURNAL_FORMAT);
+                         "the catalog has format %" PRIu64
+                         ", and this release reads formats %d to %d",
+                         identity->format, JOURNAL_OLDEST_FORMAT, JOURNAL_FORMAT);
     if (header->identity_checksum != identity_checksum(header) || !IS_TEXT(identity->backend) ||
         !IS_TEXT(identity->uuid) || !IS_TEXT(identity->store))
         return journal_damaged(err, "its header fails its checksum");
@@ -230,13 +231,33 @@ static void rewrite_move_behind(struct journal *journal)
     journal->rewrite.produced_bytes = 0;
 }
 
+/*
+ * An earlier release would misread today's commits, so the header must say so before the first of
+ * them. Until then an upgrade can be taken back. Like the range, the identity lies within one page.
+ */
+static gpuc_status journal_migrate(struct journal *journal, struct error *err)
+{
+    struct journal_header header = journal->header;
+
+    header.identity.format = JOURNAL_FORMAT;
+    header.identity_checksum = identity_checksum(&header);
+
+    gpuc_status st = write_at(journal->fd, &header, offsetof(struct journal_header, range), 0, err);
+    if (st == GPUC_OK)
+        journal->header = header;
+    return st;
+}
+
 gpuc_status journal_append(struct journal *journal, struct pack *commit, struct error *err)
 {
     struct journal_rewrite *rewrite = &journal->rewrite;
     struct journal_range range = journal->header.range;
     struct error ignored;
 
-    gpuc_status st = commit_write(journal->fd, commit, &range, err);
+    gpuc_status st =
+        journal->header.identity.format < JOURNAL_FORMAT ? journal_migrate(journal, err) : GPUC_OK;
+    if (st == GPUC_OK)
+        st = commit_write(journal->fd, commit, &range, err);
     if (st == GPUC_OK)
         st = journal_set_range(journal, range, err);
     if (st != GPUC_OK)
@@ -268,7 +289,7 @@ bool journal_begin_rewrite(struct journal *journal)
 {
     uint64_t size_bytes = journal->header.range.end - journal->header.range.start;
 
-    if (rewrite_is_writing(&journal->rewrite) ||
+    if (rewrite_is_writing(&journal->rewrite) || journal->header.identity.format < JOURNAL_FORMAT ||
         size_bytes <= 2 * journal->rewritten_bytes + SLACK_BYTES)
         return false;
     journal->rewrite = (struct journal_rewrite){

@@ -16,7 +16,9 @@
 #include "wire/error.h"
 #include "wire/pack.h"
 
-enum { JOURNAL_FORMAT = 1 };
+/* A commit of an earlier format is a commit of this one too, so migrating changes only the header.
+ */
+enum { JOURNAL_OLDEST_FORMAT = 1, JOURNAL_FORMAT = 2 };
 
 /* The file's first bytes. Text is padded with NULs, and always ends in one. */
 struct journal_header {

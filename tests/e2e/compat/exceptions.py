@@ -102,6 +102,12 @@ EXCEPTIONS = {
             Why.LIFTED,
             "it expects the library to lack the next method and the next field of gpuc_request",
         ),
+        Excepted(
+            "test_crash_points.py::test_a_catalog_that_cannot_be_read_is_left_alone?later format?",
+            "daemon",
+            Why.LIFTED,
+            "it expects a catalog of format 2 to be refused",
+        ),
     ],
 }
 

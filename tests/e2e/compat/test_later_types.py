@@ -126,7 +126,7 @@ def test_a_released_daemon_refuses_their_store_and_loses_nothing(release, start_
 
     install(release.program("gpustaged"))
     for method, params in [("ls", {}), ("rm", {"name": "x"})]:
-        with refused("UNAVAILABLE", "'f8_e4m3fn' is not a dtype"):
+        with refused("UNAVAILABLE", "has format 2"):
             daemon.connect().call(method, **params)
 
     daemon.restarts -= 1  # A daemon that refuses the catalog does not count itself in it.
