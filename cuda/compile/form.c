@@ -160,8 +160,9 @@ void form_of_step(const struct ir_step *step, struct form *form)
     for (unsigned i = 0; i < tree->n_stores; i++)
         form_add_output(form, tree, tree->stores[i]);
 
+    bool maps = step->kind == IR_STEP_MAP || step->kind == IR_STEP_SCATTER;
     if (n_walked == 0)
         form->pack = form->batch = 1;
     else
-        form_choose_unrolling(form, step->kind == IR_STEP_MAP ? &map_limits : &fold_limits);
+        form_choose_unrolling(form, maps ? &map_limits : &fold_limits);
 }

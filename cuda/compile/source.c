@@ -172,6 +172,15 @@ static void write_store(FILE *out, const struct form *form)
     fputs("}\n", out);
 }
 
+static void write_scatter_store(FILE *out, const struct form *form)
+{
+    const struct form_node *output = output_of(form, 0);
+
+    fprintf(out, "using stored = %s;\nconstexpr access_layout STORE_LAYOUT = %s;\n",
+            type_of(output), layouts[output->layout]);
+    fprintf(out, "constexpr u32 STORE_AXES = %u, STORE_VIEW = %u;\n", output->axes, output->access);
+}
+
 static void write_reduce_store(FILE *out, const struct form *form)
 {
     const struct form_node *output = output_of(form, 0);
@@ -203,6 +212,8 @@ char *source_generate(const struct form *form, const struct kernel_set *set)
         write_compute(out, form);
         if (form->kind == IR_STEP_REDUCE)
             write_reduce_store(out, form);
+        else if (form->kind == IR_STEP_SCATTER)
+            write_scatter_store(out, form);
         else
             write_store(out, form);
     }

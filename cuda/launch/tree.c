@@ -1,7 +1,7 @@
 /*
- * The steps that evaluate a tree: map, reduce and bincount. Each is one generated kernel. This file
- * packs what the form leaves out (addresses, lengths, strides and constants) into the kernel's
- * parameter, and chooses its grid. Device thread.
+ * The steps that evaluate a tree: map, scatter, reduce and bincount. Each is one generated kernel.
+ * This file packs what the form leaves out (addresses, lengths, strides and constants) into the
+ * kernel's parameter, and chooses its grid. Device thread.
  */
 #include "launch/launch.h"
 
@@ -219,6 +219,8 @@ static CUresult launch_bincount(const struct launch *launch, const struct ir_ste
 }
 
 const struct launcher launcher_map = { launch_map, .kernels = { { "map.cuh" }, { "map" } } };
+const struct launcher launcher_scatter = { launch_map,
+                                           .kernels = { { "scatter.cuh" }, { "scatter" } } };
 const struct launcher launcher_reduce = { launch_reduce,
                                           .kernels = { { "reduce.cuh" }, { "reduce" } } };
 const struct launcher launcher_bincount = { launch_bincount,

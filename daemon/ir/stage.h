@@ -1,7 +1,7 @@
 /*
  * A stage is what a backend runs in one go: steps, in order, over numbered buffers. A program is
- * one stage, unless a shape depends on data or a write in place must wait for its checks. Plain
- * data, which any thread may read.
+ * one stage, unless a shape depends on data or a write in place must wait for what precedes it.
+ * Plain data, which any thread may read.
  */
 #pragma once
 

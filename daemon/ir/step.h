@@ -22,6 +22,9 @@
  *           second, if there is one, a weight (f64). At each point the step adds the weight, or
  *           else 1 (i64), to that item of the output, unless there is no such item. Its cost allows
  *           for every thread adding to one bin.
+ * SCATTER   At each point, does the tree's first store, moved by as many bytes (i64) as the second
+ *           gives, which has no access. It skips a point where that is IR_SKIP. Points come in any
+ *           order, so those that reach one place must store the same bits there.
  * SCAN      Output 0 gets the running sum of each row of input 0, which is i64, u64, f32 or f64.
  * SORT      Sorts each row of input 0. Output 0 gets the values, and output 1 their indices (i64)
  *           within the row; either may be absent. The sort is stable in both directions, puts NaNs
@@ -36,6 +39,7 @@
     STEP(MAP,      map,      POINTS, 0)   \
     STEP(REDUCE,   reduce,   POINTS, 0)   \
     STEP(BINCOUNT, bincount, POINTS, 128) \
+    STEP(SCATTER,  scatter,  POINTS, 8)   \
     STEP(SCAN,     scan,     ITEMS,  4)   \
     STEP(SORT,     sort,     BYTES,  16)  \
     STEP(TOPK,     topk,     BYTES,  16)  \
@@ -45,6 +49,8 @@
 
 #define IR_STEP_ENUMERATOR(id, ...) IR_STEP_##id,
 enum ir_step_kind { IR_STEPS(IR_STEP_ENUMERATOR) };
+
+#define IR_SKIP INT64_MIN
 
 enum ir_reducer {
     IR_SUM,

@@ -1,7 +1,7 @@
 /*
- * The interpreter's steps that evaluate a tree: map, reduce and bincount. A walk goes through the
- * tree's points in C order, a block at a time. For each block it computes one node after another at
- * all of those points, so that the cost of interpreting is shared among them. Any thread.
+ * The interpreter's steps that evaluate a tree: map, scatter, reduce and bincount. A walk goes
+ * through the tree's points in C order, a block at a time. For each block it computes one node
+ * after another at all of those points, so that they share the cost of interpreting. Any thread.
  */
 #include <string.h>
 
@@ -151,6 +151,28 @@ static void run_map(struct job *job, const struct ir_step *step, void *memory)
     }
 }
 
+static void run_scatter(struct job *job, const struct ir_step *step, void *memory)
+{
+    const struct ir_tree *tree = &step->tree;
+    const struct ir_store *store = &tree->stores[0];
+    const struct ir_access *access = &tree->accesses[store->access];
+    struct tree_walk walk = { job, tree, memory, block_capacity(tree) };
+    union ir_scalar *offsets = block_of(&walk, tree->n_nodes);
+    const union ir_scalar *values = block_of(&walk, store->node);
+    const union ir_scalar *moves = block_of(&walk, tree->stores[1].node);
+
+    while (walk_next(&walk)) {
+        walk_offsets(&walk, access, offsets);
+        /* Store each run of points between two that are skipped. */
+        for (size_t start = 0, end; start < walk.n; start = end + 1) {
+            for (end = start; end < walk.n && moves[end].i != IR_SKIP; end++)
+                offsets[end].u += moves[end].u;
+            block_store(store->dtype, job_buffer(job, access->buffer), offsets + start,
+                        values + start, end - start);
+        }
+    }
+}
+
 /* The folded axes come last, so the items of a result are consecutive. They may span blocks. */
 static void run_reduce(struct job *job, const struct ir_step *step, void *memory)
 {
@@ -207,5 +229,6 @@ static void run_bincount(struct job *job, const struct ir_step *step, void *memo
 }
 
 const struct interp_kind interp_map = { run_map, walk_memory_bytes };
+const struct interp_kind interp_scatter = { run_scatter, walk_memory_bytes };
 const struct interp_kind interp_reduce = { run_reduce, walk_memory_bytes };
 const struct interp_kind interp_bincount = { run_bincount, walk_memory_bytes };
