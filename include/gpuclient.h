@@ -340,7 +340,7 @@ typedef struct gpuc_result {
     void *tag;             /**< The request's. */
     const gpuc_info *info; /**< From each method that names a vector, but GPUC_RM. */
 
-    const gpuc_value *const *values; /**< GPUC_EVAL; GPUC_GET with no `io` gives one. */
+    const gpuc_value *const *values; /**< From a program; GPUC_GET with no `io` gives one. */
     size_t n_values;
     const gpuc_assigned *assigned; /**< GPUC_EVAL */
     size_t n_assigned;
@@ -390,6 +390,7 @@ typedef enum gpuc_method {
     GPUC_HELLO = 20,
     GPUC_PS = 21,     /**< Lists the requests in progress, of all connections. */
     GPUC_CANCEL = 22, /**< id. Asks one of those to end, and does not wait. Not in a batch. */
+    GPUC_QUERY = 23,  /**< program; bindings. An eval whose assignments are all temporaries. */
 } gpuc_method;
 
 /** For gpuc_request.flags. */
@@ -480,6 +481,9 @@ GPUC_API gpuc_status gpuc_rm(gpuc_conn *conn, const char *name);
 /** Run a program of docs/transforms.md. `result` may be NULL. */
 GPUC_API gpuc_status gpuc_eval(gpuc_conn *conn, const char *program, const gpuc_binding *bindings,
                                size_t n_bindings, gpuc_result **result);
+/** Run a program that changes no vector: whatever it assigns or writes is its own. */
+GPUC_API gpuc_status gpuc_query(gpuc_conn *conn, const char *program, const gpuc_binding *bindings,
+                                size_t n_bindings, gpuc_result **result);
 
 /* Pipelining */
 

@@ -1,4 +1,4 @@
-/* gpuctl eval: binds what the options name, runs the program, and prints or writes its values. */
+/* gpuctl eval and query: bind what the options name, run the program, and give its values. */
 #include "gpuctl/eval.h"
 
 #include <errno.h>
@@ -111,10 +111,10 @@ static int write_values(struct cli_call *call, struct file_transfer *transfer,
     return status;
 }
 
-int run_eval(struct cli_call *call)
+static int run_program(struct cli_call *call, gpuc_method method)
 {
     struct cli_bindings bindings = { allocate(((size_t)call->n_given + 1) * sizeof(gpuc_binding)) };
-    gpuc_request request = GPUC_REQUEST(GPUC_EVAL, .program = call->operands[0]);
+    gpuc_request request = GPUC_REQUEST(method, .program = call->operands[0]);
     gpuc_result *result = NULL;
     struct file_transfer transfer;
     int status = 0;
@@ -142,4 +142,14 @@ done:
         free((void *)bindings.items[i].ident);
     free(bindings.items);
     return status;
+}
+
+int run_eval(struct cli_call *call)
+{
+    return run_program(call, GPUC_EVAL);
+}
+
+int run_query(struct cli_call *call)
+{
+    return run_program(call, GPUC_QUERY);
 }

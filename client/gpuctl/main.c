@@ -57,6 +57,12 @@ static const struct cli_command commands[] = {
       .examples = "gpuctl eval 'w = v * 2 + 1; sum(v * v)'\n"
                   "gpuctl eval 'x * k' -b x=run/7 -b k=0.5 -o half.npy\n"
                   "gpuctl eval 'x = x + 1' --if-version x=42" },
+    { "query", run_query, "PROGRAM", 1, 1, WORD_NAME, WORD_OTHER,
+      BIT(BIND) | BIT(OUTPUT) | WRITING, .takes_program = true,
+      .summary = "run a program that changes no vector, and print its values",
+      .details = "It is eval, but whatever the program assigns or writes is a temporary.\n"
+                 "So it needs only permission to read.",
+      .examples = "gpuctl query 'x = m @ q; max(x), argmax(x)'" },
     { "append", run_append, "NAME FILE|-", 2, 2, WORD_NAME, WORD_FILE, READING,
       .summary = "add a file's rows to a vector, or make it",
       .details = "Text and raw files are read as the type and the row that the vector has.",

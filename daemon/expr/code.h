@@ -31,18 +31,21 @@ struct function {
 
 /* The comments show what each takes from the stack, and what it leaves there. */
 enum opcode {
-    CODE_CONSTANT,    /* -> a literal */
-    CODE_LOAD,        /* -> a variable's value */
-    CODE_STORE,       /* value -> */
-    CODE_OPERATOR,    /* operands -> value */
-    CODE_CALL,        /* arguments -> value */
-    CODE_COLLECT,     /* items -> a tuple, list or slice */
-    CODE_UNPACK,      /* sequence -> its items, with the first on top */
-    CODE_INDEX,       /* value, indices -> value */
-    CODE_RETURN,      /* values -> */
-    CODE_TARGET,      /* -> the vector that is written in place */
-    CODE_TARGET_VIEW, /* target, indices -> a view of the target */
-    CODE_WRITE,       /* value, view -> */
+    CODE_CONSTANT,     /* -> a literal */
+    CODE_LOAD,         /* -> a variable's value */
+    CODE_STORE,        /* value -> */
+    CODE_OPERATOR,     /* operands -> value */
+    CODE_CALL,         /* arguments -> value */
+    CODE_COLLECT,      /* items -> a tuple, list or slice */
+    CODE_UNPACK,       /* sequence -> its items, with the first on top */
+    CODE_INDEX,        /* value, indices -> value */
+    CODE_RETURN,       /* values -> */
+    CODE_TARGET,       /* -> a variable's elements, to be written */
+    CODE_TARGET_VIEW,  /* target, indices -> a part of the target */
+    CODE_TARGET_READ,  /* target -> target, its value */
+    CODE_WRITE,        /* value, target -> */
+    CODE_UPDATE,       /* target, the result of an operator on its value -> */
+    CODE_UPDATE_WHOLE, /* the result of an operator on a variable -> */
 };
 
 struct instruction {

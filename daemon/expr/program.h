@@ -19,7 +19,7 @@ struct symbol {
     const char *identifier;
     bool read;     /* The program needs the value that it had before. */
     bool assigned; /* It gets a new value. */
-    bool in_place; /* It is written in place; then it is also `read`, and nothing is `assigned`. */
+    bool in_place; /* It is written in place; then it is also `read`, and not `assigned`. */
 };
 
 enum { NO_SYMBOL = UINT16_MAX };
@@ -37,6 +37,7 @@ struct program {
     struct arena arena; /* Holds the text, the strings and the symbols. */
     const char *text;   /* A NUL follows it. */
     size_t text_bytes;
+    bool is_query; /* Its assignments and writes are all to temporaries. */
     struct instruction *code;
     struct variable *variables;
     struct symbol *symbols;

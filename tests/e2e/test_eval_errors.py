@@ -33,6 +33,9 @@ ERRORS = {
         ("▸1e", "not a number"),
         ("▸1 = x", "a name to assign to"),
         ("▸nan = x", "a name to assign to"),
+        ("▸1 += x", "a name to assign to"),
+        ("x▸, m += 1", r"expected '\+='"),
+        ("x += x ▸+= 1", "expected an operator"),
         ("▸= x", "a name to assign to"),
         ("sum(axis=0, ▸x)", "positional argument follows"),
     ],
@@ -41,6 +44,7 @@ ERRORS = {
         ("▸_t + 1", "'_t' is read before it is assigned"),
         ("_t = ▸_t", "'_t' is read before it is assigned"),
         ("▸nothing[0] = 1", "nothing"),
+        ("▸_t += 1", "'_t' is read before it is assigned"),
     ],
     "TYPE": [
         ("y = x\nm ▸+ i[:2]", r"cannot broadcast f32\[2, 3\] with i32\[2\]"),
@@ -71,6 +75,13 @@ ERRORS = {
         ("sum(x, 0, ▸axis=0)", "'axis' is given twice"),
         ("x[:2] ▸= x", r"cannot broadcast f32\[6\] to f32\[2\]"),
         ("p[0] ▸= 1", "records of its own layout"),
+        ("x[x > 2] ▸= x", r"cannot broadcast f32\[6\] to f32\[3\]"),
+        ("x[x > 9] ▸= x", r"cannot broadcast f32\[6\] to f32\[0\]"),
+        ("i ▸/= 2", r"the result is f64\[3\], which cannot update i32\[3\] in place"),
+        ("m[0] ▸+= m", r"the result is f32\[2, 3\], which cannot update f32\[3\]"),
+        ("_t = i * 2; _t ▸*= 0.5", "cannot update"),
+        ("_t = 1; ▸_t[0] = 1", "'_t' is a number"),
+        ("_t = x, x; ▸_t[0] = 1", "'_t' is a tuple"),
     ],
     "RANGE": [
         ("y = x; x▸[6]", "index 6 is out of range for an axis of length 6"),
@@ -87,6 +98,8 @@ ERRORS = {
         ("x[:sum(i▸[i])]", "out of range"),
         ("x[:3] = x▸[i]", "out of range"),
         ("_unused = x▸[i]; x[0] = 9", "out of range"),
+        ("x▸[i] = 9", "out of range for an axis of length 6"),
+        ("m[:0]▸[:, i] = 1", "out of range for an axis of length 3"),
         ("x▸[i[2]] = 9", "index 9 is out of range"),
         ("_unused = i ▸** i", "negative power"),
         ("i ▸** -1", "negative power"),
@@ -122,7 +135,6 @@ ERRORS = {
         ("m ▸@ m.T", "two matrices"),
         ("▸linalg.norm(x, 1)", "'ord'"),
         ("▸histogram(x, 'auto')", "'auto'"),
-        ("x ▸+= 1", r"'\+='"),
         ("x > 0 ▸and x < 2", "'and' is not supported; use &"),
         ("▸not x", "'not'"),
         ("1 ▸if x else 2", "'if'"),
@@ -130,11 +142,10 @@ ERRORS = {
         ("a = b ▸= 1", "chained assignments"),
         ("x▸[[0, 1]]", "a list as an array"),
         ("x▸[True]", "single bool"),
-        ("x▸[x > 0] = 1", "through a mask"),
-        ("x▸[i] = 1", "through an array"),
-        ("x[0] ▸= 1; sum(x)", "stands alone"),
-        ("y = x; x[0] ▸= 1", "stands alone"),
-        ("_t = x; ▸_t[0] = 1", "temporary cannot be written"),
+        ("x[i]▸[0] = 1", "would write to a copy"),
+        ("m[m > 0]▸[:1] += 1", "would write to a copy"),
+        ("x[0]▸, y = 1, 2", "a statement of its own"),
+        ("y, x▸[0] = 1, 2", "a statement of its own"),
     ],
     "LIMIT": [
         ("x▸[None, None, None, None, None, None, None, None]", "8 dimensions"),
@@ -156,6 +167,7 @@ def test_an_error_names_its_cause_and_place_and_changes_nothing(client, name):
         ]
         assert client.ls() == before, program
     assert_same(client.get("x"), X)
+    assert_same(client.get("m"), X.reshape(2, 3))
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,7 @@ PARAMETERS = {
     "read": "handle offset size buffer buffer_offset",
     "wait": "name version timeout_ms",
     "eval": "program bindings if_version mode group max_inline",
+    "query": "program bindings if_version max_inline",
     "batch": "requests atomic",
     "lend": "size min_size",
     "release": "lease",

@@ -16,8 +16,8 @@ static void check_message(const char *message)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct rig first = { .filling = 0x00 };
-    struct rig second = { .filling = 0xa5 };
+    struct rig first = { .is_query = size % 4 == 3, .filling = 0x00 };
+    struct rig second = { first.is_query, .filling = 0xa5 };
 
     if (rig_run(&first, (const char *)data, size) != GPUC_OK) {
         check_message(first.err.message);

@@ -9,7 +9,7 @@
 #include "ir/scalar.h"
 #include "support/require.h"
 
-enum { MOST_BYTES = 1 << 20, MOST_COST = 1 << 20, MOST_BUFFERS = 4096 };
+enum { MOST_BYTES = 1 << 20, MOST_COST = 1 << 20, MOST_BUFFERS = 4096, MOST_OPERAND_BYTES = 160 };
 
 static const gpuc_field fields[] = {
     { "tag", 0, GPUC_U8 },
@@ -24,8 +24,8 @@ static const gpuc_record particle = { 22, ARRAY_LEN(fields), fields };
     }
 static const struct operand known[128] = {
     ['x'] = ARRAY(GPUC_F32, 1, { 40 }),
-    ['a'] = ARRAY(GPUC_F32, 1, { 40 }),
     ['y'] = ARRAY(GPUC_F32, 1, { 40 }),
+    ['z'] = ARRAY(GPUC_F32, 1, { 40 }),
     ['r'] = ARRAY(GPUC_F32, 1, { 40 }),
     ['m'] = ARRAY(GPUC_F16, 2, { 5, 8 }),
     ['q'] = ARRAY(GPUC_F32, 1, { 8 }),
@@ -53,22 +53,31 @@ struct run {
     size_t n_buffers;
 };
 
+/* Its place in `known`. An identifier that is assigned is no other name for anything. */
+static int vector_of(const struct symbol *symbol)
+{
+    int letter = symbol->identifier[1] || !symbol->read ? 0 : (unsigned char)symbol->identifier[0];
+
+    if (symbol->assigned && (letter == 'a' || letter == 'x'))
+        return 'z';
+    return letter == 'a' ? 'x' : letter;
+}
+
 static void find_operands(struct run *run, const struct program *program)
 {
     size_t n;
     const struct symbol *symbols = program_symbols(program, &n);
-    int target = 0;
+    const struct operand *writers[ARRAY_LEN(known)] = { 0 };
 
-    for (size_t i = 0; i < n; i++)
+    for (size_t i = n; i-- > 0;)
         if (symbols[i].in_place)
-            target = (unsigned char)symbols[i].identifier[0];
+            writers[vector_of(&symbols[i])] = &run->operands[i];
     for (size_t i = 0; i < n; i++) {
-        int letter = symbols[i].identifier[1] ? 0 : (unsigned char)symbols[i].identifier[0];
+        int vector = vector_of(&symbols[i]);
 
-        run->operands[i] = known[symbols[i].read ? letter : 0];
-        run->operands[i].in_host_memory = letter == 'r' && target != 'r';
-        run->operands[i].aliases_target =
-            (letter == 'a' && target == 'x') || (letter == 'x' && target == 'a');
+        run->operands[i] = known[vector];
+        run->operands[i].writer = vector ? writers[vector] : NULL;
+        run->operands[i].in_host_memory = vector == 'r' && !writers[vector];
     }
 }
 
@@ -116,6 +125,51 @@ static gpuc_status find_memory(struct run *run, const struct plan_stage *stage)
     return GPUC_OK;
 }
 
+/* Marks the bytes that the stage has said it will overwrite in an operand. */
+static void mark_overwritten(const struct run *run, const struct plan_stage *stage, size_t symbol,
+                             bool *marks)
+{
+    for (const struct plan_overwrite *at = stage->overwrites;
+         at < stage->overwrites + stage->n_overwrites; at++) {
+        for (uint64_t i = 0; at->symbol == symbol && i < max_u64(at->n_pieces, 1); i++) {
+            uint64_t start = at->n_pieces ? ((uint64_t *)run->memory[at->places])[i] : at->offset;
+            uint64_t size_bytes = at->n_pieces ? at->piece_bytes : at->size_bytes;
+
+            REQUIRE(start >= at->offset && start + size_bytes <= at->offset + at->size_bytes);
+            REQUIRE(start + size_bytes <= type_bytes(&run->operands[symbol].type));
+            memset(marks + start, true, size_bytes);
+        }
+    }
+}
+
+/* Runs the stage, and checks that it has changed no other byte of an operand. */
+static void run_steps(struct run *run, const struct plan_stage *stage, void *scratch)
+{
+    static struct {
+        unsigned char bytes[MOST_OPERAND_BYTES];
+        bool may_change[MOST_OPERAND_BYTES];
+    } before[EXPR_MAX_NAMES];
+
+    for (size_t i = 0; i < stage->n_buffers; i++) {
+        const struct plan_buffer *buffer = &stage->buffers[i];
+
+        if (buffer->role != PLAN_OPERAND)
+            continue;
+        memcpy(before[buffer->symbol].bytes, run->memory[i], buffer->size_bytes);
+        memset(before[buffer->symbol].may_change, false, buffer->size_bytes);
+        mark_overwritten(run, stage, buffer->symbol, before[buffer->symbol].may_change);
+    }
+    interp_run(&(struct job){ JOB_RUN, .stage = &stage->ir, .end_step = stage->ir.n_steps,
+                              .buffers = run->addresses, .scratch = (uintptr_t)scratch });
+    for (size_t i = 0; i < stage->n_buffers; i++) {
+        const struct plan_buffer *buffer = &stage->buffers[i];
+
+        for (size_t at = 0; buffer->role == PLAN_OPERAND && at < buffer->size_bytes; at++)
+            REQUIRE(before[buffer->symbol].may_change[at] ||
+                    before[buffer->symbol].bytes[at] == ((unsigned char *)run->memory[i])[at]);
+    }
+}
+
 static gpuc_status run_stage(struct run *run, const struct plan_stage *stage)
 {
     uint64_t scratch_bytes = interp_scratch_bytes(&stage->ir);
@@ -133,11 +187,10 @@ static gpuc_status run_stage(struct run *run, const struct plan_stage *stage)
     void *scratch = scratch_bytes ? malloc(scratch_bytes) : NULL;
     if (scratch_bytes && !scratch)
         return error_no_memory(&run->rig->err);
-    interp_run(&(struct job){ JOB_RUN, .stage = &stage->ir, .end_step = stage->ir.n_steps,
-                              .buffers = run->addresses, .scratch = (uintptr_t)scratch,
-                              .scratch_bytes = scratch_bytes });
+    run_steps(run, stage, scratch);
     free(scratch);
-    REQUIRE(!stage->in_place || !((struct ir_report *)run->memory[IR_REPORT_BUFFER])->fault);
+    if (stage->n_overwrites && stage->overwrites[0].alone)
+        REQUIRE(!((struct ir_report *)run->memory[IR_REPORT_BUFFER])->fault);
     return GPUC_OK;
 }
 
@@ -173,7 +226,7 @@ static gpuc_status run_plan(struct run *run, struct plan *plan)
         digest_value(run, &stage->results[i]);
     for (size_t i = 0; i < stage->n_assignments; i++)
         digest_value(run, &stage->assignments[i].value);
-    for (size_t i = 0; stage->in_place && i < stage->n_buffers; i++)
+    for (size_t i = 0; i < stage->n_buffers; i++)
         if (stage->buffers[i].role == PLAN_OPERAND)
             digest_bytes(run->rig, run->memory[i], stage->buffers[i].size_bytes);
     return GPUC_OK;
@@ -183,7 +236,7 @@ gpuc_status rig_run(struct rig *rig, const char *text, size_t size)
 {
     static struct run run;
     struct program *program;
-    gpuc_status st = program_parse(text, size, &program, &rig->err);
+    gpuc_status st = program_parse(text, size, rig->is_query, &program, &rig->err);
 
     if (st != GPUC_OK)
         return st;

@@ -53,7 +53,7 @@ static void check_node(const struct plan_stage *stage, const struct ir_tree *tre
         break;
     case IR_INDEX:
         REQUIRE((args[0] == GPUC_I64 || args[0] == GPUC_U64) && args[1] == GPUC_I64);
-        REQUIRE(node->site && !stage->in_place);
+        REQUIRE(node->site);
         break;
     case IR_CAST:
         REQUIRE(args[0] && args[0] != node->dtype && !args[1]);
@@ -77,20 +77,22 @@ static void check_store(const struct plan_stage *stage, const struct ir_step *st
     const struct plan_buffer *buffer = check_access(stage, tree, store->access, store->dtype);
     gpuc_dtype dtype = tree->nodes[store->node].dtype;
     uint32_t n_folded = step->kind == IR_STEP_REDUCE ? step->reduce.n_axes : 0;
+    bool scatters = step->kind == IR_STEP_SCATTER;
 
-    REQUIRE((buffer->role == PLAN_OPERAND) == stage->in_place);
-    REQUIRE(step->kind == IR_STEP_MAP || !dtype_info(dtype)->storage_only);
+    REQUIRE(buffer->role != PLAN_OPERAND || stage->n_overwrites);
+    REQUIRE(step->kind == IR_STEP_MAP || scatters || !dtype_info(dtype)->storage_only);
     REQUIRE(step->kind == IR_STEP_REDUCE || store->dtype == dtype);
     if (step->kind == IR_STEP_REDUCE &&
         (step->reduce.reducer == IR_SUM || step->reduce.reducer == IR_PROD))
         REQUIRE(dtype_is_float(dtype) || dtype == GPUC_I64 || dtype == GPUC_U64);
-    for (uint32_t axis = 0; axis < tree->ndim; axis++)
+    for (uint32_t axis = 0; axis < tree->ndim && !scatters; axis++)
         REQUIRE((access->strides[axis] == 0) == (axis + n_folded >= tree->ndim));
 
     for (const struct ir_node *node = tree->nodes; node < tree->nodes + tree->n_nodes; node++) {
         if (node->op != IR_LOAD || tree->accesses[node->access].buffer != access->buffer)
             continue;
-        REQUIRE(stage->in_place && tree->accesses[node->access].offset == access->offset);
+        REQUIRE(step->kind == IR_STEP_MAP && node->args[0] == IR_NONE);
+        REQUIRE(tree->accesses[node->access].offset == access->offset);
         for (uint32_t axis = 0; axis < tree->ndim; axis++)
             REQUIRE(tree->accesses[node->access].strides[axis] == access->strides[axis]);
     }
@@ -165,7 +167,12 @@ static void check_assignment(const struct plan_stage *stage, const struct plan_a
 void stage_check_rules(const struct plan_stage *stage)
 {
     REQUIRE(live_buffer(stage, IR_REPORT_BUFFER)->role == PLAN_REPORT);
-    REQUIRE(!stage->in_place || (stage->last && stage->ir.n_steps <= 1));
+    for (size_t i = 0; i < stage->n_overwrites; i++) {
+        const struct plan_overwrite *at = &stage->overwrites[i];
+
+        REQUIRE(!at->alone || (stage->last && stage->n_overwrites == 1 && !stage->n_results));
+        REQUIRE(!at->n_pieces || live_buffer(stage, at->places)->size_bytes == at->n_pieces * 8);
+    }
     for (size_t i = 0; i < stage->ir.n_steps; i++)
         check_step(stage, &stage->ir.steps[i]);
     for (size_t i = 0; i < stage->n_assignments; i++)

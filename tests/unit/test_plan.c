@@ -16,6 +16,7 @@ struct outline {
     char steps[600];
     size_t n_loads, n_device, n_results, n_dead;
     uint64_t device_bytes, form, cost;
+    uint64_t overwritten_bytes;
 };
 
 static void outline_tree(struct outline *outline, const struct ir_tree *tree)
@@ -33,12 +34,18 @@ static void outline_stage(const struct plan_stage *stage, void *context)
     char *end = strchr(outline->steps, '\0');
 
     for (size_t i = 0; i < stage->ir.n_steps; i++) {
-        *end++ = "MRBCSTNF"[stage->ir.steps[i].kind];
+        *end++ = "MRBWCSTNF"[stage->ir.steps[i].kind];
         if (stage->ir.steps[i].tree.n_nodes)
             outline_tree(outline, &stage->ir.steps[i].tree);
     }
     *end = stage->last ? '\0' : '|';
     outline->cost = stage->ir.cost;
+    for (size_t i = 0; i < stage->n_overwrites; i++) {
+        const struct plan_overwrite *at = &stage->overwrites[i];
+
+        outline->overwritten_bytes +=
+            at->n_pieces ? at->n_pieces * at->piece_bytes : at->size_bytes;
+    }
     for (size_t i = 0; stage->last && i < stage->n_buffers; i++) {
         const struct plan_buffer *buffer = &stage->buffers[i];
 
@@ -143,7 +150,7 @@ static void dead_temporaries_are_used_again_or_let_go(void **state)
     assert_int_equal(outline_of("y[:argmax(sort(-x))]").n_dead, 3);
 }
 
-static void a_write_in_place_has_a_stage_of_its_own(void **state)
+static void a_write_in_place_begins_a_stage(void **state)
 {
     (void)state;
     assert_string_equal(outline_of("x[:] = x * 2 + y").steps, "M");
@@ -151,6 +158,39 @@ static void a_write_in_place_has_a_stage_of_its_own(void **state)
     assert_string_equal(outline_of("x[1:] = a[:-1]").steps, "M|M");
     assert_string_equal(outline_of("x[:7] = y[i]").steps, "M|M");
     assert_string_equal(outline_of("_t = y[i]; x[0] = 1").steps, "R|M");
+}
+
+static void writes_with_no_work_between_them_share_a_stage(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("x[3] += 1; x[5] -= 1; y *= 2; sum(x)").steps, "MMMR");
+    assert_string_equal(outline_of("_t = x[3]; x[3] = x[5]; y[5] = _t").steps, "MM|MM");
+}
+
+static void indices_are_sorted_only_where_their_order_matters(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("x[i] = y[:7]").steps, "MMSW|W");
+    assert_string_equal(outline_of("x[i] = 0").steps, "MM|W");
+    assert_string_equal(outline_of("x[i] += 1").steps, "MMM|W");
+    assert_null(strchr(outline_of("x[b] = y[b]").steps, 'S'));
+}
+
+static void a_write_says_that_it_overwrites_little_more_than_its_target(void **state)
+{
+    (void)state;
+    assert_int_equal(outline_of("x[i] = 0").overwritten_bytes, 7 * 4);
+    assert_int_equal(outline_of("x[9:4:-1] = 0").overwritten_bytes, 5 * 4);
+    assert_int_equal(outline_of("x[::20] = 0").overwritten_bytes, 2 * 4);
+    assert_int_equal(outline_of("v[i[:2], ::-1] = 0").overwritten_bytes, 2 * 3 * 8);
+    assert_int_equal(outline_of("p['pos'][i[:2]] = 0").overwritten_bytes, 2 * 3 * 4);
+}
+
+static void a_temporary_is_copied_once_for_all_its_writes(void **state)
+{
+    (void)state;
+    assert_string_equal(outline_of("_t = x * 2; _t[0] = 1; _t[i] = 2; _t").steps, "MMMW");
+    assert_string_equal(outline_of("_t = x * 2; _t += 1; _t *= y; sum(_t)").steps, "R");
 }
 
 static void a_check_runs_apart_only_if_no_step_has_made_it(void **state)
@@ -232,7 +272,11 @@ int main(void)
         cmocka_unit_test(what_is_used_many_times_is_computed_once),
         cmocka_unit_test(a_mapped_vector_is_copied_only_for_a_step_that_reads_it_twice),
         cmocka_unit_test(dead_temporaries_are_used_again_or_let_go),
-        cmocka_unit_test(a_write_in_place_has_a_stage_of_its_own),
+        cmocka_unit_test(a_write_in_place_begins_a_stage),
+        cmocka_unit_test(writes_with_no_work_between_them_share_a_stage),
+        cmocka_unit_test(indices_are_sorted_only_where_their_order_matters),
+        cmocka_unit_test(a_write_says_that_it_overwrites_little_more_than_its_target),
+        cmocka_unit_test(a_temporary_is_copied_once_for_all_its_writes),
         cmocka_unit_test(a_check_runs_apart_only_if_no_step_has_made_it),
         cmocka_unit_test(cost_saturates),
         cmocka_unit_test(every_narrow_float_survives_a_round_trip_and_ties_go_to_even),

@@ -99,6 +99,15 @@ gpuc_status gpuc_eval(gpuc_conn *conn, const char *program, const gpuc_binding *
     return gpuc_call(conn, &request, result);
 }
 
+gpuc_status gpuc_query(gpuc_conn *conn, const char *program, const gpuc_binding *bindings,
+                       size_t n_bindings, gpuc_result **result)
+{
+    gpuc_request request = GPUC_REQUEST(GPUC_QUERY, .program = program, .bindings = bindings,
+                                        .n_bindings = n_bindings);
+
+    return gpuc_call(conn, &request, result);
+}
+
 gpuc_status gpuc_commit(gpuc_conn *conn, const gpuc_mapping *mapping, uint64_t length)
 {
     gpuc_request request = GPUC_REQUEST(GPUC_COMMIT, .mapping = mapping);

@@ -118,6 +118,8 @@ static gpuc_status import_batch(struct checked_request *batch, struct error *err
 
 static bool program_writes(const gpuc_request *fields)
 {
+    if (fields->method != GPUC_EVAL || !fields->program)
+        return false;
     /* A binding could make what looks like a temporary stand for a vector. */
     for (size_t i = 0; i < fields->n_bindings; i++)
         if (fields->bindings[i].kind == GPUC_BIND_VECTOR && fields->bindings[i].ident[0] == '_')
@@ -148,8 +150,7 @@ gpuc_status request_init(struct checked_request *request, struct checked_request
 
         part->payload.io = &part->fields.io;
         part->payload.name = part->fields.name;
-        request->writes |=
-            part->method->writes || (part->fields.program && program_writes(&part->fields));
+        request->writes |= part->method->writes || program_writes(&part->fields);
     }
     return GPUC_OK;
 }

@@ -73,6 +73,28 @@ static size_t job_end_step(const struct backend *be, const struct ir_stage *stag
     return end;
 }
 
+/* Waits. Has the transaction keep what the stage's writes in place are about to overwrite. */
+static gpuc_status stage_keep_old_bytes(struct eval *eval)
+{
+    gpuc_status st = GPUC_OK;
+
+    for (size_t i = 0; st == GPUC_OK && i < eval->stage->n_overwrites; i++) {
+        const struct plan_overwrite *planned = &eval->stage->overwrites[i];
+        struct overwrite overwrite = {
+            .offset = planned->offset,
+            .size_bytes = planned->size_bytes,
+            .n_pieces = planned->n_pieces,
+            .piece_bytes = planned->piece_bytes,
+            .places = planned->n_pieces ? eval->space.addresses[planned->places] : 0,
+            .alone = planned->alone,
+        };
+
+        st =
+            txn_overwrite(eval->scope.txn, eval->scope.referents[planned->symbol].slot, &overwrite);
+    }
+    return st;
+}
+
 /* Waits. Runs the steps of `eval->stage`, which has its kernels and its memory. */
 static gpuc_status stage_execute(struct eval *eval, const struct hold *scratch)
 {
@@ -88,19 +110,13 @@ static gpuc_status stage_execute(struct eval *eval, const struct hold *scratch)
         .scratch = hold_address(scratch),
         .scratch_bytes = scratch->block ? scratch->block->size_bytes : 0,
     };
-    gpuc_status st = GPUC_OK;
+    gpuc_status st = stage_keep_old_bytes(eval);
 
-    if (eval->stage->in_place) {
-        struct slot *target = eval->scope.target;
-        struct overwrite whole = { 0, type_bytes(&target->update.after->type), .alone = true };
-
-        st = txn_overwrite(eval->scope.txn, target, &whole);
-    }
     while (st == GPUC_OK && job.end_step < stage->n_steps) {
         job.first_step = job.end_step;
         job.end_step = job_end_step(eval_backend(eval), stage, job.first_step);
         st = await_turn(task, job.lane, &turn);
-        if (st == GPUC_OK && eval->stage->in_place && job.first_step == 0)
+        if (st == GPUC_OK && eval->stage->n_overwrites && job.first_step == 0)
             st = txn_mark_dirty(eval->scope.txn);
         if (st == GPUC_OK)
             st = await_job(task, &job);
@@ -190,8 +206,9 @@ gpuc_status eval_run(struct eval *eval, struct task *task, struct txn *batch,
 
     gpuc_status st = scope_open(scope, task, batch, params);
     /* A write in place is drafted first, so that only the device can fail once it has begun. */
-    if (st == GPUC_OK && scope->target)
-        st = target_draft(eval, scope->target);
+    for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
+        if (scope->operands[i].writer == &scope->operands[i])
+            st = target_draft(eval, scope->referents[i].slot);
     if (st == GPUC_OK)
         st = workspace_open(&eval->space, scope);
     if (st != GPUC_OK)

@@ -82,8 +82,7 @@ static gpuc_status vector_check_use(struct txn *txn, const struct params *params
     return GPUC_OK;
 }
 
-static struct operand operand_of(const struct scope *scope, const struct symbol *symbol,
-                                 const struct referent *referent)
+static struct operand operand_of(const struct symbol *symbol, const struct referent *referent)
 {
     if (!symbol->read)
         return (struct operand){ .kind = OPERAND_NONE };
@@ -93,8 +92,22 @@ static struct operand operand_of(const struct scope *scope, const struct symbol 
         .kind = OPERAND_ARRAY,
         .type = referent->vector->type,
         .may_change = vector_is_exposed(referent->vector),
-        .aliases_target = referent->slot == scope->target && !symbol->in_place,
     };
+}
+
+/* Tell the planner of all the identifiers that stand for the vector which `writer` writes. */
+static gpuc_status writer_announce(struct scope *scope, size_t writer)
+{
+    const struct referent *referent = &scope->referents[writer];
+
+    if (referent->slot->assigned)
+        return error_set(scope->txn->task->err, GPUC_E_INVALID,
+                         "'%s' is assigned under one identifier, and written under another",
+                         referent->name.spelling);
+    for (size_t i = 0; i < scope->n_symbols; i++)
+        if (scope->referents[i].slot == referent->slot)
+            scope->operands[i].writer = &scope->operands[writer];
+    return GPUC_OK;
 }
 
 /* With the transaction open: check each vector against its snapshot, and make the operands. */
@@ -109,8 +122,6 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
             referents[i].slot->assigned = false;
             referents[i].vector = vector_ref(referents[i].slot->update.after);
         }
-        if (scope->symbols[i].in_place)
-            scope->target = referents[i].slot;
     }
     for (size_t i = 0; st == GPUC_OK && i < params->if_versions.count; i++)
         st = condition_check(scope, &params->if_versions.items[i]);
@@ -119,7 +130,10 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
             st = blame_symbol(
                 scope, i, vector_check_use(scope->txn, params, &scope->symbols[i], &referents[i]));
     for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
-        scope->operands[i] = operand_of(scope, &scope->symbols[i], &referents[i]);
+        scope->operands[i] = operand_of(&scope->symbols[i], &referents[i]);
+    for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
+        if (scope->symbols[i].in_place && !scope->operands[i].writer)
+            st = blame_symbol(scope, i, writer_announce(scope, i));
     return st;
 }
 
@@ -129,8 +143,9 @@ static gpuc_status scope_resolve(struct scope *scope, const struct params *param
     struct task *task = scope->txn->task;
     size_t n_symbols;
 
-    gpuc_status st = program_cache_get(&task_engine(task)->programs, params->program.bytes,
-                                       params->program.size, &scope->program, task->err);
+    gpuc_status st =
+        program_cache_get(&task_engine(task)->programs, params->program.bytes, params->program.size,
+                          params->method->id == METHOD_QUERY, &scope->program, task->err);
     if (st != GPUC_OK)
         return st;
 

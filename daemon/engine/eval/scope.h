@@ -25,8 +25,6 @@ struct scope {
     const struct symbol *symbols;
     struct referent *referents;
     struct operand *operands;
-
-    struct slot *target; /* The vector that the program writes in place, if any. */
 };
 
 /*

@@ -93,14 +93,10 @@ _Noreturn void parse_fail_expected(struct parser *p, const char *quote, const ch
     const char *text = p->program->text + token->position;
     int size = (int)min_u64(token->size_bytes, 40);
 
-    /* Before calling it a syntax error, look for Python that the language lacks: and, +=. */
+    /* Before calling it a syntax error, look for Python that the language lacks. */
     refuse_keyword(p, token);
     if (token > p->tokens)
         refuse_keyword(p, token - 1);
-    if (token->kind == TOKEN_SIGN && size > 1 && text[size - 1] == '=' && text[0] != '=' &&
-        text[0] != '!' && !token_is(p, token, "<=") && !token_is(p, token, ">="))
-        parser_fail(p, token->position, GPUC_E_UNSUPPORTED,
-                    "'%.*s' is not supported; write x = x %.*s y", size, text, size - 1, text);
     if (token_ends_statement(token))
         parser_fail(p, token->position, GPUC_E_SYNTAX, "expected %s%s%s, but the statement ends",
                     quote, wanted, quote);
@@ -120,6 +116,27 @@ void parse_expect(struct parser *p, const char *text)
 {
     if (!parse_accept(p, text))
         parse_fail_expected(p, "'", text);
+}
+
+/* For a sign such as +=, its operator. For any other token, NULL. */
+static const struct infix *find_update(const struct parser *p, const struct token *token)
+{
+    static const struct infix power = { "**", .op = IR_POWER };
+    const char *text = p->program->text + token->position;
+
+    if (token->kind != TOKEN_SIGN || text[token->size_bytes - 1] != '=')
+        return NULL;
+
+    struct token sign = { TOKEN_SIGN, token->position, token->size_bytes - 1 };
+    for (size_t i = 0; i < ARRAY_LEN(infixes); i++)
+        if (infixes[i].precedence != COMPARISON && token_is(p, &sign, infixes[i].sign))
+            return &infixes[i];
+    return token_is(p, &sign, power.sign) ? &power : NULL;
+}
+
+bool token_is_update(const struct parser *p, const struct token *token)
+{
+    return find_update(p, token);
 }
 
 static bool ends_items(const struct parser *p)
@@ -402,6 +419,16 @@ static void emit_operator(struct parser *p, const struct token *sign, enum ir_op
     parser_emit(p, (struct instruction){ CODE_OPERATOR, sign->position, n, .op = op });
 }
 
+static void emit_infix(struct parser *p, const struct token *sign, const struct infix *infix)
+{
+    if (infix->function)
+        parser_emit(p, (struct instruction){ CODE_CALL, sign->position, 2,
+                                             .function = function_find(infix->function, FORM_CALL),
+                                             .parameters = { 0, 1 } });
+    else
+        emit_operator(p, sign, infix->op, 2);
+}
+
 /* Every recursion of the parser passes through here, so this is where its depth is bounded. */
 static void parse_unary(struct parser *p)
 {
@@ -442,13 +469,7 @@ static void parse_binary(struct parser *p, int least_precedence)
         const struct token *sign = p->token++;
 
         parse_binary(p, infix->precedence + 1);
-        if (infix->function)
-            parser_emit(p,
-                        (struct instruction){ CODE_CALL, sign->position, 2,
-                                              .function = function_find(infix->function, FORM_CALL),
-                                              .parameters = { 0, 1 } });
-        else
-            emit_operator(p, sign, infix->op, 2);
+        emit_infix(p, sign, infix);
         if (infix->precedence == COMPARISON && next_infix(p, COMPARISON))
             parser_fail(p, p->token->position, GPUC_E_UNSUPPORTED,
                         "chained comparisons are not supported; write (a < b) & (b < c)");
@@ -458,4 +479,12 @@ static void parse_binary(struct parser *p, int least_precedence)
 void parse_expression(struct parser *p)
 {
     parse_binary(p, COMPARISON);
+}
+
+void parse_update(struct parser *p)
+{
+    const struct token *sign = p->token++;
+
+    parse_expression(p);
+    emit_infix(p, sign, find_update(p, sign));
 }

@@ -11,11 +11,13 @@ void parse_expect(struct parser *p, const char *text);
 _Noreturn void parse_fail_expected(struct parser *p, const char *quote, const char *wanted);
 
 bool token_is_identifier(const struct parser *p, const struct token *token);
+bool token_is_update(const struct parser *p, const struct token *token); /* += and its kin. */
 bool token_ends_statement(const struct token *token);
 
 /* Items between commas, perhaps with a comma after. Returns how many; `single` tells x from x,. */
 uint32_t parse_items(struct parser *p, void (*parse_item)(struct parser *), bool *single);
 
 void parse_expression(struct parser *p);
+void parse_update(struct parser *p); /* `+= v`, whose left operand is on the stack already. */
 void parse_subscript(struct parser *p, enum opcode opcode); /* The next token is its bracket. */
 void parse_member(struct parser *p);                        /* The next token follows its dot. */

@@ -67,7 +67,6 @@ static size_t string_length(struct parser *p, size_t position)
     return length + 1;
 }
 
-/* Signs such as += are tokens only so that the parser can refuse them by name. */
 static size_t sign_length(const char *text)
 {
     static const char *const signs[] = {

@@ -8,14 +8,15 @@
 #include "expr/parse/lexer.h"
 #include "wire/limits.h"
 
+#define SEVERAL_TARGETS "a write through a subscript needs a statement of its own"
+
 static void parse_name_target(struct parser *p)
 {
     if (!token_is_identifier(p, p->token))
         parse_fail_expected(p, "", "a name to assign to");
     parser_emit_variable(p, p->token++, CODE_STORE);
     if (token_is(p, p->token, "["))
-        parser_fail(p, p->token->position, GPUC_E_UNSUPPORTED,
-                    "an assignment in place stands alone");
+        parser_fail(p, p->token->position, GPUC_E_UNSUPPORTED, SEVERAL_TARGETS);
 }
 
 /* The left side of `y = a` or `y, z = a`. */
@@ -35,10 +36,17 @@ static void parse_name_targets(struct parser *p, const struct token *equals)
         parse_expect(p, ")");
 }
 
-/* The left side of `y[i] = a`. */
-static void parse_view_target(struct parser *p, const struct token *equals)
+static bool starts_view_target(const struct parser *p)
 {
-    parser_emit_variable(p, p->token++, CODE_TARGET);
+    return token_is_identifier(p, p->token) &&
+           (token_is(p, p->token + 1, "[") || token_is(p, p->token + 1, "."));
+}
+
+/* The left side of `y[i] = a`. Returns the number of y. */
+static uint32_t parse_view_target(struct parser *p)
+{
+    uint32_t variable = parser_emit_variable(p, p->token++, CODE_TARGET);
+
     for (;;) {
         if (token_is(p, p->token, "["))
             parse_subscript(p, CODE_TARGET_VIEW);
@@ -51,12 +59,11 @@ static void parse_view_target(struct parser *p, const struct token *equals)
                         "an assignment in place goes through subscripts and .T alone");
     }
     if (token_is(p, p->token, ","))
-        parser_fail(p, p->token->position, GPUC_E_UNSUPPORTED,
-                    "an assignment in place stands alone");
-    parser_emit(p, (struct instruction){ CODE_WRITE, equals->position, 2 });
+        parser_fail(p, p->token->position, GPUC_E_UNSUPPORTED, SEVERAL_TARGETS);
+    return variable;
 }
 
-/* Returns the `=` that makes this statement an assignment, or NULL. */
+/* Returns the `=`, `+=` or the like that makes this statement an assignment, or NULL. */
 static const struct token *find_equals(const struct parser *p)
 {
     int depth = 0;
@@ -64,7 +71,7 @@ static const struct token *find_equals(const struct parser *p)
     for (const struct token *token = p->token; !token_ends_statement(token); token++) {
         depth += token_is(p, token, "(") || token_is(p, token, "[");
         depth -= token_is(p, token, ")") || token_is(p, token, "]");
-        if (depth == 0 && token_is(p, token, "="))
+        if (depth == 0 && (token_is(p, token, "=") || token_is_update(p, token)))
             return token;
     }
     return NULL;
@@ -86,13 +93,33 @@ static void parse_assignment(struct parser *p, const struct token *equals)
 
     const struct token *end = p->token;
     p->token = target;
-    if (token_is_identifier(p, target) &&
-        (token_is(p, target + 1, "[") || token_is(p, target + 1, ".")))
-        parse_view_target(p, equals);
+    if (starts_view_target(p))
+        parser_emit_write(p, (struct instruction){ CODE_WRITE, equals->position, 2,
+                                                   .variable = parse_view_target(p) });
     else
         parse_name_targets(p, equals);
     parse_expect(p, "=");
     p->token = end;
+}
+
+/* `y += a` or `y[i] += a`. The subscripts are evaluated once, for both the read and the write. */
+static void parse_updating(struct parser *p, const struct token *sign)
+{
+    struct instruction write = { CODE_UPDATE_WHOLE, sign->position, 1 };
+
+    if (starts_view_target(p)) {
+        write = (struct instruction){ CODE_UPDATE, sign->position, 2,
+                                      .variable = parse_view_target(p) };
+        parser_emit(p, (struct instruction){ CODE_TARGET_READ, sign->position, 1 });
+    } else if (token_is_identifier(p, p->token)) {
+        write.variable = parser_emit_variable(p, p->token++, CODE_LOAD);
+    } else {
+        parse_fail_expected(p, "", "a name to assign to");
+    }
+    if (p->token != sign)
+        parse_fail_expected(p, "'", token_text(p, sign));
+    parse_update(p);
+    parser_emit_write(p, write);
 }
 
 static void parse_statement(struct parser *p)
@@ -101,7 +128,9 @@ static void parse_statement(struct parser *p)
     const struct token *equals = find_equals(p);
     bool single;
 
-    if (equals) {
+    if (equals && token_is_update(p, equals)) {
+        parse_updating(p, equals);
+    } else if (equals) {
         parse_assignment(p, equals);
     } else {
         uint32_t n = parse_items(p, parse_expression, &single);
@@ -112,23 +141,21 @@ static void parse_statement(struct parser *p)
 }
 
 /*
- * A write in place cannot be undone. So nothing that could fail may follow it, and the program may
- * have no other effect, which would have to commit with it.
+ * Only now is it known which writes are in place. One to a variable that is also assigned changes
+ * the program's own value, and a query changes no vector at all.
  */
-static void check_write_stands_alone(struct parser *p)
+static void list_symbols(struct parser *p)
 {
-    const struct program *program = p->program;
-    bool has_effect = false;
+    struct program *program = p->program;
 
-    for (size_t i = 0; i < program->n_instructions; i++) {
-        const struct instruction *at = &program->code[i];
+    program->symbols = parser_alloc(p, program->n_symbols * sizeof *program->symbols);
+    for (size_t i = 0; i < program->n_variables; i++) {
+        struct variable *variable = &program->variables[i];
 
-        if (at->opcode == CODE_WRITE && (has_effect || i + 1 < program->n_instructions))
-            parser_fail(p, at->position, GPUC_E_UNSUPPORTED,
-                        "an assignment in place stands alone, but for temporaries before it");
-        has_effect |=
-            at->opcode == CODE_RETURN ||
-            (at->opcode == CODE_STORE && program->variables[at->variable].symbol != NO_SYMBOL);
+        variable->use.in_place &= !variable->use.assigned && !program->is_query;
+        variable->use.assigned &= !program->is_query;
+        if (variable->symbol != NO_SYMBOL)
+            program->symbols[variable->symbol] = variable->use;
     }
 }
 
@@ -154,16 +181,11 @@ static gpuc_status parse_program(struct parser *p, const char *text, size_t size
         else
             parse_statement(p);
     }
-    check_write_stands_alone(p);
-
-    program->symbols = parser_alloc(p, program->n_symbols * sizeof *program->symbols);
-    for (size_t i = 0; i < program->n_variables; i++)
-        if (program->variables[i].symbol != NO_SYMBOL)
-            program->symbols[program->variables[i].symbol] = program->variables[i].use;
+    list_symbols(p);
     return GPUC_OK;
 }
 
-gpuc_status program_parse(const char *text, size_t size, struct program **program,
+gpuc_status program_parse(const char *text, size_t size, bool is_query, struct program **program,
                           struct error *err)
 {
     if (size > WIRE_PROGRAM_BYTES)
@@ -174,6 +196,7 @@ gpuc_status program_parse(const char *text, size_t size, struct program **progra
     if (!parser.program)
         return error_no_memory(err);
     program_ref(parser.program);
+    parser.program->is_query = is_query;
 
     gpuc_status st = parse_program(&parser, text, size);
     free(parser.tokens);

@@ -62,10 +62,35 @@ const char *token_text(struct parser *p, const struct token *token)
     return text;
 }
 
+static size_t count_outputs(const struct instruction *instruction)
+{
+    switch (instruction->opcode) {
+    case CODE_STORE:
+    case CODE_RETURN:
+    case CODE_WRITE:
+    case CODE_UPDATE:
+    case CODE_UPDATE_WHOLE:
+        return 0;
+    case CODE_UNPACK:
+        return instruction->n_outputs;
+    case CODE_TARGET_READ:
+        return 2;
+    case CODE_CONSTANT:
+    case CODE_LOAD:
+    case CODE_OPERATOR:
+    case CODE_CALL:
+    case CODE_COLLECT:
+    case CODE_INDEX:
+    case CODE_TARGET:
+    case CODE_TARGET_VIEW:
+        break;
+    }
+    return 1;
+}
+
 void parser_emit(struct parser *p, struct instruction instruction)
 {
     struct program *program = p->program;
-    enum opcode opcode = instruction.opcode;
 
     if (program->n_instructions == EXPR_MAX_INSTRUCTIONS)
         parser_fail(p, instruction.position, GPUC_E_LIMIT,
@@ -73,9 +98,7 @@ void parser_emit(struct parser *p, struct instruction instruction)
     program->code = parser_grow(p, program->code, program->n_instructions, sizeof instruction);
     program->code[program->n_instructions++] = instruction;
 
-    p->stack_depth -= instruction.n_inputs;
-    if (opcode != CODE_STORE && opcode != CODE_RETURN && opcode != CODE_WRITE)
-        p->stack_depth += opcode == CODE_UNPACK ? instruction.n_outputs : 1;
+    p->stack_depth = p->stack_depth - instruction.n_inputs + count_outputs(&instruction);
     program->stack_depth = max_u64(program->stack_depth, p->stack_depth);
 }
 
@@ -92,7 +115,7 @@ void parser_emit_collect(struct parser *p, const struct token *token, enum value
 }
 
 /* Returns the variable's number, which it gets at its first use. */
-static uint32_t find_variable(struct parser *p, const struct token *name)
+static uint32_t find_variable(struct parser *p, const struct token *name, bool stores)
 {
     struct program *program = p->program;
     size_t low = 0;
@@ -117,7 +140,8 @@ static uint32_t find_variable(struct parser *p, const struct token *name)
         parser_grow(p, program->variables, program->n_variables, sizeof *program->variables);
 
     const char *text = token_text(p, name);
-    uint16_t symbol = text[0] == '_' ? NO_SYMBOL : (uint16_t)program->n_symbols++;
+    bool is_temporary = text[0] == '_' || (program->is_query && stores);
+    uint16_t symbol = is_temporary ? NO_SYMBOL : (uint16_t)program->n_symbols++;
     program->variables[program->n_variables] =
         (struct variable){ { text }, symbol, name->position };
     memmove(&p->by_name[low + 1], &p->by_name[low],
@@ -126,22 +150,28 @@ static uint32_t find_variable(struct parser *p, const struct token *name)
     return (uint32_t)program->n_variables++;
 }
 
-void parser_emit_variable(struct parser *p, const struct token *name, enum opcode opcode)
+uint32_t parser_emit_variable(struct parser *p, const struct token *name, enum opcode opcode)
 {
-    uint32_t number = find_variable(p, name);
-    struct variable *variable = &p->program->variables[number];
     bool stores = opcode == CODE_STORE;
+    uint32_t number = find_variable(p, name, stores);
+    struct variable *variable = &p->program->variables[number];
 
-    if (variable->symbol == NO_SYMBOL && opcode == CODE_TARGET)
-        parser_fail(p, name->position, GPUC_E_UNSUPPORTED,
-                    "a temporary cannot be written in place");
-    if (variable->symbol == NO_SYMBOL && opcode == CODE_LOAD && !variable->use.assigned)
+    if (variable->symbol == NO_SYMBOL && !stores && !variable->use.assigned)
         parser_fail(p, name->position, GPUC_E_NOT_FOUND,
                     "the temporary '%s' is read before it is assigned", variable->use.identifier);
 
     variable->use.assigned |= stores;
     variable->use.read |= !variable->use.assigned;
-    variable->use.in_place |= opcode == CODE_TARGET;
     *(stores ? &variable->last_store : &variable->last_load) = (uint32_t)p->program->n_instructions;
     parser_emit(p, (struct instruction){ opcode, name->position, stores, .variable = number });
+    return number;
+}
+
+void parser_emit_write(struct parser *p, struct instruction write)
+{
+    struct variable *variable = &p->program->variables[write.variable];
+
+    variable->use.in_place = true;
+    variable->last_load = variable->last_store = (uint32_t)p->program->n_instructions;
+    parser_emit(p, write);
 }

@@ -56,5 +56,9 @@ void parser_emit_constant(struct parser *p, const struct token *token, struct va
 void parser_emit_collect(struct parser *p, const struct token *token, enum value_kind kind,
                          uint32_t n_items);
 
-/* For CODE_LOAD, CODE_STORE and CODE_TARGET. It also notes how the program uses the variable. */
-void parser_emit_variable(struct parser *p, const struct token *name, enum opcode opcode);
+/*
+ * These also note how the program uses the variable. The first is for CODE_LOAD, CODE_STORE and
+ * CODE_TARGET, and returns the variable's number. The second is for CODE_WRITE and the updates.
+ */
+uint32_t parser_emit_variable(struct parser *p, const struct token *name, enum opcode opcode);
+void parser_emit_write(struct parser *p, struct instruction write);

@@ -33,6 +33,13 @@ bool array_is_dense(const struct plan *plan, const struct array *array)
     return !access->unaligned && !buffer->in_host_memory;
 }
 
+const struct virtual_buffer *array_holder(const struct plan *plan, const struct array *array)
+{
+    bool held = array_is_dense(plan, array) && array->accesses[0].offset == 0;
+
+    return held ? &plan->buffers.items[array->accesses[0].buffer] : NULL;
+}
+
 bool array_same_items(struct plan *plan, const struct array *a, const struct array *b)
 {
     if (a->type.dtype != GPUC_RECORD || b->type.dtype != GPUC_RECORD)

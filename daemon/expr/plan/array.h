@@ -59,6 +59,9 @@ bool array_is_dense(const struct plan *plan, const struct array *array); /* And 
 bool array_same_items(struct plan *plan, const struct array *a, const struct array *b);
 bool access_equal(const struct ir_access *a, const struct ir_access *b);
 
+/* The buffer that holds the array densely from its start, or NULL. */
+const struct virtual_buffer *array_holder(const struct plan *plan, const struct array *array);
+
 struct array *array_constant(struct plan *plan, const gpuc_type *type, union ir_scalar scalar);
 struct array *array_zeros(struct plan *plan, const gpuc_type *type); /* Or any empty array. */
 struct array *array_scalar(struct plan *plan, gpuc_dtype dtype, union ir_scalar scalar);

@@ -148,6 +148,26 @@ void emit_stores(struct plan *plan, struct array *const *values, struct array *c
     emit_tree(plan, &step, joined);
 }
 
+void emit_scatter(struct plan *plan, struct array *value, const struct ir_access *access,
+                  struct array *offsets)
+{
+    const gpuc_type *type = &value->type;
+    uint16_t roots[2];
+    struct array *joined = array_join(plan, type, (struct array *[]){ value, offsets }, 2, roots,
+                                      (struct tree_size){ 0, 1 });
+    struct ir_store *stores = plan_alloc(plan, 2 * sizeof *stores);
+    struct ir_step step = step_over(IR_STEP_SCATTER, type);
+
+    joined->accesses[joined->n_accesses] = *access;
+    stores[0] = (struct ir_store){ roots[0], joined->n_accesses++, type->dtype };
+    stores[1] = (struct ir_store){ roots[1], IR_NONE, GPUC_I64 };
+    if (joined->nodes[roots[0]].op == IR_LOAD && type->dtype != GPUC_BOOL)
+        copy_as_words(&step.tree, joined, stores);
+    step.tree.n_stores = 2;
+    step.tree.stores = stores;
+    emit_tree(plan, &step, joined);
+}
+
 void array_store(struct plan *plan, struct array *array)
 {
     struct array *stored = array_allocate(plan, &array->type);

@@ -32,6 +32,10 @@ struct ir_span array_span(struct plan *plan, struct array *array);
 void emit_stores(struct plan *plan, struct array *const *values, struct array *const *targets,
                  size_t n);
 
+/* One step that stores each element at `access`, moved by its offset: see SCATTER in ir/step.h. */
+void emit_scatter(struct plan *plan, struct array *value, const struct ir_access *access,
+                  struct array *offsets);
+
 /*
  * The making of any step that has a tree: start it over a shape, add the stores to the joined tree,
  * and emit it. The step takes the tree over.

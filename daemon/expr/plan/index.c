@@ -18,11 +18,12 @@ struct pick {
 /* A subscript that is being read, from left to right. */
 struct subscript {
     struct array *array;
-    bool need_view;
+    bool for_write;
     struct array_view view;
     uint32_t axis; /* The next axis of `array`. */
     struct pick picks[GPUC_MAX_DIMS];
     size_t n_picks;
+    bool has_mask; /* With several true items: the places differ along its axis. */
 
     /*
      * A group is a run of arrays and integers. If there is one group, NumPy puts the axes of the
@@ -120,10 +121,12 @@ static struct array *pick_offsets(struct plan *plan, const struct array *source,
     return array_with(plan, IR_MULTIPLY, places, value_of_int(stride));
 }
 
-/* The axes of the indices replace the picked ones, and go at `position` among the rest. */
-static struct array *gather(struct plan *plan, struct array *source, const struct pick *picks,
-                            size_t n_picks, uint32_t position)
+/* The axes of the indices replace the picked ones, and go at `s->position` among the rest. */
+static struct array *gather(struct plan *plan, struct array *source, const struct subscript *s)
 {
+    const struct pick *picks = s->picks;
+    size_t n_picks = s->n_picks;
+    uint32_t position = s->position;
     struct array *offsets = NULL;
     unsigned picked = 0;
     uint64_t n_uses = 1; /* How many elements each index selects. */
@@ -136,7 +139,7 @@ static struct array *gather(struct plan *plan, struct array *source, const struc
     for (uint32_t axis = 0; axis < source->type.ndim; axis++)
         n_uses *= picked >> axis & 1 ? 1 : source->type.shape[axis];
     for (size_t i = 0; i < n_picks; i++) {
-        if (n_uses > 1)
+        if (n_uses > 1 && !s->for_write)
             array_prepare_reuse(plan, picks[i].indices);
 
         struct array *own = pick_offsets(plan, source, picks[i]);
@@ -162,12 +165,17 @@ static struct array *gather(struct plan *plan, struct array *source, const struc
     struct array *base = array_view(plan, source, &of_source);
     if (array_is_empty(base))
         return base;
+    if (s->for_write) {
+        array_store(plan, offsets);
+        plan->buffers.items[offsets->accesses[0].buffer].distinct =
+            s->has_mask && offsets->type.ndim == 1;
+    }
     return array_gather(plan, base, array_view(plan, offsets, &of_offsets));
 }
 
 struct array *array_take(struct plan *plan, struct array *vector, struct array *indices)
 {
-    return gather(plan, vector, &(struct pick){ 0, indices }, 1, 0);
+    return gather(plan, vector, &(struct subscript){ .picks = { { 0, indices } }, .n_picks = 1 });
 }
 
 static bool is_mask(struct value index)
@@ -175,7 +183,7 @@ static bool is_mask(struct value index)
     return index.kind == VALUE_ARRAY && index.array->type.dtype == GPUC_BOOL;
 }
 
-static void check_index(struct plan *plan, struct value index, bool need_view)
+static void check_index(struct plan *plan, struct value index)
 {
     bool is_array = index.kind == VALUE_ARRAY;
     gpuc_dtype dtype = is_array ? index.array->type.dtype : 0;
@@ -187,10 +195,6 @@ static void check_index(struct plan *plan, struct value index, bool need_view)
     if (index.kind == VALUE_FLOAT || index.kind == VALUE_STRING || dtype_is_float(dtype) ||
         dtype == GPUC_RECORD)
         plan_fail(plan, GPUC_E_TYPE, "%s cannot be an index", value_text(index).text);
-    if (need_view && is_array && index.array->type.ndim)
-        plan_fail(plan, GPUC_E_UNSUPPORTED,
-                  "writing through %s is not supported; assign the result of where",
-                  is_mask(index) ? "a mask" : "an array of indices");
 }
 
 static _Noreturn void fail_mask(struct plan *plan, const struct array *mask,
@@ -200,9 +204,25 @@ static _Noreturn void fail_mask(struct plan *plan, const struct array *mask,
               ARRAY_TEXT(array));
 }
 
-/* A mask of any number of axes, as the only index. It flattens those axes into one. */
-static struct array *index_by_mask(struct plan *plan, struct array *array, struct array *mask)
+/* Turns places in C order into a pick along each of a mask's axes. */
+static void pick_each_axis(struct plan *plan, struct subscript *s, const gpuc_type *mask,
+                           struct array *places)
 {
+    for (uint32_t axis = mask->ndim; axis-- > 1;) {
+        struct value length = value_of_int(mask->shape[axis]);
+
+        s->picks[s->n_picks++] =
+            (struct pick){ axis, array_with(plan, IR_REMAINDER, places, length) };
+        places = array_with(plan, IR_FLOOR_DIVIDE, places, length);
+    }
+    s->picks[s->n_picks++] = (struct pick){ 0, places };
+}
+
+/* A mask of any number of axes, as the only index. It flattens those axes into one. */
+static struct array *index_by_mask(struct plan *plan, struct array *array, struct array *mask,
+                                   bool for_write)
+{
+    struct subscript s = { array, for_write, .has_mask = true };
     gpuc_type leading = array->type;
     gpuc_type merged = type_of_vector(array->type.dtype, type_items(&mask->type));
 
@@ -213,7 +233,11 @@ static struct array *index_by_mask(struct plan *plan, struct array *array, struc
         merged.shape[merged.ndim++] = array->type.shape[axis];
 
     struct array *places = mask_places(plan, mask);
-    return array_take(plan, array_reshape(plan, array, &merged), places);
+
+    /* A reshape may copy, which would lose a write. */
+    bool flattens = !for_write || array_is_empty(array) || array_is_dense(plan, array);
+    pick_each_axis(plan, &s, flattens ? &places->type : &mask->type, places);
+    return gather(plan, flattens ? array_reshape(plan, array, &merged) : array, &s);
 }
 
 static void take_whole_axes(struct plan *plan, struct subscript *s, uint32_t n)
@@ -231,6 +255,7 @@ static void take_pick(struct plan *plan, struct subscript *s, struct array *indi
         if (indices->type.shape[0] != s->array->type.shape[s->axis])
             fail_mask(plan, indices, s->array);
         indices = mask_places(plan, indices);
+        s->has_mask |= indices->type.shape[0] > 1;
     }
     s->picks[s->n_picks++] = (struct pick){ s->view.ndim, indices };
     take_whole_axes(plan, s, 1);
@@ -256,8 +281,8 @@ static void take_index(struct plan *plan, struct subscript *s, struct value inde
         s->view.starts[s->axis] = range.start;
         view_add_axis(plan, &s->view, range.length, s->axis++, range.step);
     } else if (index.kind == VALUE_ARRAY &&
-               (index.array->type.ndim || !(s->need_view || array_is_constant(index.array)))) {
-        /* Gathering by a computed scalar saves waiting for it, but a write needs a view. */
+               (index.array->type.ndim || !(s->for_write || array_is_constant(index.array)))) {
+        /* Gathering by a computed scalar saves waiting for it, but a write may index further. */
         take_pick(plan, s, index.array);
     } else {
         s->view.starts[s->axis] = integer_place(plan, index, s->array->type.shape[s->axis]);
@@ -266,16 +291,19 @@ static void take_index(struct plan *plan, struct subscript *s, struct value inde
 }
 
 static struct array *index_array(struct plan *plan, struct array *array,
-                                 const struct value *indices, size_t n, bool need_view)
+                                 const struct value *indices, size_t n, bool for_write)
 {
-    struct subscript s = { array, need_view };
+    struct subscript s = { array, for_write };
     size_t n_named = 0;
     size_t n_ellipses = 0;
 
+    if (for_write && !array_is_view(array) && !array_is_empty(array))
+        plan_fail(plan, GPUC_E_UNSUPPORTED,
+                  "this would write to a copy; put the subscript that has an array or a mask last");
     if (n == 1 && indices[0].kind == VALUE_STRING)
         return array_field(plan, array, indices[0].string);
     for (size_t i = 0; i < n; i++) {
-        check_index(plan, indices[i], need_view);
+        check_index(plan, indices[i]);
         n_ellipses += indices[i].kind == VALUE_ELLIPSIS;
         n_named += indices[i].kind != VALUE_ELLIPSIS && indices[i].kind != VALUE_NONE;
     }
@@ -284,14 +312,14 @@ static struct array *index_array(struct plan *plan, struct array *array,
     if (n_named > array->type.ndim)
         plan_fail(plan, GPUC_E_TYPE, "too many indices for %s", ARRAY_TEXT(array));
     if (n == 1 && is_mask(indices[0]))
-        return index_by_mask(plan, array, indices[0].array);
+        return index_by_mask(plan, array, indices[0].array, for_write);
 
     for (size_t i = 0; i < n; i++)
         take_index(plan, &s, indices[i], array->type.ndim - (uint32_t)n_named);
     take_whole_axes(plan, &s, array->type.ndim - s.axis);
 
     struct array *seen = array_view(plan, array, &s.view);
-    return s.n_picks ? gather(plan, seen, s.picks, s.n_picks, s.position) : seen;
+    return s.n_picks ? gather(plan, seen, &s) : seen;
 }
 
 static struct value index_sequence(struct plan *plan, struct value sequence, struct value index)
@@ -307,7 +335,7 @@ static struct value index_sequence(struct plan *plan, struct value sequence, str
 }
 
 struct value index_value(struct plan *plan, struct value value, const struct value *indices,
-                         size_t n, bool need_view)
+                         size_t n, bool for_write)
 {
     if (value_is_sequence(value) && n == 1)
         return index_sequence(plan, value, indices[0]);
@@ -315,6 +343,6 @@ struct value index_value(struct plan *plan, struct value value, const struct val
         plan_fail(plan, GPUC_E_TYPE, "%s cannot take this subscript", value_text(value).text);
     if (n == 1 && indices[0].kind == VALUE_TUPLE)
         return value_of_array(
-            index_array(plan, value.array, indices[0].items, indices[0].n_items, need_view));
-    return value_of_array(index_array(plan, value.array, indices, n, need_view));
+            index_array(plan, value.array, indices[0].items, indices[0].n_items, for_write));
+    return value_of_array(index_array(plan, value.array, indices, n, for_write));
 }

@@ -3,9 +3,9 @@
 
 #include "expr/plan/array.h"
 
-/* `value[indices]`. With `need_view`, for a write in place, it refuses what would be a gather. */
+/* `value[indices]`. With `for_write`, both the value and the result are targets: see target.h. */
 struct value index_value(struct plan *plan, struct value value, const struct value *indices,
-                         size_t n, bool need_view);
+                         size_t n, bool for_write);
 
 struct array *array_take(struct plan *plan, struct array *vector, struct array *indices);
 

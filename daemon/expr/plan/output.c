@@ -7,23 +7,19 @@
 #include "expr/plan/stage.h"
 #include "expr/plan/view.h"
 
-/* The buffer that holds the array densely from its start, or NULL. */
-static struct virtual_buffer *buffer_holding(const struct plan *plan, const struct array *array)
+void output_assign(struct plan *plan, uint32_t number, struct value value)
 {
-    bool held = array_is_dense(plan, array) && array->accesses[0].offset == 0;
+    const struct variable *variable = &plan->program->variables[number];
 
-    return held ? &plan->buffers.items[array->accesses[0].buffer] : NULL;
-}
-
-void output_assign(struct plan *plan, const struct variable *variable, struct value value)
-{
-    if (variable->symbol == NO_SYMBOL || variable->last_store != plan->next)
+    plan->variables[number] = value;
+    if (variable->symbol == NO_SYMBOL || !variable->use.assigned ||
+        variable->last_store != plan->next)
         return;
 
     struct array *array = value_to_array(plan, value);
     uint16_t buffer = IR_NONE;
     if (!array_is_empty(array)) {
-        const struct virtual_buffer *held = buffer_holding(plan, array);
+        const struct virtual_buffer *held = array_holder(plan, array);
 
         /* Store a copy of a constant, so that the rest of the program need not wait for it. */
         if (array_is_constant(array))
@@ -54,58 +50,16 @@ void output_return(struct plan *plan, const struct value *values, size_t n)
     }
 }
 
-/* Whether one point of the step might load what another point stores. */
-static bool overlaps(const struct array *value, const struct array *target)
-{
-    for (size_t i = 0; i < value->n_nodes && !array_is_empty(target); i++) {
-        const struct ir_node *node = &value->nodes[i];
-
-        if (node->op != IR_LOAD ||
-            value->accesses[node->access].buffer != target->accesses[0].buffer)
-            continue;
-        if (node->args[0] != IR_NONE || node->dtype != target->type.dtype ||
-            !access_equal(&value->accesses[node->access], &target->accesses[0]))
-            return true;
-    }
-    return false;
-}
-
-/*
- * A refused program must change nothing. So the write has a stage to itself, with one step that
- * cannot fault and does not read what it overwrites elsewhere. All else goes in an earlier stage.
- */
-void output_write(struct plan *plan, struct value value, struct array *target)
-{
-    gpuc_dtype dtype = target->type.dtype;
-
-    if (!plan->saved[0]) {
-        if (dtype == GPUC_RECORD &&
-            (value.kind != VALUE_ARRAY || !array_same_items(plan, value.array, target)))
-            plan_fail(plan, GPUC_E_TYPE, "%s takes only records of its own layout, not %s",
-                      ARRAY_TEXT(target), value_text(value).text);
-
-        struct array *typed =
-            dtype == GPUC_RECORD ? value.array : value_to_dtype_array(plan, value, dtype);
-        plan->saved[0] = array_broadcast(plan, typed, &target->type);
-        if (array_can_fault(plan->saved[0]) || overlaps(plan->saved[0], target)) {
-            array_store(plan, typed);
-            plan->saved[0] = array_broadcast(plan, typed, &target->type);
-        }
-        plan_run_checks(plan);
-        if (plan->steps.n)
-            plan_end_stage(plan);
-    }
-    emit_stores(plan, &plan->saved[0], &target, 1);
-    plan->stage.in_place = true;
-}
-
 static struct plan_value store_result(struct plan *plan, struct array *array)
 {
     if (array_is_empty(array))
         return (struct plan_value){ array->type, IR_NONE };
     if (array_is_constant(array) && type_items(&array->type) == 1)
         return (struct plan_value){ array->type, IR_NONE, &array_root(array)->bits };
-    if (!buffer_holding(plan, array))
+
+    /* A handle on a vector that is being written would be one on its old version. */
+    const struct virtual_buffer *held = array_holder(plan, array);
+    if (!held || (held->symbol != NO_SYMBOL && plan->operands[held->symbol].writer))
         array_store(plan, array);
 
     /* A PLAN_RESULT holds exactly one result. */

@@ -12,7 +12,8 @@
  *   report       waiting for a value from the device, and checks for faults
  *   argument     reading values as axes, counts, types and arrays
  *   number, elementwise, index     operators and subscripts
- *   output       assignments, results and writes in place
+ *   operand, output    the values that come in, and the assignments and results that go out
+ *   target, write      writes through subscripts
  */
 #include "expr/plan/plan.h"
 
@@ -24,8 +25,10 @@
 #include "expr/plan/elementwise.h"
 #include "expr/plan/index.h"
 #include "expr/plan/number.h"
+#include "expr/plan/operand.h"
 #include "expr/plan/output.h"
 #include "expr/plan/report.h"
+#include "expr/plan/write.h"
 
 /* The arena starts within the plan's own allocation, so a small program needs no other. */
 struct plan_memory {
@@ -43,7 +46,6 @@ struct plan *plan_new(const struct program *program, const struct operand *opera
         .program = program,
         .operands = operands,
         .arena = { memory->first, sizeof memory->first },
-        .target = IR_NONE,
     };
     return &memory->plan;
 }
@@ -59,51 +61,6 @@ void plan_free(struct plan *plan)
     if (plan)
         arena_deinit(&plan->arena);
     free(plan);
-}
-
-/* The vector that is written in place shares one buffer with its aliases, so an overlap shows. */
-static struct array *operand_array(struct plan *plan, uint16_t symbol)
-{
-    const struct operand *operand = &plan->operands[symbol];
-    bool is_target = operand->aliases_target || plan->program->symbols[symbol].in_place;
-
-    if (type_items(&operand->type) == 0)
-        return array_zeros(plan, &operand->type);
-    if (is_target && plan->target != IR_NONE)
-        return array_in_buffer(plan, &operand->type, plan->target);
-
-    /* The caller knows that buffer by the written symbol, even if an alias is read first. */
-    while (is_target && !plan->program->symbols[symbol].in_place)
-        symbol = (uint16_t)((symbol + 1U) % plan->program->n_symbols);
-
-    uint16_t buffer = plan_add_buffer(plan, type_bytes(&operand->type), symbol);
-    plan->buffers.items[buffer].in_host_memory = operand->in_host_memory;
-    plan->buffers.items[buffer].may_change = operand->may_change;
-    if (is_target)
-        plan->target = buffer;
-    return array_in_buffer(plan, &operand->type, buffer);
-}
-
-static struct value operand_value(struct plan *plan, const struct variable *variable)
-{
-    const struct operand *operand = &plan->operands[variable->symbol];
-
-    switch (operand->kind) {
-    case OPERAND_BOOL:
-        return value_of_bool(operand->boolean);
-    case OPERAND_I64:
-        return value_of_int(operand->i64);
-    case OPERAND_U64:
-        return value_of_int(operand->u64);
-    case OPERAND_F64:
-        return value_of_float(operand->f64);
-    case OPERAND_ARRAY:
-        return value_of_array(operand_array(plan, variable->symbol));
-    case OPERAND_NONE:
-        break;
-    }
-    plan_fail(plan, GPUC_E_NOT_FOUND, "there is no vector or binding '%s'",
-              variable->use.identifier);
 }
 
 static struct value run_call(struct plan *plan, const struct instruction *call,
@@ -144,24 +101,20 @@ static void run_unpack(struct plan *plan, struct value *top, size_t n_outputs)
  */
 static size_t run_instruction(struct plan *plan, const struct instruction *at, struct value *inputs)
 {
-    const struct variable *variables = plan->program->variables;
-
     switch (at->opcode) {
     case CODE_CONSTANT:
         *inputs = at->constant;
         break;
     case CODE_LOAD:
-        if (plan->variables[at->variable].kind == VALUE_ABSENT)
-            plan->variables[at->variable] = operand_value(plan, &variables[at->variable]);
-        *inputs = plan->variables[at->variable];
+        *inputs = variable_value(plan, at->variable);
         break;
     case CODE_TARGET:
-        /* The variable's own array will not do, since it may have been replaced by a copy. */
-        *inputs = operand_value(plan, &variables[at->variable]);
-        if (inputs->kind != VALUE_ARRAY)
-            plan_fail(plan, GPUC_E_TYPE, "'%s' is a number, and cannot be written in place",
-                      variables[at->variable].use.identifier);
+        *inputs = value_of_array(write_begin(plan, at->variable));
         break;
+    case CODE_TARGET_READ:
+        /* A clone, since an operator may replace the tree of an array that it is given. */
+        inputs[1] = value_of_array(array_clone(plan, inputs[0].array, &inputs[0].array->type));
+        return 2;
     case CODE_OPERATOR:
         if (value_is_weak(inputs[0]) && value_is_weak(inputs[at->n_inputs - 1]))
             *inputs = number_apply(plan, at->op, inputs);
@@ -183,14 +136,19 @@ static size_t run_instruction(struct plan *plan, const struct instruction *at, s
         run_unpack(plan, inputs, at->n_outputs);
         return at->n_outputs;
     case CODE_STORE:
-        output_assign(plan, &variables[at->variable], inputs[0]);
-        plan->variables[at->variable] = inputs[0];
+        output_assign(plan, at->variable, inputs[0]);
         return 0;
     case CODE_RETURN:
         output_return(plan, inputs, at->n_inputs);
         return 0;
     case CODE_WRITE:
-        output_write(plan, inputs[0], inputs[1].array);
+        write_target(plan, at->variable, inputs[1].array, inputs[0]);
+        return 0;
+    case CODE_UPDATE:
+        write_update(plan, at->variable, inputs[0].array, inputs[1]);
+        return 0;
+    case CODE_UPDATE_WHOLE:
+        write_update_whole(plan, at->variable, inputs[0]);
         return 0;
     }
     return 1;
@@ -202,7 +160,7 @@ gpuc_status plan_next(struct plan *plan, const struct plan_stage **stage, struct
 
     assert(!plan->stage.last && !plan->n_requests);
     plan->err = err;
-    plan->steps.n = 0;
+    plan->steps.n = plan->overwrites.n = 0;
     *stage = &plan->stage;
 
     switch (setjmp(plan->escape)) {

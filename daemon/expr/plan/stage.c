@@ -43,46 +43,57 @@ static size_t list_uses(struct ir_step *step, struct buffer_use uses[MAX_USES])
     return n;
 }
 
-static void keep_loads(struct plan *plan, const struct array *array)
+static void visit_array(struct plan *plan, struct array *array, array_visitor *visit, void *context)
 {
-    for (size_t i = 0; array && i < array->n_accesses; i++)
-        if (array->accesses[i].buffer != IR_NONE)
-            plan->buffers.items[array->accesses[i].buffer].busy_until = BEYOND_STAGE;
+    visit(plan, array, context);
+    if (array->count)
+        visit(plan, array->count, context);
+    if (array->places)
+        visit(plan, array->places, context);
 }
 
-static void keep_array(struct plan *plan, struct array *array)
-{
-    if (!array || array->seen_in_stage == plan->n_stages)
-        return;
-    array->seen_in_stage = plan->n_stages;
-    keep_loads(plan, array);
-    keep_loads(plan, array->count);
-    keep_loads(plan, array->places);
-}
-
-static void keep_value(struct plan *plan, const struct value *value)
+static void visit_value(struct plan *plan, const struct value *value, array_visitor *visit,
+                        void *context)
 {
     const struct value *items = value_has_items(*value) ? value->items : value;
 
     for (size_t i = 0; i < (value_has_items(*value) ? value->n_items : 1); i++)
         if (items[i].kind == VALUE_ARRAY)
-            keep_array(plan, items[i].array);
+            visit_array(plan, items[i].array, visit, context);
+}
+
+void plan_visit_values(struct plan *plan, size_t depth, array_visitor *visit, void *context)
+{
+    for (size_t i = 0; i < depth; i++)
+        visit_value(plan, &plan->stack[i], visit, context);
+    for (size_t i = 0; i < plan->program->n_variables; i++)
+        if (plan->program->variables[i].last_load > plan->next)
+            visit_value(plan, &plan->variables[i], visit, context);
+    for (size_t i = 0; i < plan->returned.n; i++)
+        visit_array(plan, plan->returned.items[i], visit, context);
+}
+
+static void keep_array(struct plan *plan, struct array *array, void *context)
+{
+    (void)context;
+    if (array->seen_in_stage == plan->n_stages)
+        return;
+    array->seen_in_stage = plan->n_stages;
+    for (size_t i = 0; i < array->n_accesses; i++)
+        if (array->accesses[i].buffer != IR_NONE)
+            plan->buffers.items[array->accesses[i].buffer].busy_until = BEYOND_STAGE;
 }
 
 /* Marks the buffers that the rest of the program can reach as busy beyond this stage. */
 static void keep_reachable(struct plan *plan)
 {
-    for (size_t i = 0; i < plan->depth; i++)
-        keep_value(plan, &plan->stack[i]);
-    for (size_t i = 0; i < plan->program->n_variables; i++)
-        if (plan->program->variables[i].last_load > plan->next)
-            keep_value(plan, &plan->variables[i]);
+    plan_visit_values(plan, plan->depth, keep_array, NULL);
     for (size_t i = 0; i < PLAN_SAVED; i++)
-        keep_array(plan, plan->saved[i]);
-    for (size_t i = 0; i < plan->returned.n; i++)
-        keep_array(plan, plan->returned.items[i]);
+        if (plan->saved[i])
+            visit_array(plan, plan->saved[i], keep_array, NULL);
     for (size_t i = 0; i < plan->checks.n; i++)
-        keep_array(plan, plan->checks.items[i].array);
+        if (plan->checks.items[i].array)
+            visit_array(plan, plan->checks.items[i].array, keep_array, NULL);
 }
 
 static void find_lifetimes(struct plan *plan, bool last)
@@ -165,6 +176,8 @@ void stage_close(struct plan *plan, struct plan_value *results, bool last)
         assignments[i].value.buffer = place(plan, assignments[i].value.buffer, 0, busy);
     for (size_t i = 0; last && i < plan->returned.n; i++)
         results[i].buffer = place(plan, results[i].buffer, 0, busy);
+    for (size_t i = 0; i < plan->overwrites.n; i++)
+        plan->overwrites.items[i].places = place(plan, plan->overwrites.items[i].places, 0, busy);
     for (size_t slot = 0; slot < plan->slots.n; slot++)
         plan->slots.items[slot].dead = busy[slot] == 0;
 
@@ -172,8 +185,9 @@ void stage_close(struct plan *plan, struct plan_value *results, bool last)
         .ir = { plan->steps.n, plan->steps.items, ir_steps_cost(plan->steps.items, plan->steps.n) },
         .n_buffers = plan->slots.n,
         .buffers = plan->slots.items,
-        .in_place = plan->stage.in_place,
         .last = last,
+        .n_overwrites = plan->overwrites.n,
+        .overwrites = plan->overwrites.items,
         .n_assignments = last ? plan->assignments.n : 0,
         .n_results = last ? plan->returned.n : 0,
         .assignments = assignments,

@@ -34,6 +34,7 @@ struct virtual_buffer {
     uint16_t slot;                   /* IR_NONE until a stage that uses it has closed. */
     bool in_host_memory, may_change; /* As in struct operand. */
     bool clean_bools;                /* It holds bools that a step has stored, so each is 0 or 1. */
+    bool distinct;                   /* It holds a target's offsets, and no two are equal. */
     bool assigned, returned;
     bool on_device;    /* Steps do more than store to it once, so it cannot be a PLAN_RESULT. */
     size_t busy_until; /* While a stage is being closed, the step after its last use. */
@@ -65,13 +66,14 @@ struct plan {
     struct array *saved[PLAN_SAVED];       /* What that instruction keeps across a wait. */
     struct array *requests[PLAN_REQUESTS]; /* The scalars that this stage will report. */
     size_t n_requests;
-    uint16_t target; /* The buffer that is written in place, or IR_NONE. */
+    bool has_written; /* To a vector, in this stage or an earlier one. */
     uint32_t n_constants;
 
     PLAN_LIST(struct fault_check) checks; /* A node's `site` is its place here, plus 1. */
     PLAN_LIST(struct virtual_buffer) buffers;
     PLAN_LIST(struct plan_buffer) slots;
-    PLAN_LIST(struct ir_step) steps; /* Those of this stage. */
+    PLAN_LIST(struct ir_step) steps;             /* Those of this stage. */
+    PLAN_LIST(struct plan_overwrite) overwrites; /* Likewise. */
     PLAN_LIST(struct array *) returned;
     PLAN_LIST(struct plan_assignment) assignments;
     size_t n_steps, n_stages, charged_bytes; /* Totals over all stages, which limits.h bounds. */

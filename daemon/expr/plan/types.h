@@ -17,8 +17,8 @@ struct operand {
     bool in_host_memory;
     /* A client has it mapped for writing, so a step that reads an element twice needs a copy. */
     bool may_change;
-    /* Another symbol is written in place, and is this same vector. */
-    bool aliases_target;
+    /* If its vector is written in place: the first operand that writes it, which may be this. */
+    const struct operand *writer;
 };
 
 enum plan_role {
@@ -49,13 +49,28 @@ struct plan_assignment {
     struct plan_value value;
 };
 
+/* The bytes of a vector that one of a stage's steps overwrites. The caller may keep them first. */
+struct plan_overwrite {
+    size_t symbol;
+    uint64_t offset, size_bytes; /* The step writes nothing outside this range. */
+
+    /* If `n_pieces` is not 0, it writes only in pieces, whose offsets (u64) a buffer holds. */
+    uint64_t n_pieces, piece_bytes;
+    uint16_t places;
+
+    bool alone; /* It is all that the program does, and only the device can make it fail. */
+};
+
 /* It is valid until the next call on the plan. */
 struct plan_stage {
     struct ir_stage ir; /* It may have no steps. */
     size_t n_buffers;   /* Buffers keep their numbers and sizes from stage to stage. */
     const struct plan_buffer *buffers;
-    bool in_place; /* It writes to an operand. Such a stage is the last, and cannot fault. */
     bool last;
+
+    /* Its writes in place. They come first, and every check before them has passed. */
+    size_t n_overwrites;
+    const struct plan_overwrite *overwrites;
 
     /* The program's outcome, once the last stage has run. A result may lie in an operand. */
     size_t n_assignments, n_results;

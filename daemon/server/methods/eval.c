@@ -1,4 +1,4 @@
-/* The eval method. engine/eval runs the program; this packs what it comes to. */
+/* The eval and query methods. engine/eval runs the program; this packs what it comes to. */
 #include "engine/eval/eval.h"
 #include "server/methods/handlers.h"
 

@@ -73,6 +73,12 @@ EXCEPTIONS = {
             "it expects a tensor of fp8 to be refused for its type",
         ),
         Excepted(
+            "test_eval_errors.py::test_an_error_names_its_cause_and_place_*?UNSUPPORTED?",
+            "daemon",
+            Why.LIFTED,
+            "it expects +=, writes through indices and a program's second write to be refused",
+        ),
+        Excepted(
             "test_service.py::test_help_fits_a_terminal_and_the_manual_has_the_same_flags",
             "daemon",
             Why.GROWN,
@@ -82,13 +88,13 @@ EXCEPTIONS = {
             "test_wire.py::test_hello_reports_the_limits_and_methods_of_the_protocol_page",
             "daemon",
             Why.GROWN,
-            "the features have gained ps and cancel",
+            "the features have gained ps, cancel and more",
         ),
         Excepted(
             "test_gpuctl.py::test_every_command_has_help_with_an_example_within_80_columns",
             "gpuctl",
             Why.GROWN,
-            "it counts the commands, which have gained ps and cancel",
+            "it counts the commands, which have gained ps, cancel and more",
         ),
         Excepted(
             "test_python.py::test_a_write_that_stands_is_never_reported_as_nothing_changed",

@@ -182,13 +182,19 @@ class Client:
     def get(self, name, **params):
         return self.fetch(self.call("get", name=name, **params))
 
-    def eval_all(self, program, /, **bindings):
-        """A program's values. NumPy arrays and scalars travel typed; Python's numbers are weak."""
+    def _run(self, method, program, bindings):
         for name, bound in bindings.items():
             if isinstance(bound, np.ndarray | np.generic):
                 bindings[name] = to_wire(bound)
-        result = self.call("eval", program=program, bindings=bindings)
+        result = self.call(method, program=program, bindings=bindings)
         return [self.fetch(value) for value in result["values"]]
+
+    def eval_all(self, program, /, **bindings):
+        """A program's values. NumPy arrays and scalars travel typed; Python's numbers are weak."""
+        return self._run("eval", program, bindings)
+
+    def query_all(self, program, /, **bindings):
+        return self._run("query", program, bindings)
 
     def eval(self, program, /, **bindings):
         """As `eval_all`, but None for no value, the array for one, and a tuple for more."""
