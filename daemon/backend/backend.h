@@ -16,6 +16,9 @@ struct backend;
 /* The compiled form of one stage, held for one run of it. */
 struct kernels;
 
+/* What remains of a job that has yielded its lane. */
+struct job_rest;
+
 /* Device memory that outlives this process as long as anyone has `fd`. */
 struct memory {
     uint64_t size_bytes; /* A multiple of the granularity. */
@@ -65,6 +68,11 @@ struct job {
         struct {
             const struct ir_stage *stage;
             size_t first_step, end_step; /* The part of it to run. */
+            /*
+             * Unless this is NULL, a backend may finish the job early, and leave what remains of it
+             * here. Submit the job again until that is NULL, even if only to abandon it.
+             */
+            struct job_rest **rest;
             struct kernels *kernels;
             const uint64_t *buffers; /* Addresses, by number; some are of pinned memory. */
             uint64_t scratch, scratch_bytes;

@@ -183,6 +183,28 @@ gpuc_status await_job(struct task *task, const struct job *job)
     return pending.status == GPUC_E_CANCELLED ? task_refuse_cancelled(task) : pending.status;
 }
 
+gpuc_status await_stage_job(struct task *task, const struct job *job, struct turn *turn)
+{
+    struct job_rest *rest = NULL;
+    struct job part = *job;
+
+    part.rest = job->lane == LANE_LONG ? &rest : NULL;
+    gpuc_status st = await_job(task, &part);
+    while (rest && st == GPUC_OK) {
+        st = await_turn(task, job->lane, turn);
+        if (st == GPUC_OK)
+            st = await_job(task, &part);
+    }
+    if (rest) {
+        struct error cause = *task->err;
+
+        part.abandoned = true;
+        await_job(task, &part);
+        *task->err = cause;
+    }
+    return st;
+}
+
 /* Requests that overlap must all take the same lane, which keeps them in order. */
 static enum lane lane_for(const struct task *task, enum job_kind kind, uint64_t size_bytes)
 {

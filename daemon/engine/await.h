@@ -38,6 +38,9 @@ void turn_end(struct turn *turn);
 /* A job on the device, for which the task has its turn. */
 gpuc_status await_job(struct task *task, const struct job *job);
 
+/* The same for a stage. One on the long lane may yield, and then awaits `turn` again. */
+gpuc_status await_stage_job(struct task *task, const struct job *job, struct turn *turn);
+
 /* A turn and a job that copies or zeroes, on the lane that suits its size, which may be 0. */
 gpuc_status await_copy(struct task *task, enum job_kind kind, uint64_t to, uint64_t from,
                        uint64_t size_bytes);

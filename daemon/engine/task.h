@@ -15,7 +15,7 @@
 
 #include <uv.h>
 
-#include "engine/fiber.h"
+#include "backend/fiber.h"
 #include "store/base/lock.h"
 #include "store/memory/bounce.h"
 
@@ -25,6 +25,7 @@ enum task_state {
     TASK_QUEUED,  /* For a turn on the device. */
     TASK_AWAITING_LOCK,
     TASK_AWAITING_MEMORY,
+    TASK_AWAITING_LOOKUP, /* Of a user or a group, in the system's directory. */
     TASK_COMPILING,
     TASK_WATCHING, /* It is a `wait`. */
 };

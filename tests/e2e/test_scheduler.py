@@ -7,7 +7,7 @@ import threading
 import numpy as np
 import pytest
 
-from harness import BACKEND, User, assert_same, eventually, in_parallel, sample, to_wire
+from harness import BACKEND, User, assert_same, eventually, in_parallel, refused, sample, to_wire
 from harness.hooks import Hook
 from harness.scenarios import BUSY, SHORT, device_held
 
@@ -135,6 +135,24 @@ def test_the_cpu_backend_stops_in_the_middle_of_a_step(start_daemon):
     eventually(lambda: watcher.stats()["clients"] == 1, timeout=10)
 
 
+@pytest.mark.threads
+def test_long_steps_take_turns_on_the_cpu_backend_and_stop_while_they_wait(start_daemon):
+    daemon = start_daemon(backend="cpu")
+    *leavers, client = (daemon.connect(timeout=60) for _ in range(3))
+    for leaver in leavers:
+        leaver.send("eval", program=ENDLESS)
+    eventually(lambda: sum(request["device_us"] > 100_000 for request in client.ps()) == 2)
+
+    # Its cost puts it on the long lane, and it takes more than one turn there.
+    total = client.eval("sum(arange(5000000) ** 3 % 7)")
+    assert total == (np.arange(5_000_000) ** 3 % 7).sum()
+    for request in client.ps():
+        client.call("cancel", id=request["id"])
+    for leaver in leavers:
+        with refused("CANCELLED", "changed nothing"):
+            leaver.receive()
+
+
 def test_a_write_in_place_that_has_begun_runs_to_its_commit(start_hooked):
     daemon, hooks = start_hooked()
     leaver, watcher = daemon.connect(), daemon.connect()
@@ -257,6 +275,22 @@ def test_a_restart_waits_for_a_program_that_writes_and_reports_a_kill(start_hook
         os.kill(pid, signal.SIGKILL)
         daemon.await_restart(pid)
     assert "and then killed" in daemon.stats()["last_restart"]
+
+
+def test_a_restart_does_not_drop_a_write_that_is_compiling(start_hooked):
+    daemon, hooks = start_hooked()
+    writer, reader = daemon.connect(), daemon.connect()
+    writer.put("x", np.arange(4))
+    pid = daemon.pid
+    with hooks.armed(Hook.HANG):
+        writer.send("eval", program="x = x + 1")
+        eventually(lambda: hooks.site == "compile")
+        os.kill(daemon.main_pid, signal.SIGHUP)
+        with pytest.raises(ConnectionError):
+            reader.receive()  # The stop has begun.
+    assert "x" in writer.receive()["versions"]
+    daemon.await_restart(pid)
+    assert daemon.connect().get("x").tolist() == [1, 2, 3, 4]
 
 
 def catalog_header(pid):

@@ -22,7 +22,7 @@ endif()
 
 gpustage_unit_test(extents store)
 gpustage_unit_test(lock store)
-gpustage_unit_test(fiber engine)
+gpustage_unit_test(fiber backend)
 gpustage_unit_test(catalog store)
 set_source_files_properties(test_catalog.c PROPERTIES
                             COMPILE_DEFINITIONS CATALOGS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus/catalog")

@@ -6,7 +6,7 @@
 #include <cmocka.h>
 #include <stdio.h>
 
-#include "engine/fiber.h"
+#include "backend/fiber.h"
 
 #ifdef __SANITIZE_THREAD__
 enum { N_FIBERS = 300 }; /* ThreadSanitizer takes each for a thread. */

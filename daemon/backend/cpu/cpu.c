@@ -11,6 +11,7 @@
 
 #include "backend/cpu/interp.h"
 #include "backend/cpu/step.h"
+#include "backend/cpu/yield.h"
 #include "backend/job_queue.h"
 #include "backend/memfd.h"
 #include "wire/text.h"
@@ -124,6 +125,7 @@ static void job_move_pieces(struct job *job)
 static void *lane_main(void *argument)
 {
     struct cpu_lane *lane = argument;
+    struct fiber_pool fibers = { 0 };
 
     while (job_queue_wait(&lane->queue, 0, UINT64_MAX)) {
         for (struct job *job = job_queue_take(&lane->queue), *next; job; job = next) {
@@ -134,11 +136,12 @@ static void *lane_main(void *argument)
                 job_move_pieces(job);
             else if (job->kind != JOB_RUN)
                 move_bytes(job, job->to, job->from, job->size_bytes);
-            else if (!interp_run(job))
+            else if (!(job->rest ? interp_run_a_while(job, &fibers) : interp_run(job)))
                 job->status = error_set(job->err, GPUC_E_CANCELLED, "the job was abandoned");
             job->finished(job);
         }
     }
+    fiber_pool_deinit(&fibers);
     return NULL;
 }
 

@@ -29,12 +29,17 @@ static inline void *job_buffer(const struct job *job, uint16_t buffer)
 /* Where the job that this thread is running ends up if it is abandoned. */
 extern _Thread_local jmp_buf interp_abandon_point;
 
+/* NULL, or a function that job_note_progress calls first. See yield.h. */
+extern _Thread_local void (*interp_on_progress)(struct job *job);
+
 /*
  * Shows the loop that the job has not stalled. It does not return if the job has been abandoned, so
  * a step must own nothing but its stack and its `memory`.
  */
 static inline void job_note_progress(struct job *job)
 {
+    if (interp_on_progress)
+        interp_on_progress(job);
     atomic_fetch_add_explicit(&job->progress, 1, memory_order_relaxed);
     if (atomic_load_explicit(&job->abandoned, memory_order_relaxed))
         longjmp(interp_abandon_point, 1);

@@ -119,7 +119,7 @@ static gpuc_status stage_execute(struct eval *eval, const struct hold *scratch)
         if (st == GPUC_OK && eval->stage->n_overwrites && job.first_step == 0)
             st = txn_mark_dirty(eval->scope.txn);
         if (st == GPUC_OK)
-            st = await_job(task, &job);
+            st = await_stage_job(task, &job, &turn);
     }
     turn_end(&turn);
     return st;

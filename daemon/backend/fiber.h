@@ -1,6 +1,6 @@
 /*
  * Fibers: functions that run on stacks of their own, so that they can stop in the middle and go on
- * later. They all run on the loop's thread, one at a time, and only stop when they choose to.
+ * later. A pool's fibers all run on one thread, one at a time, and only stop when they choose to.
  */
 #pragma once
 
@@ -21,8 +21,8 @@ void fiber_pool_deinit(struct fiber_pool *pool); /* With no fiber in use. */
 struct fiber *fiber_new(struct fiber_pool *pool, void (*run)(void *), void *argument);
 void fiber_free(struct fiber_pool *pool, struct fiber *fiber); /* Once `run` has returned. */
 
-/* From the loop's own stack: run the fiber until it suspends (false) or `run` returns (true). */
+/* From the thread's own stack: run the fiber until it suspends (false) or `run` returns (true). */
 bool fiber_resume(struct fiber *fiber);
 
-/* From within the fiber: go back to the loop, and return at the next fiber_resume. */
+/* From within the fiber: go back to that stack, and return at the next fiber_resume. */
 void fiber_suspend(struct fiber *fiber);

@@ -5,7 +5,7 @@
  */
 #undef _FORTIFY_SOURCE /* Its _longjmp takes a jump to another stack for corruption. */
 
-#include "engine/fiber.h"
+#include "backend/fiber.h"
 
 #include <setjmp.h>
 #include <stdlib.h>
@@ -52,19 +52,19 @@ struct fiber {
     void *argument;
     ucontext_t start;
     bool entered; /* Until then it goes on at `start`, and afterwards at `own.place`. */
-    struct fiber_side own, loop;
+    struct fiber_side own, thread;
     struct fiber *next_spare;
 };
 
-static struct fiber *entering; /* makecontext cannot pass a pointer. */
+static _Thread_local struct fiber *entering; /* makecontext cannot pass a pointer. */
 
 void fiber_suspend(struct fiber *fiber)
 {
     if (!_setjmp(fiber->own.place)) {
-        IF_ASAN(__sanitizer_start_switch_fiber(&fiber->own.asan_state, fiber->loop.stack,
-                                               fiber->loop.stack_bytes));
-        IF_TSAN(__tsan_switch_to_fiber(fiber->loop.tsan_state, 0));
-        _longjmp(fiber->loop.place, 1);
+        IF_ASAN(__sanitizer_start_switch_fiber(&fiber->own.asan_state, fiber->thread.stack,
+                                               fiber->thread.stack_bytes));
+        IF_TSAN(__tsan_switch_to_fiber(fiber->thread.tsan_state, 0));
+        _longjmp(fiber->thread.place, 1);
     }
     IF_ASAN(__sanitizer_finish_switch_fiber(fiber->own.asan_state, NULL, NULL));
 }
@@ -73,7 +73,8 @@ static void fiber_main(void)
 {
     struct fiber *fiber = entering;
 
-    IF_ASAN(__sanitizer_finish_switch_fiber(NULL, &fiber->loop.stack, &fiber->loop.stack_bytes));
+    IF_ASAN(
+        __sanitizer_finish_switch_fiber(NULL, &fiber->thread.stack, &fiber->thread.stack_bytes));
     for (;;) {
         fiber->run(fiber->argument);
         fiber->run = NULL;
@@ -83,9 +84,9 @@ static void fiber_main(void)
 
 bool fiber_resume(struct fiber *fiber)
 {
-    if (!_setjmp(fiber->loop.place)) {
-        IF_ASAN(
-            __sanitizer_start_switch_fiber(&fiber->loop.asan_state, fiber->own.stack, STACK_BYTES));
+    if (!_setjmp(fiber->thread.place)) {
+        IF_ASAN(__sanitizer_start_switch_fiber(&fiber->thread.asan_state, fiber->own.stack,
+                                               STACK_BYTES));
         IF_TSAN(__tsan_switch_to_fiber(fiber->own.tsan_state, 0));
         if (fiber->entered)
             _longjmp(fiber->own.place, 1);
@@ -93,7 +94,7 @@ bool fiber_resume(struct fiber *fiber)
         entering = fiber;
         setcontext(&fiber->start);
     }
-    IF_ASAN(__sanitizer_finish_switch_fiber(fiber->loop.asan_state, NULL, NULL));
+    IF_ASAN(__sanitizer_finish_switch_fiber(fiber->thread.asan_state, NULL, NULL));
     return !fiber->run;
 }
 
@@ -121,7 +122,7 @@ static struct fiber *fiber_create(struct fiber_pool *pool)
     fiber->own.stack = stack;
     fiber_set_start(fiber);
     IF_TSAN(fiber->own.tsan_state = __tsan_create_fiber(0));
-    IF_TSAN(fiber->loop.tsan_state = __tsan_get_current_fiber());
+    IF_TSAN(fiber->thread.tsan_state = __tsan_get_current_fiber());
     return fiber;
 }
 
