@@ -20,7 +20,8 @@ static struct share_clock *clock_of(struct share *share, const struct turn *turn
     return turn->lane == LANE_SHORT ? &share->short_work : &share->long_work;
 }
 
-void scheduler_charge(struct scheduler *scheduler)
+/* Bring the figures of the work that is running up to date. */
+static void scheduler_charge(struct scheduler *scheduler)
 {
     uint64_t now_ns = clock_now_ns(), spent_ns = now_ns - scheduler->charged_ns;
     struct turn *turn = TAILQ_FIRST(&scheduler->short_work.granted);

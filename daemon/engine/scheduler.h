@@ -66,10 +66,7 @@ void scheduler_deinit(struct scheduler *scheduler);
 gpuc_status scheduler_await_turn(struct scheduler *scheduler, struct turn *turn);
 void scheduler_end_turn(struct scheduler *scheduler, struct turn *turn);
 
-/* Bring the figures of the work that is running up to date. */
-void scheduler_charge(struct scheduler *scheduler);
-
-/* As scheduler_charge, and for the work that is queued too. Call it before showing figures. */
+/* Bring the figures of the work that is running or queued up to date, before showing them. */
 void scheduler_count_all(struct scheduler *scheduler);
 
 /* Add to the figures of a task, of its connection, and of all above that. It moves no clock. */

@@ -29,6 +29,7 @@ def test_a_slow_name_delays_only_the_requests_that_spell_it(start_hooked):
         other.put("x", sample(4))
         assert other.names("~nobody/") == []  # A lookup of its own.
         assert other.stats()["state"] == "ok"
+        assert [request["state"] for request in other.ps()] == ["lookup"] * len(waiting)
         assert not any(map(is_answered, waiting))
     for client in waiting:
         with refused("NOT_FOUND", "no vector '~slow/x'"):

@@ -21,6 +21,8 @@ static const char *task_state_name(enum task_state state)
         return "lock";
     case TASK_AWAITING_MEMORY:
         return "memory";
+    case TASK_AWAITING_LOOKUP:
+        return "lookup";
     case TASK_COMPILING:
         return "compiling";
     case TASK_WATCHING:

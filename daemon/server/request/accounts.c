@@ -200,7 +200,7 @@ static const struct account *accounts_await(struct accounts *accounts, struct ta
         if (task_should_end(task) || !accounts_ask(accounts, question))
             return NULL;
         LIST_INSERT_HEAD(&accounts->waiters, &waiter, link);
-        task_sleep(task, TASK_RUNNING);
+        task_sleep(task, TASK_AWAITING_LOOKUP);
         LIST_REMOVE(&waiter, link);
     }
     return answer;
