@@ -4,6 +4,7 @@ project(gpustage VERSION 0.1.0 LANGUAGES C DESCRIPTION "Named vectors on a GPU, 
 option(GPUSTAGE_DAEMON "Build gpustaged; off builds the client alone" ${PROJECT_IS_TOP_LEVEL})
 option(GPUSTAGE_INSTALL "Add the install rules and the package" ${PROJECT_IS_TOP_LEVEL})
 option(GPUSTAGE_CUDA "Build the cuda backend where there is a CUDA Toolkit" ON)
+option(GPUSTAGE_PYTHON "Build the Python module where there are Python's headers" ${PROJECT_IS_TOP_LEVEL})
 option(GPUSTAGE_STATIC_DEPS "Link libuv, msgpack-c and jansson into the programs" OFF)
 option(GPUSTAGE_WERROR "Treat warnings as errors" OFF)
 option(GPUSTAGE_TESTS "Build the tests and the programs that they run" ${PROJECT_IS_TOP_LEVEL})

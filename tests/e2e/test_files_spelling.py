@@ -1,16 +1,15 @@
 """A message that advises an option spells it as its caller would."""
 
-import ctypes
 import json
 import struct
 
 import pytest
 
+import c_files
 from binding import gpuclient
 
 pytestmark = pytest.mark.once
 
-abi = gpuclient._abi
 HEADER = json.dumps({"~ann/--dtype": {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}})
 F64 = (".dtype = GPUC_F64", "--dtype f64", 'dtype="float64"')
 POINT = (".decimal = '.'", "--decimal .", 'decimal="."')
@@ -86,14 +85,8 @@ CASES = {
 }
 
 
-def c_message(daemon, function, *arguments, size=None, **fields):
-    """Calls gpuc_file_FUNCTION with a struct that is zero but for `fields`, as C would."""
-    conn, file = ctypes.c_void_p(), abi.File(size or ctypes.sizeof(abi.File), **fields)
-    assert abi.lib.gpuc_connect(None, ctypes.byref(conn)) == 0
-    assert getattr(abi.lib, f"gpuc_file_{function}")(conn, *arguments, ctypes.byref(file)) != 0
-    message = abi.lib.gpuc_message(conn).decode()
-    abi.lib.gpuc_close(conn)
-    return message
+def c_message(function, *arguments, **fields):
+    return c_files.c_failure(function, *arguments, **fields)[1]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -105,7 +98,7 @@ def test_each_caller_reads_its_own_spelling(daemon, tmp_path, case):
     skip = {"skip_lines": 1} if case == "skip" else {}
 
     def from_c(**more):
-        return c_message(daemon, call, *map(str.encode, names), path=bytes(path), **skip, **more)
+        return c_message(call, *map(str.encode, names), path=bytes(path), **skip, **more)
 
     gpuctl = daemon.gpuctl(call, *names, path, *["--skip=1"] * len(skip), status=1)
     with gpuclient.connect() as gpu, pytest.raises(gpuclient.Error) as python:
@@ -114,7 +107,7 @@ def test_each_caller_reads_its_own_spelling(daemon, tmp_path, case):
     for column, message in [
         (0, from_c()),
         (1, gpuctl.stderr.removeprefix("gpuctl: ").rstrip("\n")),
-        (1, from_c(size=abi.File.spelling.offset)),  # As release 0.1.0 had the struct.
+        (1, from_c(size=c_files.File.spelling.offset)),  # As release 0.1.0 had the struct.
         (2, str(python.value)),
     ]:
         assert message.startswith(f"{path}: ")
@@ -123,10 +116,10 @@ def test_each_caller_reads_its_own_spelling(daemon, tmp_path, case):
 
 @pytest.mark.parametrize("spelling", range(3))
 def test_save_spells_all_users(daemon, spelling):
-    fields = {"flags": abi.ALL_USERS, "prefix": b"p", "spelling": spelling}
-    message = c_message(daemon, "save", None, 0, **fields)
+    fields = {"flags": c_files.ALL_USERS, "prefix": b"p", "spelling": spelling}
+    message = c_message("save", None, 0, **fields)
     assert message == f"{ALL_USERS[spelling]} takes no names and no prefix"
 
 
 def test_an_unknown_spelling_is_refused(daemon):
-    assert "unknown spelling" in c_message(daemon, "load", spelling=3)
+    assert "unknown spelling" in c_message("load", spelling=3)

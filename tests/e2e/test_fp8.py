@@ -10,8 +10,8 @@ import pytest
 import safetensors
 from safetensors.numpy import save_file
 
-from binding import gpuclient, python_env
-from harness import FP8, SCALARS, assert_same, refused, sample
+from binding import LIBRARY, gpuclient, python_env
+from harness import BUILD, FP8, ROOT, SCALARS, assert_same, refused, sample, tool
 
 each_type = pytest.mark.parametrize("name", FP8)
 
@@ -159,12 +159,30 @@ def test_python_takes_and_gives_the_types_of_ml_dtypes(daemon, knowing, name):
         assert_same(gpu.eval("y[::-1]", y=every_code(name)), every_code(name)[::-1])
 
 
-def test_the_library_shows_types_only_up_to_the_programs_last(daemon, client, monkeypatch):
+def test_the_library_shows_types_only_up_to_the_programs_last(daemon, client, tmp_path):
     for name in FP8:
         client.put(name, every_code(name))
-    monkeypatch.setattr(gpuclient._arrays, "LAST_CODE", 15)
-    with gpuclient.connect() as gpu:
-        assert [info.dtype for info in gpu.ls()] == [FP8["f8_e4m3fn"], np.uint8]
+    (tmp_path / "main.c").write_text("""
+        #include <gpuclient.h>
+        int main(void)
+        {
+            gpuc_conn *conn;
+            gpuc_result *ls;
+            return gpuc_connect_with_dtypes(GPUC_F8_E4M3FN, NULL, &conn) ||
+                   gpuc_call(conn, &GPUC_REQUEST(GPUC_LS), &ls) ||
+                   ls->vectors[0]->type.dtype != GPUC_F8_E4M3FN ||
+                   ls->vectors[1]->type.dtype != GPUC_U8;
+        }
+    """)
+    command = [
+        tool("cc"),
+        f"-I{ROOT / 'include'}",
+        "main.c",
+        LIBRARY,
+        f"-Wl,-rpath,{BUILD / 'lib'}",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True)
 
 
 def test_python_without_ml_dtypes_keeps_the_types_apart(daemon, knowing):

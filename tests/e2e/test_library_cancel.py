@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 import pytest
 
-from binding import gpuclient
+from binding import ctrl_c_once, gpuclient
 from harness import BACKEND, assert_same, eventually
 from harness.hooks import Hook
 from harness.scenarios import BUSY, device_held
@@ -91,17 +91,10 @@ def test_a_staged_write_can_be_cancelled_once_its_pieces_are_up(hooked):
     assert gpu.stat("x").shape == ()
 
 
-def test_ctrl_c_keeps_the_socket(hooked, monkeypatch):
-    _, _, gpu = hooked
-
-    def interrupted(*_):
-        monkeypatch.undo()
-        raise KeyboardInterrupt
-
-    with socket_survives(gpu):
-        monkeypatch.setattr(gpuclient._abi.lib, "gpuc_next", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            gpu.wait("never", 0)
+def test_ctrl_c_keeps_the_socket(hooked):
+    daemon, _, gpu = hooked
+    with socket_survives(gpu), ctrl_c_once(daemon.connect().ps):
+        gpu.wait("never", 0)
 
 
 @pytest.mark.parametrize("by_timeout", [False, True])

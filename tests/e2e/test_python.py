@@ -3,11 +3,11 @@
 import asyncio
 import concurrent.futures
 import contextlib
-import ctypes
 import gc
 import gzip
 import importlib.util
 import io
+import json
 import lzma
 import os
 import re
@@ -21,7 +21,7 @@ import numpy as np
 import pytest
 
 from binding import gpuclient, python_env
-from harness import BACKEND, ROOT, SCALARS, assert_same, eventually, sample, tool
+from harness import BACKEND, ROOT, SCALARS, assert_same, eventually, sample
 
 pytestmark = pytest.mark.once
 request = gpuclient.request
@@ -181,14 +181,13 @@ def test_a_batch_says_how_far_it_got(gpu):
     assert [info.name for info in gpu.ls()] == ["a"] and gpu.batch([]) == []
 
 
-def test_a_write_that_stands_is_never_reported_as_nothing_changed(gpu):
+def test_a_write_that_stands_is_never_reported_as_nothing_changed(gpu, client):
     gpu.put("x", np.zeros(MIB, "u1"))
     alone = gpu.submit(request.eval("x = x + 1; x * 2"))
     batch = gpu.submit(request.batch([request.eval("x * 2"), request.put("y", 1)]))
-    gpu.stats()
+    eventually(lambda: client.call("ls", prefix="y")["vectors"])
     waiting = gpu.submit(request.wait("never"))
-    gpu.submit(request.put("staged", np.zeros(MIB, "u1")))
-    gpu.cancel()  # During a staged transfer this closes the socket, and with it go the values.
+    gpu.cancel()  # Both have been answered, and their values have not been fetched.
     with pytest.raises(gpuclient.CancelledError):
         waiting.result()
     with pytest.raises(gpuclient.OutcomeUnknownError) as caught:
@@ -206,19 +205,15 @@ def test_a_write_that_stands_is_never_reported_as_nothing_changed(gpu):
 
 
 def test_a_signal_just_as_the_answer_comes_does_not_lose_it(gpu, monkeypatch):
-    real = gpuclient._abi.lib.gpuc_next
-
-    def interrupted(*arguments):
-        if status := real(*arguments):
-            return status
+    def interrupted(_):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    future = gpu.submit(request.put("x", 1))
-    monkeypatch.setattr(gpuclient._abi.lib, "gpuc_next", interrupted)
+    future = gpu.submit(request.hello())
+    monkeypatch.setattr(json, "loads", interrupted)
     with pytest.raises(KeyboardInterrupt):
         future.result()
-    assert future.result() == gpu.stat("x")
+    assert future.result() == gpu.hello()
 
 
 def test_time_away_from_a_connection_is_not_held_against_the_daemon(start_daemon):
@@ -482,25 +477,6 @@ def test_files_go_both_ways(gpu, tmp_path):
     gpu.load(tmp_path / "one.safetensors", prefix="o/")
     assert [info.name for info in gpu.ls()] == ["m/x", "n/x", "o/m/x"]
     assert_same(gpu.get("n/x"), expected)
-
-
-def test_the_structs_are_laid_out_as_in_the_headers(tmp_path):
-    structs = [
-        kind
-        for kind in vars(gpuclient._abi).values()
-        if isinstance(kind, type) and issubclass(kind, ctypes.Structure)
-    ]
-    assert len(structs) >= 14
-    claims = [f"sizeof({kind.__name__}) == {ctypes.sizeof(kind)}" for kind in structs]
-    claims += [f"GPUC_{method.name} == {method.value}" for method in gpuclient._abi.Method]
-    for kind in structs:
-        for name, _ in kind._fields_:
-            claims.append(f"offsetof({kind.__name__}, {name}) == {getattr(kind, name).offset}")
-    source = "#include <gpuclient_files.h>\n" + "".join(
-        f'_Static_assert({claim}, "");\n' for claim in claims
-    )
-    compiler = [tool("cc"), "-fsyntax-only", "-xc", f"-I{ROOT / 'include'}", "-"]
-    subprocess.run(compiler, input=source, text=True, check=True)
 
 
 def test_the_manuals_examples_run(daemon):

@@ -7,15 +7,15 @@ with gpuclient.connect() as gpu:
     total = gpu.eval("sum(x * k)", k=2.0)
 """
 
-from . import errors, request
-from ._abi import lib as _lib
+from . import _native, errors, request
 from ._connection import Connection, connect
-from ._link import Future, Request
+from ._info import Info
 from ._mapping import Mapping, View
-from ._results import Evaluation, Info, Value
+from ._native import Future, Request
+from ._values import Evaluation, Value
 from .errors import *  # noqa: F403
 
-__version__: str = _lib.gpuc_version().decode()
+__version__: str = _native.VERSION
 __all__ = [
     "Connection",
     "Evaluation",

@@ -1,33 +1,38 @@
-"""NumPy's types and arrays as the library has them."""
+"""NumPy's types and arrays as the library has them.
+
+The compiled module deals with the commonest arrays itself, and calls these functions for the rest.
+"""
 
 import contextlib
-import ctypes
 import functools
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _abi
-from .errors import InvalidError, LimitError, TypeMismatchError
+from .errors import InvalidError, LimitError, RangeError, TypeMismatchError
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
 ShapeLike = int | Sequence[int]
+Shape = tuple[int, ...]
+Field = tuple[str, int, int, Shape]  # A name, an offset in bytes, a gpuc_dtype and a shape.
+
+_MAX_DIMS = 8
 
 # By gpuc_dtype: NumPy's types, and those of ml_dtypes with their codes in DLPack.
 _SCALARS = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8"]
 _ML_DTYPES = {11: "bfloat16", 15: "float8_e4m3fn", 16: "float8_e5m2"}
 DLPACK_CODES = {11: 4, 15: 10, 16: 12}
-LAST_CODE = max(_ML_DTYPES)
 _CODES = {np.dtype(name): code for code, name in enumerate(_SCALARS, 1)}
 _CODES_BY_NAME = {name: code for code, name in _ML_DTYPES.items()}
 
 
 @functools.cache
-def _scalar_dtype(code: int) -> DType:
+def scalar_dtype(code: int) -> DType:
     """Without ml_dtypes, its types are plain bytes. Metadata then tells those of one byte apart."""
     if code in _ML_DTYPES:
         with contextlib.suppress(ImportError):
@@ -57,69 +62,90 @@ def native(dtype: DTypeLike) -> DType:
     return dtype if dtype.isnative and not dtype.names else dtype.newbyteorder("=")
 
 
-def as_shape(shape: ShapeLike) -> tuple[int, ...]:
-    lengths = shape if isinstance(shape, Sequence | np.ndarray) else [operator.index(shape)]
-    if len(lengths) > _abi.MAX_DIMS:
-        raise LimitError(f"a shape has at most {_abi.MAX_DIMS} dimensions, not {len(lengths)}")
-    return tuple(_abi.unsigned(length, "a length") for length in lengths)
+def as_shape(shape: ShapeLike) -> Shape:
+    given = shape if isinstance(shape, Sequence | np.ndarray) else [shape]
+    if len(given) > _MAX_DIMS:
+        raise LimitError(f"a shape has at most {_MAX_DIMS} dimensions, not {len(given)}")
+    lengths = tuple(map(operator.index, given))
+    for length in lengths:
+        if not 0 <= length < 2**64 - 1:
+            raise RangeError(f"a length is out of range: {length}")
+    return lengths
 
 
-def _record(dtype: DType) -> Any:
-    assert dtype.names is not None and dtype.fields is not None
-    fields = (_abi.Field * len(dtype.names))()
-    for i, name in enumerate(dtype.names):
+def layout(dtype: DType) -> int | tuple[int, tuple[Field, ...]]:
+    """The gpuc_dtype of a scalar type, or the size and the fields of a record."""
+    if dtype.names is None or dtype.fields is None:
+        return scalar_code(dtype)
+    fields = []
+    for name in dtype.names:
         inner, offset = dtype.fields[name][:2]
-        shape = as_shape(inner.shape)
-        fields[i] = _abi.Field(_abi.text(name), offset, scalar_code(inner.base), len(shape), shape)
-    return ctypes.pointer(_abi.Record(dtype.itemsize, len(fields), fields))
+        fields.append((name, offset, scalar_code(inner.base), as_shape(inner.shape)))
+    return dtype.itemsize, tuple(fields)
 
 
-def to_type(dtype: DType, shape: ShapeLike) -> Any:
-    """A pointer to a gpuc_type, which keeps all its parts alive."""
-    shape = as_shape(shape)
-    if dtype.names is None:
-        return ctypes.pointer(_abi.Type(scalar_code(dtype), len(shape), shape))
-    return ctypes.pointer(_abi.Type(_abi.RECORD, len(shape), shape, _record(dtype)))
-
-
-def from_type(type_: Any) -> tuple[DType, tuple[int, ...]]:
-    shape = tuple(type_.shape[: type_.ndim])
-    if type_.dtype != _abi.RECORD:
-        return _scalar_dtype(type_.dtype), shape
-    record = type_.record.contents
-    fields = record.fields[: record.n_fields]
-    layout: Any = {
-        "names": [field.name.decode() for field in fields],
-        "formats": [from_type(field) for field in fields],
-        "offsets": [field.offset_bytes for field in fields],
-        "itemsize": record.item_bytes,
+def record_dtype(item_bytes: int, fields: tuple[Field, ...]) -> DType:
+    description: Any = {
+        "names": [name for name, _, _, _ in fields],
+        "formats": [(scalar_dtype(code), shape) for _, _, code, shape in fields],
+        "offsets": [offset for _, offset, _, _ in fields],
+        "itemsize": item_bytes,
     }
-    return np.dtype(layout), shape
+    dtype: DType = np.dtype(description)
+    return dtype
+
+
+def _from_tensor(torch: Any, tensor: Any) -> Any:
+    """PyTorch gives NumPy neither the types of ml_dtypes nor a tensor that has a gradient."""
+    tensor = tensor.detach()
+    code = _CODES_BY_NAME.get(str(tensor.dtype).removeprefix("torch."))
+    if code is None:
+        return tensor
+    dtype = scalar_dtype(code)
+    return tensor.view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
 
 
 def as_source(array: ArrayLike) -> Array:
     """The array itself if it is in C order and this machine's byte order, else such a copy."""
-    if hasattr(array, "mask") and np.ma.is_masked(array):
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        array = _from_tensor(torch, array)
+    elif hasattr(array, "mask") and np.ma.is_masked(array):
         raise TypeMismatchError("a vector has no mask; fill the masked elements first")
     array = np.asarray(array)
     return np.asarray(array, native(array.dtype), order="C")
 
 
-def is_plain(array: Array) -> bool:
+def _is_plain(array: Array) -> bool:
     return array.flags.c_contiguous and array.dtype == native(array.dtype)
 
 
-def check_sink(out: Array) -> None:
+def _check_sink(out: Array) -> None:
     if not isinstance(out, np.ndarray) or not out.flags.writeable or out.dtype.hasobject:
         raise InvalidError("`out` must be a writeable NumPy array of numbers")
 
 
-def address(array: Array) -> int:
-    return int(array.ctypes.data)
+def check_raw_sink(out: Array) -> None:
+    _check_sink(out)
+    if not _is_plain(out):
+        raise InvalidError("`out` must be in C order and in this machine's byte order")
 
 
-def to_io(array: Array) -> Any:
-    return _abi.Io(_abi.IO_MEMORY, -1, 0, array.nbytes, address(array))
+def sink_for(out: Array, value: tuple[Shape, DType]) -> Array:
+    """Where a value that is bound for `out` is read to: `out` itself if it is plain."""
+    shape, dtype = value
+    _check_sink(out)
+    if (out.shape, native(out.dtype)) != value:
+        raise TypeMismatchError(
+            f"the value is {dtype}{list(shape)}, but `out` is {out.dtype}{list(out.shape)}"
+        )
+    return out if _is_plain(out) else np.empty(shape, dtype)
+
+
+def deliver(sink: Array, out: Array) -> Array:
+    """Finish what `sink_for` began."""
+    if sink is not out:
+        out[...] = sink
+    return out
 
 
 class _Foreign:

@@ -1,78 +1,65 @@
-"""The connection, and its methods."""
+"""The connection that blocks. _methods.py has those of its methods that are one request."""
 
-import ctypes
-import functools
-import inspect
 import math
 import os
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _abi, _arrays, _files, request
-from ._abi import lib, text
+from . import _arrays, _files, request
 from ._arrays import Array, ShapeLike
-from ._files import File, Format, Reading
-from ._link import Future, Link, ProgressCallback, Request
-from ._mapping import Mapping
-from ._results import Info
+from ._files import File, Format, ProgressCallback, Reading
+from ._info import Info
+from ._mapping import Mapped, Mapping
+from ._methods import Blocking, Methods, method
+from ._native import Future, Request, make_link
 from .errors import InvalidError, NotFoundError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
-
-def _blocking(make: Callable[P, Request[T]]) -> Callable[Concatenate["Connection", P], T]:
-    def method(self: "Connection", /, *arguments: P.args, **keywords: P.kwargs) -> T:
-        return self.call(make(*arguments, **keywords))
-
-    # So that help() shows the parameters.
-    signature = inspect.signature(make)
-    first = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
-    vars(functools.update_wrapper(method, make))["__signature__"] = inspect.Signature(
-        [first, *signature.parameters.values()]
-    )
-    return method
+# How long leaving `with` gives a `wait` that has writes behind it.
+_WAIT_GRACE_S = 0.1
 
 
-class Connection:
+class Connection(Methods, Blocking):
     """See `connect`. Threads may share one, and take turns. It goes on working after `fork`."""
 
-    _current: Link | None = None
-
-    def __init__(self, options: object) -> None:
+    def __init__(self, options: dict[str, Any]) -> None:
+        """It connects when it is first used. `options` are the keywords of native/link.c."""
         self._options = options
-        self._current = Link(options)
-        self.path = os.fsdecode(lib.gpuc_socket_path(self._current.conn))
+        self._link = make_link(**options)
+        self.path: str = options["path"]
+        self._full_path = self.path
 
     def __enter__(self) -> "Connection":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None = None, *_: object) -> None:
+        """Close. Unless the block failed, submitted writes finish first, or raise their errors."""
+        try:
+            writes = [] if kind else self._link.pending_writes()
+            while not all(write.done() for write in writes):
+                if not self.poll(_WAIT_GRACE_S) and self._link.is_waiting():
+                    break
+        finally:
+            self.close()
+        for write in writes:
+            write.result()
 
-    def __del__(self) -> None:
-        if self._current:
-            self._current.cancel_soon()
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ({**self._options, "path": self._full_path},)
 
     def __repr__(self) -> str:
         return f"<gpuclient.Connection to {self.path!r}>"
 
-    @property
-    def _link(self) -> Link:
-        if not self._current or self._current.is_orphaned:
-            self._current = Link(self._options)
-        return self._current
-
     def close(self) -> None:
         """Cancel what is pending, and close. Pinned arrays and mappings stay valid."""
-        if self._current:
-            self._current.close()
+        self._link.close()
 
     def call(
         self,
@@ -100,35 +87,14 @@ class Connection:
 
     def fileno(self) -> int:
         """A descriptor that is readable when `poll` has work to do."""
-        fd = ctypes.c_int()
-        self._link.invoke(lib.gpuc_fd, ctypes.byref(fd))
-        return fd.value
+        return self._link.fileno()
 
     def cancel(self) -> None:
         """End each submitted request that has no answer yet."""
         self._link.cancel()
 
-    create = _blocking(request.create)
-    put = _blocking(request.put)
-    append = _blocking(request.append)
-    write = _blocking(request.write)
-    reserve = _blocking(request.reserve)
-    resize = _blocking(request.resize)
-    rm = _blocking(request.rm)
-    mv = _blocking(request.mv)
-    chmod = _blocking(request.chmod)
-    chgrp = _blocking(request.chgrp)
-    stat = _blocking(request.stat)
-    get = _blocking(request.get)
-    open = _blocking(request.open)
-    read = _blocking(request.read)
-    eval = _blocking(request.eval)
-    run = _blocking(request.run)
-    batch = _blocking(request.batch)
-    stats = _blocking(request.stats)
-    hello = _blocking(request.hello)
-    ps = _blocking(request.ps)
-    cancel_request = _blocking(request.cancel_request)
+    open = method(request.open)
+    run = method(request.run)
 
     def ls(self, prefix: str | None = None) -> list[Info]:
         """Every vector with the prefix. "~user/" lists another's, and "~" everyone's."""
@@ -140,37 +106,39 @@ class Connection:
 
     def wait(self, name: str, version: int | None = None, *, timeout: float | None = None) -> Info:
         """Block until the vector has a later version than this, or than the one it has now."""
-        # Held throughout, so that no other thread can reconnect to a new store after the stat.
-        with self._link:
-            if version is None:
-                try:
-                    version = self.stat(name).version
-                except NotFoundError:
-                    version = 0
+
+        def wait_for_later() -> Info:
+            try:
+                present = self.stat(name).version
+            except NotFoundError:
+                present = 0
+            return self.call(request.wait(name, present), timeout=timeout)
+
+        if version is not None:
             return self.call(request.wait(name, version), timeout=timeout)
+        # In one turn, so that no other thread can reconnect to a new store after the stat.
+        return self._link.hold(wait_for_later, timeout)
 
     def pinned(self, shape: ShapeLike, dtype: DTypeLike = np.float32) -> Array:
         """An array that the device reads and writes directly. It is not cleared."""
         shape, dtype = _arrays.as_shape(shape), _arrays.native(dtype)
-        _arrays.to_type(dtype, ())
-        size_bytes = _abi.unsigned(math.prod(shape) * dtype.itemsize, "the array's size")
-        owner = self._link.allocate(lib.gpuc_buffer_new, lib.gpuc_buffer_free, size_bytes)
-        data = _abi.Buffer.from_address(owner.pointer).data
-        return _arrays.wrap(data, size_bytes, owner).view(dtype).reshape(shape)
+        _arrays.layout(dtype)  # Refuses a type that no vector can hold.
+        memory = self._link.pin(math.prod(shape) * dtype.itemsize)
+        return np.ndarray(shape, dtype, memory)  # type: ignore[arg-type, unused-ignore]
 
     def map(self, name: str, *, write: bool = False) -> Mapping:
         """A vector's own memory, with no copy, as in `torch.from_dlpack(gpu.map("x"))`."""
-        flags = _abi.MAP_WRITE if write else 0
-        owner = self._link.allocate(lib.gpuc_map, lib.gpuc_unmap, text(name), flags)
-        return Mapping(owner, self.call)
+        return Mapping(Mapped(self._link, bool(write), *self._link.map(name, write)))
 
     def put_file(self, name: str, file: File, **reading: "Unpack[Reading]") -> None:
         """Make or replace a vector from an .npy, raw or text file."""
-        _files.invoke(self._link, lib.gpuc_file_put, (text(name),), file, **reading)
+        _files.check_reading("put_file", reading)
+        _files.invoke(self._link, "put", file, name=name, **reading)
 
     def append_file(self, name: str, file: File, **reading: "Unpack[Reading]") -> None:
         """Add a file's rows to a vector, or make it."""
-        _files.invoke(self._link, lib.gpuc_file_append, (text(name),), file, **reading)
+        _files.check_reading("append_file", reading)
+        _files.invoke(self._link, "append", file, name=name, **reading)
 
     def get_file(
         self,
@@ -197,8 +165,7 @@ class Connection:
         """Put every tensor of a safetensors file, or of a sharded model's index, in one commit."""
         _files.invoke(
             self._link,
-            lib.gpuc_file_load,
-            (),
+            "load",
             file,
             prefix=prefix,
             all_users=all_users,
@@ -217,14 +184,13 @@ class Connection:
         progress: ProgressCallback | None = None,
     ) -> None:
         """Write the named vectors, or all that have the prefix, to a safetensors file."""
-        encoded = [text(name) for name in ([names] if isinstance(names, str) else names or ())]
-        if names is not None and not encoded:
+        if names is not None and not (names := [names] if isinstance(names, str) else list(names)):
             raise InvalidError("there are no names to save; None saves all")
         _files.invoke(
             self._link,
-            lib.gpuc_file_save,
-            ((ctypes.c_char_p * len(encoded))(*encoded) if encoded else None, len(encoded)),
+            "save",
             file,
+            names=names,
             prefix=prefix,
             all_users=all_users,
             progress=progress,
@@ -245,14 +211,17 @@ def connect(
     `timeout` bounds each request, and `reconnect` the wait for a daemon that went away, in seconds;
     with `reconnect=0` pending requests fail instead. The rest are as in gpuc_options.
     """
-    options = _abi.Options(
-        ctypes.sizeof(_abi.Options),
-        socket_path=None if path is None else _abi.path(path),
-        timeout_ms=0 if timeout is None else _abi.milliseconds(timeout),
-        reconnect_ms=_abi.milliseconds(reconnect) if reconnect else 0,
-        staging_threads=_abi.unsigned(staging_threads, "staging_threads", 32),
-        flags=(0 if reconnect else _abi.NO_RECONNECT)
-        | (0 if polling else _abi.NO_POLLING)
-        | (_abi.INLINE_ONLY if inline_only else 0),
+    connection = Connection(
+        {
+            "path": None if path is None else os.fsdecode(path),
+            "timeout": timeout,
+            "reconnect": reconnect or None,
+            "no_reconnect": not reconnect,
+            "staging_threads": staging_threads,
+            "no_polling": not polling,
+            "inline_only": inline_only,
+        }
     )
-    return Connection(options)
+    connection.path = connection._link.connect()
+    connection._full_path = os.path.abspath(connection.path)
+    return connection

@@ -1,16 +1,18 @@
-"""The keywords of the file methods, as a gpuc_file."""
+"""The keywords of the file methods, as those of the table in native/files.c."""
 
-import ctypes
 import io
 import os
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, Protocol, TypedDict
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _abi, _arrays
-from ._link import Link, ProgressCallback, Reporter
-from .errors import InvalidError
+from . import _arrays
+from ._native import Link
+from .errors import InvalidError, RangeError
+
+ProgressCallback = Callable[[int, int], object]
 
 
 class HasFileno(Protocol):
@@ -38,11 +40,9 @@ class Reading(TypedDict, total=False):
     progress: ProgressCallback | None
 
 
-def _character(value: str | None, what: str) -> bytes:
-    encoded = _abi.text(value)
-    if encoded is not None and len(encoded) != 1:
-        raise InvalidError(f"{what} must be one ASCII character, not {value!r}")
-    return encoded or b"\0"
+def check_reading(method: str, reading: Mapping[str, object]) -> None:
+    if unknown := reading.keys() - Reading.__annotations__.keys():
+        raise InvalidError(f"{method} takes no {' or '.join(sorted(unknown))}")
 
 
 def _is_its_descriptor(file: object) -> bool:
@@ -55,9 +55,11 @@ def _is_its_descriptor(file: object) -> bool:
 
 def _place(file: File) -> dict[str, Any]:
     if isinstance(file, str | os.PathLike):
-        return {"path": _abi.path(file)}
+        return {"path": file}
     if isinstance(file, int):
-        return {"fd": _abi.unsigned(file, "a descriptor", 31)}
+        if not 0 <= file < 2**31 - 1:
+            raise RangeError(f"a descriptor is out of range: {file}")
+        return {"fd": file}
     if not _is_its_descriptor(file):
         raise InvalidError(
             f"a file is a path, a descriptor or a plain open file, not {type(file).__name__}"
@@ -68,53 +70,31 @@ def _place(file: File) -> dict[str, Any]:
     return {"fd": file.fileno()}
 
 
-def _shape(shape: _arrays.ShapeLike) -> dict[str, Any]:
+def _shape(shape: _arrays.ShapeLike) -> _arrays.Shape:
     lengths = np.atleast_1d(np.asarray(shape, object)).tolist()
-    any_rows = lengths[:1] == [-1]
-    checked = (_abi.ANY_ROWS,) * any_rows + _arrays.as_shape(lengths[any_rows:])
-    return {"shape": (ctypes.c_uint64 * (len(checked) + 1))(*checked), "ndim": len(checked)}
+    any_rows: bool = lengths[:1] == [-1]
+    return (-1,) * any_rows + _arrays.as_shape(lengths[any_rows:])
 
 
 def invoke(
     link: Link,
-    function: Any,
-    arguments: tuple[object, ...],
+    function: Literal["put", "append", "write", "load", "save"],
     file: File,
     /,
     *,
     format: Format | None = None,
     dtype: DTypeLike | None = None,
     shape: _arrays.ShapeLike | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    columns: str | None = None,
-    skip_lines: int = 0,
-    prefix: str | None = None,
-    all_users: bool = False,
-    mode: int | None = None,
-    group: str | int | None = None,
-    if_version: int | None = None,
-    progress: ProgressCallback | None = None,
+    **fields: Any,
 ) -> None:
-    """Call `function(conn, *arguments, &file)`."""
+    """Call gpuc_file_FUNCTION."""
     if format not in _FORMATS:
         raise InvalidError(f"the format is npy, raw or text, not {format!r}")
-    reporter = Reporter(link.guard(progress))
-    struct = _abi.File(
-        ctypes.sizeof(_abi.File),
+    link.file(
+        function,
         format=_FORMATS[format],
         dtype=0 if dtype is None else _arrays.scalar_code(np.dtype(dtype)),
-        delimiter=_character(delimiter, "the delimiter"),
-        decimal=_character(decimal, "the decimal mark"),
-        columns=_abi.text(columns),
-        skip_lines=_abi.unsigned(skip_lines, "skip_lines"),
-        prefix=_abi.text(prefix),
-        progress=reporter.function,
-        spelling=_abi.SPELL_KEYWORDS,
+        shape=None if shape is None else _shape(shape),
         **_place(file),
-        **({} if shape is None else _shape(shape)),
-        **_abi.access(mode, group, if_version),
+        **fields,
     )
-    struct.flags |= _abi.ALL_USERS if all_users else 0
-    link.invoke(function, *arguments, ctypes.byref(struct))
-    reporter.check()

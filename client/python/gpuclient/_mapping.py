@@ -1,63 +1,52 @@
 """A vector's own memory, for NumPy, PyTorch, CuPy and all else that takes DLPack."""
 
-import ctypes
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from . import _abi, _arrays, _results, errors
+from . import _arrays, errors
 from ._arrays import Array, DType
-from ._link import Owned, Request, make_request
-from ._results import Info
+from ._info import Info
+from ._native import Handout, Link, Reply, make_request, retarget_dlpack
 
 _DL_CPU, _DL_CUDA = 1, 2
-_VERSIONED_TENSOR_OFFSET = 32  # After the version, the context, the deleter and the flags.
+_Self = TypeVar("_Self")
 
 
-class _TensorHead(ctypes.Structure):
-    """The start of a DLTensor."""
+@dataclass(frozen=True)
+class Mapped:
+    """A gpuc_mapping. The memory stays mapped while `handout` lives."""
 
-    _fields_ = (
-        ("data", ctypes.c_void_p),
-        ("device_type", ctypes.c_int32),
-        ("device_id", ctypes.c_int32),
-        ("ndim", ctypes.c_int32),
-        ("type_code", ctypes.c_uint8),
-    )
-
-
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+    link: Link
+    writeable: bool
+    handout: Handout
+    info: Info
+    address: int
+    device: int
 
 
 class View:
     """Mapped elements. They stay mapped while this, or any array or tensor made from it, lives."""
 
-    def __init__(self, owner: Owned, rows: int | None, field: str | None) -> None:
-        mapping = _abi.Mapping.from_address(owner.pointer)
-        info = _results.to_info(mapping.info.contents)
+    def __init__(self, mapped: Mapped, rows: int | None, field: str | None) -> None:
+        info = mapped.info
         if rows is not None and not (info.shape and 0 <= rows <= info.capacity):
             raise errors.RangeError(f"{rows} rows do not fit a capacity of {info.capacity}")
         if field is not None and field not in (info.dtype.names or ()):
             raise errors.NotFoundError(f"'{info.name}' has no field {field!r}")
 
-        self._owner: Owned | None = owner
+        self._mapped: Mapped | None = mapped
         self._field = field
         self._whole = (info.shape if rows is None else (rows, *info.shape[1:]), info.dtype)
-        self._start: int = mapping.data
         self.info: Info = info
         """The vector, when it was mapped."""
-        self.device: int | None = mapping.device if mapping.device >= 0 else None
+        self.device: int | None = mapped.device if mapped.device >= 0 else None
         """The card's CUDA ordinal in this process; None on the cpu backend."""
-        self.writeable = bool(mapping.flags & _abi.MAP_WRITE)
+        self.writeable = mapped.writeable
 
         layout = self._carrier()
-        self.pointer = _arrays.address(layout)
+        self.pointer: int = layout.__array_interface__["data"][0]
         self.dtype: DType = layout.dtype
         self.shape: tuple[int, ...] = layout.shape
         self.strides: tuple[int, ...] = layout.strides
@@ -66,10 +55,10 @@ class View:
         kind = f"{self.dtype}{list(self.shape)}"
         return f"<gpuclient.{type(self).__name__} of {self.info.name!r}: {kind}>"
 
-    def _held(self) -> Owned:
-        if not self._owner:
+    def _held(self) -> Mapped:
+        if not self._mapped:
             raise errors.InvalidError("the mapping is closed")
-        return self._owner
+        return self._mapped
 
     def _carrier(self) -> Array:
         """An array at the mapping's address. If that is on a device, nothing may read it."""
@@ -77,7 +66,8 @@ class View:
         size_bytes = int(np.prod(shape, dtype=np.uint64)) * dtype.itemsize
         # PyTorch and CuPy have no read-only arrays. On a device, the page tables refuse a write.
         writeable = self.writeable or self.device is not None
-        array = _arrays.wrap(self._start, size_bytes, self._held(), writeable)
+        mapped = self._held()
+        array = _arrays.wrap(mapped.address, size_bytes, mapped.handout, writeable)
         array = array.view(dtype).reshape(shape)
         return array if self._field is None else array[self._field]
 
@@ -114,23 +104,17 @@ class View:
         type_code = _arrays.DLPACK_CODES.get(_arrays.scalar_code(self.dtype))
         carrier = self._carrier().view(f"u{self.dtype.itemsize}" if type_code else self.dtype)
         capsule = carrier.__dlpack__(max_version=max_version)
-        name = _capsule_name(capsule)
-        offset = _VERSIONED_TENSOR_OFFSET if name == b"dltensor_versioned" else 0
-        tensor = _TensorHead.from_address(_capsule_pointer(capsule, name) + offset)
-        tensor.device_type, tensor.device_id = self.__dlpack_device__()
-        if type_code:
-            tensor.type_code = type_code
+        retarget_dlpack(capsule, *self.__dlpack_device__(), type_code or 0)
         return capsule
 
 
-class Mapping(View):
-    """A mapped vector, at the length that it had then."""
+class BaseMapping(View):
+    """What a mapping of the blocking API and one of `gpuclient.aio` share."""
 
-    def __init__(self, owner: Owned, call: Callable[[Request[Info]], Info]) -> None:
-        super().__init__(owner, None, None)
-        self._call = call
+    def __init__(self, mapped: Mapped) -> None:
+        super().__init__(mapped, None, None)
 
-    def __enter__(self) -> "Mapping":
+    def __enter__(self: _Self) -> _Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -138,22 +122,20 @@ class Mapping(View):
 
     def close(self) -> None:
         """Unmap, as soon as no view, array or tensor needs the memory."""
-        self._owner = None
+        self._mapped = None
 
     def view(self, rows: int | None = None, *, field: str | None = None) -> View:
         """The first rows, up to the capacity, or one field of each record."""
         return View(self._held(), rows, field)
 
+
+class Mapping(BaseMapping):
+    """A mapped vector, at the length that it had then."""
+
     def commit(self, length: int | None = None, *, if_version: int | None = None) -> Info:
         """Wait for this process's kernels, and announce their writes as a new version."""
-        owner = self._held()
+        mapped = self._held()
         request = make_request(
-            _abi.Method.COMMIT,
-            lambda reply: _results.to_info(reply.result.info.contents),
-            owner,
-            mapping=owner.pointer,
-            flags=0 if length is None else _abi.SET_LENGTH,
-            length=_abi.unsigned(length or 0, "length"),
-            if_version=_abi.condition(if_version),
+            "commit", Reply.info, mapping=mapped.handout, new_length=length, if_version=if_version
         )
-        return self._call(request)
+        return mapped.link.call(request, None, None)

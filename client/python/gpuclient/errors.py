@@ -189,11 +189,11 @@ class CancelledError(Error):
     code = 25
 
 
-_BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
+BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 
-def from_status(code: int, message: bytes) -> Error:
-    error = _BY_CODE.get(code, Error)(message.decode())
+def from_status(code: int, message: str) -> Error:
+    error = BY_CODE.get(code, Error)(message)
     error.code = code
     return error
 
@@ -202,4 +202,12 @@ def after_write(error: Error) -> Error:
     """The error for a read that failed after a commit. It must not say that nothing changed."""
     if isinstance(error, CancelledError | DisconnectedError | TimedOutError):
         return OutcomeUnknownError(f"the writes stand, but a value could not be fetched: {error}")
+    return error
+
+
+def after_fetch(error: Error, versions: Mapping[str, int]) -> Error:
+    """The error for a value that could not be fetched, of a program that assigned `versions`."""
+    if versions:
+        error = after_write(error)
+        error.versions = versions
     return error

@@ -103,6 +103,30 @@ EXCEPTIONS = {
             "it expects a program's values to be unreadable after a cancel",
         ),
         Excepted(
+            "test_python.py::test_a_write_that_stands_is_never_reported_as_nothing_changed",
+            "python",
+            Why.LIFTED,
+            "it expects the values of a request that is done to be still unfetched, and so lost",
+        ),
+        Excepted(
+            "test_python.py::test_a_signal_just_as_the_answer_comes_does_not_lose_it",
+            "python",
+            Why.INTERNALS,
+            "it replaces a function of the package's ctypes layer",
+        ),
+        Excepted(
+            "test_python.py::test_the_structs_are_laid_out_as_in_the_headers",
+            "python",
+            Why.INTERNALS,
+            "it checks the package's ctypes structs",
+        ),
+        Excepted(
+            "test_files_api.py::*",
+            "python",
+            Why.INTERNALS,
+            "it reaches the C functions through the package's ctypes layer",
+        ),
+        Excepted(
             "test_library.py::test_case?a_bad_request_is_refused_and_the_connection_lives?",
             "library",
             Why.LIFTED,

@@ -20,7 +20,7 @@ PARTS = {
     "daemon": ["bin/gpustaged", "bin/gpustaged-hooked"],
     "gpuctl": ["bin/gpuctl", "lib/libfake_nvidia.so"],
     "library": ["lib/libgpuclient.so.1", "lib/libgpuclient.a"],
-    "python": [],  # It is source, in client/python.
+    "python": [],  # See `mix`.
 }
 
 # The release's own C programs. They are always compiled against the release's headers.
@@ -89,14 +89,13 @@ def mix(release, todays_parts, folder):
     """A copy of the release, in `folder`, in which the named parts are today's."""
     mixed = Tree(folder / "source", folder / "build")
     shutil.copytree(release.source, mixed.source)
-    if "python" in todays_parts:
-        # The suite checks the package's structs against the headers, so those go with it.
-        for path in ("client/python", "include"):
-            shutil.rmtree(mixed.source / path)
-            shutil.copytree(ROOT / path, mixed.source / path)
-
     for subfolder in ("bin", "lib"):
         (mixed.build / subfolder).mkdir(parents=True)
+    if "python" in todays_parts:
+        shutil.rmtree(mixed.source / "client/python")
+        shutil.copytree(ROOT / "client/python", mixed.source / "client/python")
+        for module in BUILD.glob("lib/_native.*.so"):
+            shutil.copy(module, mixed.build / "lib")
     for part, paths in PARTS.items():
         origin = TODAY if part in todays_parts else release
         for path in paths:

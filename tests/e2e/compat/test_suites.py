@@ -19,7 +19,10 @@ LIBRARY = ["test_library.py", "test_python.py", "test_mapping.py", "test_example
 MIXES = {
     "all_of_today": (list(PARTS), ["test_*.py"]),
     "released_clients_and_todays_daemon": (["daemon"], GPUCTL + LIBRARY),
-    "released_python_and_todays_library": (["daemon", "library"], ["test_python.py"]),
+    "released_python_and_todays_library": (
+        ["daemon", "library"],
+        ["test_python.py", "test_files_api.py"],
+    ),
     "todays_clients_and_the_released_daemon": (["gpuctl", "library", "python"], GPUCTL + LIBRARY),
 }
 

@@ -1,0 +1,123 @@
+/* Makes a gpuc_file from the keywords that gpuclient/_files.py passes; see files.h. */
+#include "files.h"
+
+#include "library.h"
+#include "pipeline.h"
+
+/* The arguments of any of the calls. */
+struct file_call {
+    gpuc_file file;
+    const char *name;
+    const char **names; /* They end with NULL. */
+    const gpuc_value *value;
+    struct guard *guard;
+    PyObject *progress;
+};
+
+static void report_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    struct file_call *call = context;
+
+    guard_report(call->guard, call->progress, done_bytes, total_bytes);
+}
+
+static bool as_progress(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
+                        PyObject *value)
+{
+    struct file_call *call = filling->target;
+
+    call->progress = value;
+    call->file.progress = value == Py_None ? NULL : report_progress;
+    call->file.tag = call;
+    return true;
+}
+
+/* None, or a tuple of lengths, of which the first may be -1 for all the file's rows. */
+static bool as_file_shape(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
+                          PyObject *value)
+{
+    struct file_call *call = filling->target;
+
+    if (value == Py_None)
+        return true;
+
+    Py_ssize_t n = PyTuple_Size(value);
+    uint64_t *shape = n < 0 ? NULL : filling_alloc(filling, (size_t)n, sizeof *shape);
+    for (Py_ssize_t i = 0; shape && !PyErr_Occurred() && i < n; i++)
+        shape[i] = PyLong_AsUnsignedLongLongMask(PyTuple_GetItem(value, i));
+    call->file.shape = shape;
+    call->file.ndim = (uint32_t)n;
+    return !PyErr_Occurred();
+}
+
+#define AT(member) MEMBER_OF(struct file_call, member)
+
+static struct keyword_row keywords[] = {
+    { "all_users", as_flag, .flag = GPUC_ALL_USERS },
+    { "columns", as_text, AT(file.columns) },
+    { "decimal", as_character, AT(file.decimal), .label = "the decimal mark" },
+    { "delimiter", as_character, AT(file.delimiter), .label = "the delimiter" },
+    { "dtype", as_number, AT(file.dtype) },
+    { "fd", as_number, AT(file.fd) },
+    { "format", as_number, AT(file.format) },
+    { "group", as_text_of, AT(file.group) },
+    { "if_version", as_condition, AT(file.if_version) },
+    { "mode", as_optional_number, AT(file.mode), GPUC_SET_MODE },
+    { "name", as_text, AT(name) },
+    { "names", as_texts, AT(names) },
+    { "path", as_path, AT(file.path) },
+    { "prefix", as_text, AT(file.prefix) },
+    { "progress", as_progress },
+    { "shape", as_file_shape },
+    { "skip_lines", as_number, AT(file.skip_lines) },
+    { "value", as_value, AT(value) },
+    { 0 },
+};
+
+bool files_init(void)
+{
+    return keywords_init(keywords);
+}
+
+/* This runs without the GIL. */
+static gpuc_status file_call_run(const struct file_call *call, const char *function)
+{
+    gpuc_conn *conn = call->guard->conn;
+    size_t n_names = 0;
+
+    if (strcmp(function, "put") == 0)
+        return library.file_put(conn, call->name, &call->file);
+    if (strcmp(function, "append") == 0)
+        return library.file_append(conn, call->name, &call->file);
+    if (strcmp(function, "write") == 0)
+        return library.file_write(conn, call->value, &call->file);
+    if (strcmp(function, "load") == 0)
+        return library.file_load(conn, &call->file);
+
+    assert(strcmp(function, "save") == 0);
+    while (call->names && call->names[n_names])
+        n_names++;
+    return library.file_save(conn, call->names, n_names, &call->file);
+}
+
+PyObject *files_call(struct guard *guard, const char *function, PyObject *names,
+                     PyObject *const *values)
+{
+    struct file_call call = {
+        .file = GPUC_FILE(.spelling = library_is_first_release() ? 0 : GPUC_SPELL_KEYWORDS),
+        .guard = guard,
+    };
+    struct filling filling = { &call, &call.file.flags, PyList_New(0) };
+    bool is_done = false;
+
+    if (filling.kept && keywords_apply(keywords, &filling, names, values) &&
+        pipeline_enter_alone(guard)) {
+        guard_drop_gil(guard);
+        gpuc_status st = file_call_run(&call, function);
+        guard_take_gil(guard);
+        is_done = guard_check(guard, st);
+        guard_leave(guard);
+    }
+    Py_XDECREF(filling.kept);
+    return is_done ? Py_NewRef(Py_None) : NULL;
+}

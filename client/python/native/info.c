@@ -1,0 +1,110 @@
+/* A gpuc_info as a gpuclient.Info, by a table with a row for each of its attributes. */
+#include "info.h"
+
+#include "arrays.h"
+#include "library.h"
+
+static PyObject *from_u32(const void *member)
+{
+    return PyLong_FromUnsignedLong(*(const uint32_t *)member);
+}
+
+static PyObject *from_u64(const void *member)
+{
+    return PyLong_FromUnsignedLongLong(*(const uint64_t *)member);
+}
+
+/* The name of a user or a group need not be UTF-8. NULL gives None. */
+static PyObject *from_text(const void *member)
+{
+    const char *text = *(const char *const *)member;
+
+    if (!text)
+        return Py_NewRef(Py_None);
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape");
+}
+
+static PyObject *from_dtype(const void *member)
+{
+    return dtype_to_python(member);
+}
+
+static PyObject *from_shape(const void *member)
+{
+    const gpuc_type *type = member;
+
+    return shape_to_python(type->ndim, type->shape);
+}
+
+static PyObject *from_state(const void *member)
+{
+    static const char *const names[] = {
+        [GPUC_STATE_OK] = "ok",
+        [GPUC_STATE_TORN] = "torn",
+        [GPUC_STATE_LOST] = "lost",
+        [GPUC_STATE_UNKNOWN] = "unknown",
+    };
+    gpuc_state state = *(const gpuc_state *)member;
+
+    return PyUnicode_FromString(names[state < ARRAY_LEN(names) ? state : GPUC_STATE_UNKNOWN]);
+}
+
+#define AT(member) offsetof(gpuc_info, member)
+
+static struct info_attribute {
+    const char *name;
+    PyObject *(*convert)(const void *member);
+    size_t offset;
+    PyObject *interned;
+} attributes[] = {
+    { "name", from_text, AT(name) },
+    { "dtype", from_dtype, AT(type) },
+    { "shape", from_shape, AT(type) },
+    { "nbytes", from_u64, AT(size_bytes) },
+    { "capacity", from_u64, AT(capacity) },
+    { "version", from_u64, AT(version) },
+    { "owner", from_text, AT(owner) },
+    { "group", from_text, AT(group) },
+    { "uid", from_u32, AT(uid) },
+    { "gid", from_u32, AT(gid) },
+    { "mode", from_u32, AT(mode) },
+    { "state", from_state, AT(state) },
+    { "mappings", from_u64, AT(n_mappings) },
+};
+
+static PyObject *info_class;
+
+bool info_init(void)
+{
+    for (size_t i = 0; i < ARRAY_LEN(attributes); i++)
+        if (!(attributes[i].interned = PyUnicode_InternFromString(attributes[i].name)))
+            return false;
+    return (info_class = import_from("gpuclient._info", "Info"));
+}
+
+PyObject *info_to_python(const gpuc_info *info)
+{
+    if (!info)
+        return Py_NewRef(Py_None);
+
+    /* A frozen dataclass's own __init__ takes longer than all the rest of a small call. */
+    PyObject *object = instance_new((PyTypeObject *)info_class);
+    PyObject *dict = object ? PyObject_GenericGetDict(object, NULL) : NULL;
+
+    for (size_t i = 0; dict && i < ARRAY_LEN(attributes); i++) {
+        const struct info_attribute *row = &attributes[i];
+
+        /* An attribute that the library lacks keeps the class's default. */
+        if (library_is_first_release() && row->offset > AT(n_mappings))
+            continue;
+
+        PyObject *value = row->convert((const char *)info + row->offset);
+        if (!value || PyDict_SetItem(dict, row->interned, value) < 0)
+            Py_CLEAR(dict);
+        Py_XDECREF(value);
+    }
+    if (!dict)
+        Py_CLEAR(object);
+    Py_XDECREF(dict);
+    return object;
+}
