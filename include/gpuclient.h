@@ -395,7 +395,7 @@ typedef enum gpuc_method {
 
 /** For gpuc_request.flags. */
 enum {
-    /** The batch commits all or none. For create, put, append, rm, mv, chmod and chgrp. */
+    /** The batch commits all or none. For all that write, but reserve and commit. */
     GPUC_ATOMIC = 1 << 0,
     GPUC_NO_REPLACE = 1 << 1, /**< Fail with GPUC_E_EXISTS if `to` is taken. */
     GPUC_SET_MODE = 1 << 2,   /**< Use `mode`, even if it is 0. */

@@ -95,6 +95,17 @@ gpuc_status await_whole_block(struct task *task, uint64_t size_bytes, struct quo
     return await_heap(task, size_bytes, true, quota, hold);
 }
 
+gpuc_status await_spare_block(struct task *task, uint64_t size_bytes, struct quota *quota,
+                              struct hold *hold)
+{
+    gpuc_status st = await_block(task, size_bytes, quota, hold);
+
+    if (st != GPUC_E_NO_MEMORY && st != GPUC_E_QUOTA && st != GPUC_E_LIMIT)
+        return st;
+    task->attempt->setback = SETBACK_NONE; /* This shortage is no reason to run again. */
+    return GPUC_OK;
+}
+
 static void on_segment(struct pool_request *request, gpuc_status status)
 {
     pending_finish(CONTAINER_OF(request, struct pending, pool), status);
@@ -215,6 +226,20 @@ static enum lane lane_for(const struct task *task, enum job_kind kind, uint64_t 
     return lane_for_cost(task, size_bytes) == LANE_LONG ? LANE_LONG : LANE_SHORT;
 }
 
+gpuc_status await_move(struct task *task, struct job *job)
+{
+    struct turn turn = { 0 };
+
+    job->lane = lane_for(task, job->kind,
+                         job->n_pieces ? job->n_pieces * job->piece_bytes : job->size_bytes);
+
+    gpuc_status st = await_turn(task, job->lane, &turn);
+    if (st == GPUC_OK)
+        st = await_job(task, job);
+    turn_end(&turn);
+    return st;
+}
+
 gpuc_status await_copy(struct task *task, enum job_kind kind, uint64_t to, uint64_t from,
                        uint64_t size_bytes)
 {
@@ -228,15 +253,8 @@ gpuc_status await_copy(struct task *task, enum job_kind kind, uint64_t to, uint6
 
     if (size_bytes == 0)
         return GPUC_OK;
-    if (size_bytes < LONG_COPY_BYTES || kind == JOB_COPY || kind == JOB_ZERO) {
-        struct turn turn = { 0 };
-        gpuc_status st = await_turn(task, job.lane, &turn);
-
-        if (st == GPUC_OK)
-            st = await_job(task, &job);
-        turn_end(&turn);
-        return st;
-    }
+    if (size_bytes < LONG_COPY_BYTES || kind == JOB_COPY || kind == JOB_ZERO)
+        return await_move(task, &job);
 
     /* In two jobs, so that the end of the first wakes the threads while the tail is on the link. */
     struct pending head;

@@ -18,6 +18,11 @@ gpuc_status await_block(struct task *task, uint64_t size_bytes, struct quota *qu
 gpuc_status await_whole_block(struct task *task, uint64_t size_bytes, struct quota *quota,
                               struct hold *hold);
 
+/* As await_block, for memory that the request can do without: if there is no room, `hold` stays
+ * empty. */
+gpuc_status await_spare_block(struct task *task, uint64_t size_bytes, struct quota *quota,
+                              struct hold *hold);
+
 /* Pinned memory for the caller to borrow. Unless `min_bytes` is 0, that much will do. */
 gpuc_status await_segment(struct task *task, uint64_t size_bytes, uint64_t min_bytes,
                           struct segment **segment);
@@ -44,6 +49,9 @@ gpuc_status await_stage_job(struct task *task, const struct job *job, struct tur
 /* A turn and a job that copies or zeroes, on the lane that suits its size, which may be 0. */
 gpuc_status await_copy(struct task *task, enum job_kind kind, uint64_t to, uint64_t from,
                        uint64_t size_bytes);
+
+/* The same for a job that moves bytes, and is ready but for its lane, such as a gather. */
+gpuc_status await_move(struct task *task, struct job *job);
 
 /* A stage's kernels, compiled on a worker. The caller releases them. */
 gpuc_status await_compile(struct task *task, const struct ir_stage *stage,

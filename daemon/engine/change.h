@@ -14,7 +14,7 @@ struct write {
     struct slot *slot;     /* Its draft is the vector, or NULL after a removal. */
     struct lease *mapping; /* After a `map`. */
 
-    /* Bytes that write_commit copies over those of `slot`. Such a change is always alone. */
+    /* Bytes that write_apply copies over those of `slot`. */
     struct source overwrite;
     uint64_t overwrite_address;
 };

@@ -55,36 +55,44 @@ gpuc_status lease_new_upload(struct task *task, uint64_t size_bytes, struct leas
     return await_block(task, size_bytes, task->caller->quota, &(*lease)->hold);
 }
 
-static gpuc_status lease_new_holding(struct task *task, enum lease_kind kind, struct block *block,
-                                     struct lease **lease)
+static gpuc_status lease_new_borrower(struct task *task, enum lease_kind kind,
+                                      const struct block *block, struct lease **lease)
 {
     gpuc_status st = block_check_borrower(block, task->caller->quota, task->err);
 
-    if (st == GPUC_OK)
-        st = lease_new(task, kind, lease);
-    if (st == GPUC_OK)
-        hold_borrow(&(*lease)->hold, block, task->caller->quota);
-    return st;
+    return st == GPUC_OK ? lease_new(task, kind, lease) : st;
 }
 
 gpuc_status lease_new_handle(struct task *task, struct block *block, uint64_t offset,
                              uint64_t size_bytes, struct lease **lease)
 {
-    gpuc_status st = lease_new_holding(task, LEASE_HANDLE, block, lease);
+    gpuc_status st = lease_new_borrower(task, LEASE_HANDLE, block, lease);
 
     if (st == GPUC_OK) {
-        (*lease)->offset = offset;
         (*lease)->size_bytes = size_bytes;
-        (*lease)->generation = block->generation;
+        reader_open_block(&(*lease)->reader, block, (struct range){ offset, size_bytes },
+                          task->caller->quota);
+    }
+    return st;
+}
+
+gpuc_status lease_new_handle_from(struct task *task, struct reader *reader, struct lease **lease)
+{
+    gpuc_status st = lease_new(task, LEASE_HANDLE, lease);
+
+    if (st == GPUC_OK) {
+        (*lease)->size_bytes = reader->range.size_bytes;
+        reader_clone(&(*lease)->reader, reader);
     }
     return st;
 }
 
 gpuc_status lease_new_mapping(struct task *task, struct block *block, struct lease **lease)
 {
-    gpuc_status st = lease_new_holding(task, LEASE_MAPPING, block, lease);
+    gpuc_status st = lease_new_borrower(task, LEASE_MAPPING, block, lease);
 
     if (st == GPUC_OK) {
+        hold_borrow(&(*lease)->hold, block, task->caller->quota);
         block->n_mappings++;
         task_engine(task)->n_mappings++;
     }
@@ -122,6 +130,7 @@ void lease_end(struct caller *caller, struct lease *lease, bool reused)
         lease->hold.block->n_mappings--;
         caller->engine->n_mappings--;
     }
+    reader_close(&lease->reader);
     hold_release(&lease->hold);
     RB_REMOVE(lease_tree, &caller->leases, lease);
     caller->n_leases--;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/reader.h"
 
 enum lease_kind {
     LEASE_BUFFER,  /* Pinned memory that the client has mapped. */
@@ -18,13 +18,13 @@ struct lease {
     uint64_t id;
     enum lease_kind kind;
     struct segment *segment; /* A buffer's memory. */
-    struct hold hold;        /* The memory of any other kind. */
+    struct reader reader;    /* A handle's. */
+    struct hold hold;        /* That of any other kind. */
     uint64_t size_bytes;
 
-    uint64_t offset;     /* How much of an upload has come; where in its block a handle starts. */
-    uint64_t generation; /* That of a handle's block, when the handle was made. */
-    bool spoiled;        /* An upload has lost a piece. */
-    unsigned spent_in;   /* The try of the present request that has used an upload up, or 0. */
+    uint64_t offset;   /* How much of an upload has come. */
+    bool spoiled;      /* An upload has lost a piece. */
+    unsigned spent_in; /* The try of the present request that has used an upload up, or 0. */
     RB_ENTRY(lease) node;
 };
 
@@ -40,6 +40,9 @@ gpuc_status lease_new_upload(struct task *task, uint64_t size_bytes, struct leas
 gpuc_status lease_new_handle(struct task *task, struct block *block, uint64_t offset,
                              uint64_t size_bytes, struct lease **lease);
 gpuc_status lease_new_mapping(struct task *task, struct block *block, struct lease **lease);
+
+/* A handle on the same version as an open reader. */
+gpuc_status lease_new_handle_from(struct task *task, struct reader *reader, struct lease **lease);
 
 struct lease *lease_lookup(struct caller *caller, uint64_t id); /* NULL if there is none. */
 gpuc_status lease_find(struct task *task, uint64_t id, enum lease_kind kind, struct lease **lease);

@@ -4,6 +4,7 @@
 
 #include "engine/attempt.h"
 #include "engine/await.h"
+#include "wire/limits.h"
 
 gpuc_status range_check(uint64_t offset, uint64_t size_bytes, uint64_t total_bytes,
                         const char *what, struct error *err)
@@ -182,32 +183,65 @@ struct delivery deliver_from_host(struct task *task, const void *bytes, uint64_t
     return (struct delivery){ size_bytes, .data = bytes };
 }
 
+/* Waits. Finds where the device is to put the bytes: in the request's `buffer`, or in a slice. */
+static gpuc_status delivery_open(struct task *task, const struct params *params,
+                                 uint64_t size_bytes, struct delivery *delivery, uint64_t *to)
+{
+    gpuc_status st;
+
+    if (params->buffer.given) {
+        *delivery = (struct delivery){ size_bytes };
+        st = buffer_address(task, params, size_bytes, to);
+        if (st == GPUC_OK)
+            traffic_count_down(task, ROAD_PINNED, size_bytes);
+        return st;
+    }
+
+    st = await_slice(task, size_bytes);
+    if (st == GPUC_OK) {
+        *delivery = deliver_from_host(task, task->slice.host, size_bytes);
+        *to = task->slice.address;
+    }
+    return st;
+}
+
 gpuc_status deliver_from_device(struct task *task, const struct params *params, struct block *block,
                                 uint64_t offset, uint64_t size_bytes, struct delivery *delivery)
 {
-    uint64_t from = block ? block->address + offset : 0, to;
     struct lease *handle;
+    uint64_t to;
     gpuc_status st;
 
-    *delivery = (struct delivery){ size_bytes };
-    if (params->buffer.given) {
-        st = buffer_address(task, params, size_bytes, &to);
-        if (st != GPUC_OK)
-            return st;
-        traffic_count_down(task, ROAD_PINNED, size_bytes);
-        return await_copy(task, JOB_READBACK, to, from, size_bytes);
-    }
-
-    if (delivery_fits_inline(task, params, size_bytes)) {
-        st = await_slice(task, size_bytes);
-        if (st != GPUC_OK)
-            return st;
-        *delivery = deliver_from_host(task, task->slice.host, size_bytes);
-        return await_copy(task, JOB_READBACK, task->slice.address, from, size_bytes);
+    if (params->buffer.given || delivery_fits_inline(task, params, size_bytes)) {
+        st = delivery_open(task, params, size_bytes, delivery, &to);
+        return st == GPUC_OK
+                   ? await_copy(task, JOB_READBACK, to, block_address(block, offset), size_bytes)
+                   : st;
     }
 
     st = lease_new_handle(task, block, offset, size_bytes, &handle);
     if (st == GPUC_OK)
-        delivery->handle = handle->id;
+        *delivery = (struct delivery){ size_bytes, .handle = handle->id };
+    return st;
+}
+
+gpuc_status deliver_from_reader(struct task *task, const struct params *params,
+                                const struct reader *reader, struct range part,
+                                struct delivery *delivery)
+{
+    struct claim claim;
+    uint64_t to;
+
+    gpuc_status st = reader_lock(task, reader, &claim);
+    if (st == GPUC_OK && !params->buffer.given &&
+        !delivery_fits_inline(task, params, part.size_bytes))
+        st = error_set(task->err, GPUC_E_LIMIT,
+                       "a reply carries at most %d bytes of data; read less, or into a buffer",
+                       WIRE_INLINE_BYTES);
+    if (st == GPUC_OK)
+        st = delivery_open(task, params, part.size_bytes, delivery, &to);
+    if (st == GPUC_OK)
+        st = reader_read(task, reader, part, to);
+    claim_release(&claim);
     return st;
 }

@@ -59,3 +59,8 @@ struct delivery deliver_from_host(struct task *task, const void *bytes, uint64_t
  */
 gpuc_status deliver_from_device(struct task *task, const struct params *params, struct block *block,
                                 uint64_t offset, uint64_t size_bytes, struct delivery *delivery);
+
+/* Waits. Delivers a part of a reader's range, into the request's `buffer` or else in the reply. */
+gpuc_status deliver_from_reader(struct task *task, const struct params *params,
+                                const struct reader *reader, struct range part,
+                                struct delivery *delivery);

@@ -7,6 +7,8 @@
 #include "engine/attempt.h"
 #include "engine/await.h"
 
+enum { MAX_COPIED_NAMES = 1 << 20 };
+
 /* The memory of its snapshot that has lost its name since, and so may go when it ends. */
 static uint64_t txn_stale_bytes(const struct txn *txn)
 {
@@ -28,6 +30,7 @@ gpuc_status txn_init(struct txn *txn, struct task *task, size_t n_names)
 {
     *txn = (struct txn){ task, .n_slots_allocated = n_names + 1,
                          .slots = reallocarray(NULL, n_names + 1, sizeof(struct slot)) };
+    undo_log_init(&txn->undo, task);
     task->attempt->txn = txn;
     task->attempt->stale_bytes = txn_stale_bytes;
     return txn->slots ? GPUC_OK : error_no_memory(task->err);
@@ -48,6 +51,10 @@ static const char *txn_copy_text(struct txn *txn, const char *text)
 
 gpuc_status txn_add_copy(struct txn *txn, const struct name *name, unsigned intents)
 {
+    if (txn->n_slots >= MAX_COPIED_NAMES)
+        return error_set(txn->task->err, GPUC_E_LIMIT,
+                         "the requests of an atomic batch name at most %d vectors in all",
+                         MAX_COPIED_NAMES);
     if (txn->n_slots == txn->n_slots_allocated) {
         struct slot *slots = reallocarray(txn->slots, 2 * txn->n_slots, sizeof *slots);
         if (!slots)
@@ -120,15 +127,27 @@ static void slot_set_snapshot(struct slot *slot, struct vector *vector)
     vector_unref(former.after);
 }
 
+static unsigned slot_wanted_access(const struct slot *slot)
+{
+    return (slot->intents & INTENT_READ ? ACCESS_READ : 0) |
+           (slot->intents & ~(unsigned)INTENT_READ ? ACCESS_WRITE : 0);
+}
+
+gpuc_status txn_check_locked(struct txn *txn, const struct slot *slot)
+{
+    if (!txn->is_batch || !slot->access_denied || !(slot->intents & INTENT_READ))
+        return GPUC_OK;
+    return access_check(&txn->task->caller->who, &slot->name, slot->update.before,
+                        slot_wanted_access(slot), txn->task->err);
+}
+
 static bool slot_is_denied(const struct slot *slot, const struct credentials *who,
                            const struct vector *vector)
 {
-    unsigned wanted = (slot->intents & INTENT_READ ? ACCESS_READ : 0) |
-                      (slot->intents & ~(unsigned)INTENT_READ ? ACCESS_WRITE : 0);
     struct error ignored;
 
     return !who->privileged && who->uid != slot->name.uid &&
-           access_check(who, &slot->name, vector, wanted, &ignored) != GPUC_OK;
+           access_check(who, &slot->name, vector, slot_wanted_access(slot), &ignored) != GPUC_OK;
 }
 
 /* The lock that the slot needs if its snapshot is `vector`, or NULL. */
@@ -261,6 +280,7 @@ gpuc_status txn_open(struct txn *txn)
 
 void txn_unlock(struct txn *txn)
 {
+    undo_log_end(&txn->undo, txn->committed);
     for (size_t i = 0; i < txn->n_slots; i++) {
         claim_release(&txn->slots[i].block_claim);
         claim_release(&txn->slots[i].name_claim);
@@ -369,37 +389,61 @@ gpuc_status txn_derive(struct txn *txn, struct slot *slot, const struct vector *
     return GPUC_OK;
 }
 
-/* Ending */
+/* Writing in place */
+
+/* The committed vector whose block the slot's draft has. NULL if this transaction made the block.
+ */
+static struct vector *slot_committed_vector(const struct slot *slot)
+{
+    const struct block *block = slot->update.after->hold.block;
+    struct vector *own = slot->update.before,
+                  *moved = slot->origin ? slot->origin->update.before : NULL;
+
+    if (own && own->hold.block == block)
+        return own;
+    return moved && moved->hold.block == block ? moved : NULL;
+}
 
 gpuc_status txn_overwrite(struct txn *txn, struct slot *slot, const struct overwrite *overwrite)
 {
-    if (!overwrite->alone)
-        return error_set(txn->task->err, GPUC_E_UNSUPPORTED, "a write in place must be alone");
-    txn->target = slot;
-    return GPUC_OK;
+    struct overwrite write = *overwrite;
+
+    write.alone &= !txn->is_batch;
+    return undo_log_keep(&txn->undo, slot->update.after, slot_committed_vector(slot), &write);
 }
 
 gpuc_status txn_mark_dirty(struct txn *txn)
 {
-    struct slot *slot = txn->target;
-    gpuc_status st = store_mark_dirty(task_store(txn->task), slot->update.before, txn->task->err);
-
-    if (st == GPUC_OK) {
-        txn->dirty = slot;
-        txn->task->writing_in_place = true;
-        txn->n_jobs_before_dirty = txn->task->n_jobs_started;
-        slot->overwritten = true;
-    }
-    return st;
+    return undo_log_mark(&txn->undo);
 }
+
+gpuc_status txn_extend(struct txn *txn, struct slot *slot, uint64_t size_bytes)
+{
+    const struct vector *draft = slot->update.after;
+    const struct vector *committed = draft ? slot_committed_vector(slot) : NULL;
+    if (!committed)
+        return GPUC_OK;
+
+    struct range added = { range_end(vector_range(draft)), size_bytes };
+    struct overwrite overwrite = { type_bytes(&draft->type),
+                                   range_overlap(added, vector_range(committed)).size_bytes };
+    gpuc_status st = txn_overwrite(txn, slot, &overwrite);
+    return st == GPUC_OK ? txn_mark_dirty(txn) : st;
+}
+
+/* Ending */
 
 gpuc_status txn_commit(struct txn *txn)
 {
     struct update *updates = NULL;
 
     for (struct slot *slot = txn->slots; slot < txn->slots + txn->n_slots; slot++) {
-        if (slot->update.after != slot->update.before) {
+        struct vector *after = slot->update.after;
+
+        if (after != slot->update.before) {
             assert(!slot->access_denied);
+            if (after && after->hold.block)
+                after->generation = after->hold.block->generation;
             slot->update.next = updates;
             updates = &slot->update;
         }
@@ -412,31 +456,16 @@ gpuc_status txn_commit(struct txn *txn)
     return st;
 }
 
-/* Tell those who watch the name, and those who hold the block, what has become of them. */
-static void slot_announce(const struct txn *txn, struct slot *slot)
-{
-    struct vector *before = slot->update.before;
-    bool changed = txn->committed;
-
-    /* A write in place that failed has torn its vector, unless its job never began. */
-    if (slot == txn->dirty && !txn->committed) {
-        changed = txn->task->n_jobs_started != txn->n_jobs_before_dirty;
-        store_abandon_dirty(task_store(txn->task), before, !changed);
-    }
-    if (changed && slot->overwritten && before->hold.block)
-        before->hold.block->generation++;
-    if (txn->committed && slot->update.after != before)
-        name_use_wake_watchers(slot->use);
-}
-
 void txn_deinit(struct txn *txn)
 {
     txn_unlock(txn);
-    for (size_t i = 0; i < txn->n_slots; i++)
-        slot_announce(txn, &txn->slots[i]);
     for (size_t i = 0; i < txn->n_slots; i++) {
-        names_unref(&task_engine(txn->task)->names, txn->slots[i].use);
-        slot_set_snapshot(&txn->slots[i], NULL);
+        struct slot *slot = &txn->slots[i];
+
+        if (txn->committed && slot->update.after != slot->update.before)
+            name_use_wake_watchers(slot->use);
+        names_unref(&task_engine(txn->task)->names, slot->use);
+        slot_set_snapshot(slot, NULL);
         task_pace(txn->task, i);
     }
     free(txn->slots);

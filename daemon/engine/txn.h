@@ -4,7 +4,8 @@
  *
  *     txn_init, txn_add for each name, txn_open, drafting, txn_commit, txn_deinit
  *
- * and a failure anywhere skips to txn_deinit, which drops the drafts.
+ * and a failure anywhere skips to txn_deinit, which drops the drafts, and puts back what has been
+ * written in place.
  *
  * One that writes locks all its names until it ends, so writers are serializable in the order of
  * their commits. One that only reads locks no name: it takes what is committed at one instant. Both
@@ -16,6 +17,7 @@
 
 #include "engine/engine.h"
 #include "engine/params.h"
+#include "engine/undo_log.h"
 #include "expr/arena.h"
 
 /* What a transaction means to do with a name. */
@@ -33,10 +35,11 @@ struct slot {
      * NULL if the name has no vector. The slot has a reference to each. */
     struct update update;
 
+    struct slot *origin; /* After a rename, the slot whose snapshot the draft has come from. */
+
     struct name_use *use;
     struct claim name_claim, block_claim;
     bool access_denied; /* The request is going to be refused, so this name is not locked. */
-    bool overwritten;   /* Handles that were opened before the commit must fail with CHANGED. */
     bool assigned;      /* A program assigns to it. */
 };
 
@@ -47,9 +50,7 @@ struct txn {
     struct arena texts; /* For txn_add_copy. */
     bool is_batch;      /* Several requests share it. Set this before txn_open. */
     size_t n_stages;    /* How many its evals have planned. */
-    struct slot *target;
-    struct slot *dirty; /* The one being written in place. */
-    size_t n_jobs_before_dirty;
+    struct undo_log undo;
     bool committed;
 };
 
@@ -63,14 +64,20 @@ gpuc_status txn_add_copy(struct txn *txn, const struct name *name, unsigned inte
 /* Waits for the locks, and takes the snapshot. */
 gpuc_status txn_open(struct txn *txn);
 
-/* Let go of the locks. The snapshot can still be looked at, but only txn_deinit may follow. */
+/*
+ * Waits. Takes back the writes in place, unless they are committed, and lets go of the locks. The
+ * snapshot can still be looked at, but only txn_deinit may follow.
+ */
 void txn_unlock(struct txn *txn);
 
 struct slot *txn_slot(struct txn *txn, const struct name *name);
 
 /* Make every draft take effect at once, here and after a crash. */
 gpuc_status txn_commit(struct txn *txn);
-void txn_deinit(struct txn *txn); /* Waits, if it has many names. Takes a zeroed struct. */
+void txn_deinit(struct txn *txn); /* Waits. Takes a zeroed struct. */
+
+/* In a batch, refuse a name that was left unlocked because some request may not use it. */
+gpuc_status txn_check_locked(struct txn *txn, const struct slot *slot);
 
 /* Refuse unless `if_version` holds. `vector` is what `name` has, or NULL. */
 gpuc_status version_check(struct task *task, const struct name *name, const struct vector *vector,
@@ -94,15 +101,6 @@ void txn_remove(struct slot *slot);
 
 /* Writing in place. */
 
-/* The bytes that one write in place may change. Offsets count from the vector's first element. */
-struct overwrite {
-    uint64_t offset, size_bytes;
-    /* Unless `n_pieces` is 0, only some of that range: see JOB_GATHER. */
-    uint64_t n_pieces, piece_bytes, places;
-    /* The request has no other write, and only the device can fail once this one has begun. */
-    bool alone;
-};
-
 /*
  * Waits. Call it before each write into the slot's draft, and with no turn on the device. It keeps
  * the old bytes. Where there is no room for them, only a write that is `alone` may go ahead.
@@ -111,3 +109,9 @@ gpuc_status txn_overwrite(struct txn *txn, struct slot *slot, const struct overw
 
 /* Call it after one or more txn_overwrite, just before the first job that writes. */
 gpuc_status txn_mark_dirty(struct txn *txn);
+
+/*
+ * Waits. Call it before adding up to `size_bytes` to the slot's draft, which may be NULL. If a
+ * batch has shortened that, the new rows lie over committed ones, and so are a write in place.
+ */
+gpuc_status txn_extend(struct txn *txn, struct slot *slot, uint64_t size_bytes);

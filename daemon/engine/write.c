@@ -5,50 +5,8 @@
 
 #include "engine/await.h"
 #include "engine/growth.h"
+#include "engine/overwrite.h"
 #include "engine/put.h"
-
-/* Changing the elements in place */
-
-/* The copy is left to write_commit, so that only the device can fail once bytes start to change. */
-static gpuc_status change_overwrite(struct write *write, const struct params *params)
-{
-    struct task *task = write->txn.task;
-    uint64_t offset = maybe_or(params->offset, 0), size_bytes;
-
-    gpuc_status st = draft_derive(write, params, ACCESS_WRITE);
-    if (st == GPUC_OK)
-        st = source_measure(task, params, &size_bytes);
-    if (st == GPUC_OK)
-        st = range_check(offset, size_bytes, type_bytes(&draft_of(write)->type), "the vector",
-                         task->err);
-    if (st == GPUC_OK)
-        st = source_from_request(task, params, size_bytes, &write->overwrite);
-    if (st != GPUC_OK)
-        return st;
-
-    write->overwrite_address = hold_address(&draft_of(write)->hold) + offset;
-    txn_new_version(&write->txn, write->slot);
-    return GPUC_OK;
-}
-
-static gpuc_status change_resize(struct write *write, const struct params *params)
-{
-    gpuc_status st = draft_derive(write, params, ACCESS_WRITE);
-    if (st == GPUC_OK)
-        st = draft_grow(write, params, params->length.value, GROW_AHEAD);
-    if (st != GPUC_OK)
-        return st;
-
-    struct vector *draft = draft_of(write);
-    uint64_t old_bytes = type_bytes(&draft->type);
-
-    /* Rows that are given up may be written again, under a reader who still has them. */
-    write->slot->overwritten = params->length.value < draft->type.shape[0];
-    draft->type.shape[0] = params->length.value;
-    txn_new_version(&write->txn, write->slot);
-    return await_copy(write->txn.task, JOB_ZERO, hold_address(&draft->hold) + old_bytes, 0,
-                      max_u64(type_bytes(&draft->type), old_bytes) - old_bytes);
-}
 
 /* Mapping */
 
@@ -97,9 +55,8 @@ static gpuc_status change_commit_mapped(struct write *write, const struct params
                              params->name.spelling, draft->capacity, params->length.value);
         draft->type.shape[0] = params->length.value;
     }
-    write->slot->overwritten = true;
     txn_new_version(&write->txn, write->slot);
-    return GPUC_OK;
+    return undo_log_overtake(&write->txn.undo, draft);
 }
 
 /* Names and attributes */
@@ -143,6 +100,7 @@ static gpuc_status change_rename(struct write *write, const struct params *param
     if (st != GPUC_OK)
         return st;
     txn_new_version(&write->txn, to);
+    to->origin = from->origin ? from->origin : from;
     txn_remove(from);
     write->slot = to;
     return GPUC_OK;
@@ -178,51 +136,56 @@ static const struct {
     [METHOD_CHGRP] = { change_attributes, INTENT_REPLACE },
 };
 
-gpuc_status write_open(struct write *write, struct task *task, const struct params *changes,
+gpuc_status write_init(struct write *write, struct task *task, const struct params *changes,
                        size_t n_changes)
 {
+    const struct params *end = changes + n_changes;
     size_t n_names = n_changes;
+    bool touches_elements = false;
 
-    for (size_t i = 0; i < n_changes; i++)
-        n_names += changes[i].to.text != NULL;
     *write = (struct write){ 0 };
+    for (const struct params *change = changes; change < end; change++) {
+        n_names += change->to.text != NULL;
+        touches_elements |= change_kinds[change->method->id].intent != INTENT_REPLACE;
+        task_pace(task, (size_t)(change - changes));
+    }
 
     gpuc_status st = txn_init(&write->txn, task, n_names);
-    if (st != GPUC_OK)
-        return st;
-    for (const struct params *change = changes; change < changes + n_changes; change++) {
-        txn_add(&write->txn, &change->name, change_kinds[change->method->id].intent);
+    for (const struct params *change = changes; st == GPUC_OK && change < end; change++) {
+        unsigned intents = change_kinds[change->method->id].intent;
+
+        /* A later change may read or overwrite the block under its new name. */
+        if (change->to.text && touches_elements)
+            intents |= INTENT_OVERWRITE;
+        if (intents)
+            txn_add(&write->txn, &change->name, intents);
         if (change->to.text)
             txn_add(&write->txn, &change->to, INTENT_REPLACE);
         task_pace(task, (size_t)(change - changes));
     }
-    return txn_open(&write->txn);
+    return st;
 }
 
 gpuc_status write_draft(struct write *write, const struct params *change)
 {
     write->slot = txn_slot(&write->txn, &change->name);
 
-    gpuc_status st =
-        version_check(write->txn.task, &change->name, draft_of(write), change->if_version);
+    gpuc_status st = txn_check_locked(&write->txn, write->slot);
+    if (st == GPUC_OK)
+        st = version_check(write->txn.task, &change->name, draft_of(write), change->if_version);
+    if (st == GPUC_OK && change->method->id == METHOD_APPEND)
+        st = txn_extend(&write->txn, write->slot, type_bytes(&change->type));
     return st == GPUC_OK ? change_kinds[change->method->id].draft(write, change) : st;
 }
 
-gpuc_status write_commit(struct write *write)
+gpuc_status write_apply(struct write *write)
 {
-    gpuc_status st = GPUC_OK;
+    struct source source = write->overwrite;
 
-    if (write->overwrite.size_bytes) {
-        st = txn_overwrite(&write->txn, write->slot, &(struct overwrite){ .alone = true });
-        if (st == GPUC_OK)
-            st = txn_mark_dirty(&write->txn);
-        if (st == GPUC_OK)
-            st = source_copy(write->txn.task, &write->overwrite, write->overwrite_address);
-    }
-    return st == GPUC_OK ? txn_commit(&write->txn) : st;
-}
+    if (!source.size_bytes)
+        return GPUC_OK;
+    write->overwrite.size_bytes = 0;
 
-void write_deinit(struct write *write)
-{
-    txn_deinit(&write->txn);
+    gpuc_status st = txn_mark_dirty(&write->txn);
+    return st == GPUC_OK ? source_copy(write->txn.task, &source, write->overwrite_address) : st;
 }

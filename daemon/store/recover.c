@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "store/persist/catalog.h"
+#include "store/rollback.h"
 
 #define CATALOG_NAME "catalog"
 
@@ -88,6 +89,8 @@ static gpuc_status recover_catalog(struct store *store, int fd, struct error *er
 
     store->last_version = catalog.counters.version;
     store->heap.last_id = catalog.counters.allocation;
+    while (st == GPUC_OK && (entry = catalog_next(&catalog, entry)))
+        st = store_roll_back(store, entry, err);
     /* Dropping the catalog's vectors frees their memory, which must stay with the supervisor. */
     if (st != GPUC_OK)
         store_stop(store);

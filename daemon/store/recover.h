@@ -3,7 +3,8 @@
  * it runs before the loop does.
  *
  * It replays the catalog, imports each allocation that a vector lies in, and has the supervisor
- * forget the other descriptors. No byte of a vector is read or copied.
+ * forget the other descriptors. No byte of a vector is copied, but those that a write in place
+ * had begun to overwrite.
  */
 #pragma once
 

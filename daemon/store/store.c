@@ -191,7 +191,7 @@ gpuc_status store_commit(struct store *store, const struct update *updates, stru
 
     store_swap(store, updates, false);
     for (const struct update *update = updates; update; update = update->next, n_entries++) {
-        ends_write_in_place |= update->before && update->before->dirty;
+        ends_write_in_place |= update->before && vector_may_tear(update->before);
         if (st == GPUC_OK && vector_weight(update->after) > vector_weight(update->before))
             st = quota_check(update->after->hold.quota, RESOURCE_NAMES, 0, err);
     }
@@ -212,34 +212,60 @@ gpuc_status store_commit(struct store *store, const struct update *updates, stru
     return st;
 }
 
-static gpuc_status store_set_dirty(struct store *store, struct vector *vector, bool dirty,
-                                   struct error *err)
+gpuc_status store_mark_dirty(struct store *store, struct undo *undo, struct error *err)
 {
-    vector->dirty = dirty;
-    store_begin_commit(store, 1);
-    catalog_pack_vector(&store->commit, vector);
+    struct vector *vector = undo->vector;
 
-    gpuc_status st = store_append(store, !dirty, err);
-    if (st != GPUC_OK)
-        vector->dirty = !dirty;
+    undo->older = vector->undo;
+    vector->undo = undo;
+    store_begin_commit(store, 1);
+    if (vector_may_tear(vector))
+        catalog_pack_vector(&store->commit, vector);
+    else
+        catalog_pack_mark(&store->commit, vector);
+
+    gpuc_status st = store_append(store, false, err);
+    undo->marked = st == GPUC_OK;
+    if (!undo->marked) {
+        vector->undo = undo->older;
+        undo->older = NULL;
+    }
     return st;
 }
 
-gpuc_status store_mark_dirty(struct store *store, struct vector *vector, struct error *err)
+void store_tear(struct store *store, struct vector *vector)
 {
-    return store_set_dirty(store, vector, true, err);
-}
-
-void store_abandon_dirty(struct store *store, struct vector *vector, bool untouched)
-{
-    struct error err;
-
-    if (untouched && store_set_dirty(store, vector, false, &err) == GPUC_OK)
+    if (vector->torn)
         return;
     log_warning("'%s' of user %u is torn", vector->name.text, vector->name.uid);
-    vector->dirty = false;
     vector->torn = true;
     store->n_torn++;
+}
+
+gpuc_status store_restate(struct store *store, const struct vector *vector, struct error *err)
+{
+    store_begin_commit(store, 1);
+    catalog_pack_vector(&store->commit, vector);
+    return store_append(store, true, err);
+}
+
+struct undo *store_end_dirty(struct store *store, struct vector *vector, bool replaced)
+{
+    struct undo *undos = vector->undo;
+    bool may_tear = vector_may_tear(vector);
+    struct error ignored;
+
+    vector->undo = NULL;
+    if (replaced || store_restate(store, vector, &ignored) == GPUC_OK)
+        return undos;
+
+    /* The catalog still has the mark, so the next daemon would go by it. */
+    if (may_tear) {
+        store_tear(store, vector);
+        return undos;
+    }
+    vector->undo = undos;
+    return NULL;
 }
 
 /* Starting and stopping */

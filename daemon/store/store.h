@@ -32,6 +32,7 @@ struct store {
     RB_HEAD(vector_tree, vector) vectors;
     size_t n_vectors, n_torn, n_lost;
     uint64_t last_version;
+    size_t n_snapshots; /* While there is one, any vector may get a reader at any time. */
 
     struct journal journal;
     struct pack commit;     /* Reused, so that ending a write in place needs no new memory. */
@@ -78,11 +79,24 @@ struct update {
 /* Make a list of updates take effect, here and after a crash: all of them, or none. */
 gpuc_status store_commit(struct store *store, const struct update *updates, struct error *err);
 
-/* Call it before a write in place. Until the vector's next commit, a crash leaves it torn. */
-gpuc_status store_mark_dirty(struct store *store, struct vector *vector, struct error *err);
+/*
+ * Call it before a write in place. It adds the undo to the dirty mark of `undo->vector`, which then
+ * owns it. Until that name's next commit, a crash puts the old bytes back, or with none to put back
+ * leaves the vector torn.
+ */
+gpuc_status store_mark_dirty(struct store *store, struct undo *undo, struct error *err);
 
-/* Call it if that write fails. The vector becomes torn, unless it is known to be `untouched`. */
-void store_abandon_dirty(struct store *store, struct vector *vector, bool untouched);
+/* A write in place has failed, and its old bytes cannot be put back. */
+void store_tear(struct store *store, struct vector *vector);
+
+/*
+ * Take the vector's dirty mark away, which a commit has done already if it has been `replaced`.
+ * Returns its undos, to be freed. It keeps them for as long as the catalog names their memory.
+ */
+struct undo *store_end_dirty(struct store *store, struct vector *vector, bool replaced);
+
+/* Commit an entry that says what the vector is now. It may use the room that is kept back. */
+gpuc_status store_restate(struct store *store, const struct vector *vector, struct error *err);
 
 /* For recovery: add a vector that the catalog already has. */
 void store_link(struct store *store, struct vector *vector);

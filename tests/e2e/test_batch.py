@@ -130,8 +130,7 @@ def test_an_atomic_batch_takes_every_kind_of_source(client):
         ("lend", {"size": 1}, False),
         ("map", {"name": "x"}, False),
         ("get", {"name": "x"}, True),
-        ("write", {"name": "x", "data": b"a"}, True),
-        ("eval", {"program": "x = x + 1"}, True),
+        ("reserve", {"name": "x", "capacity": 8}, True),
     ],
 )
 def test_a_method_that_a_batch_may_not_hold_is_refused_by_name(client, method, params, atomic):

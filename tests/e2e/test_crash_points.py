@@ -1,6 +1,7 @@
 """The daemon is stopped at each step of a commit and of a recovery, and meets a broken device."""
 
 import contextlib
+import dataclasses
 import itertools
 import os
 import signal
@@ -15,11 +16,16 @@ from harness import BACKEND, WRAPPER, assert_same, eventually, refused, sample, 
 from harness.hooks import Hook, Sabotage
 from harness.scenarios import OPTIONS, SCENARIOS
 
+JOBS_OF_ROW_EDITS = 8  # Three writes, a copy before each, the value of one, and the dropped row.
 COMMIT_STEPS = {"before commit", "commit half written", "commit written", "committed"}
 
 
 def all_versions(client):
     return {info["name"]: info["version"] for info in client.ls()}
+
+
+def in_turn(outcomes):
+    return [key for key, _ in itertools.groupby(outcome for _, outcome in outcomes)]
 
 
 def kill_at_each_step(daemon, hooks, scenario, sabotage=None):
@@ -53,7 +59,7 @@ def kill_at_each_step(daemon, hooks, scenario, sabotage=None):
 
 
 # A CUDA context for each of some hundred restarts takes minutes.
-QUICK_ON_A_GPU = {"put inline", "eval in place"}
+QUICK_ON_A_GPU = {"put inline", "several in place"}
 WRITES = [
     pytest.param(
         name, marks=[pytest.mark.large] * (BACKEND == "cuda" and name not in QUICK_ON_A_GPU)
@@ -71,8 +77,60 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(start_hooked, name):
     if name == "put inline":
         assert {site for site, _ in outcomes} >= {"allocated", "stored"}
     if scenario.changes:
-        order = ["before", "torn", "after"] if scenario.overwrites else ["before", "after"]
-        assert [key for key, _ in itertools.groupby(outcome for _, outcome in outcomes)] == order
+        assert in_turn(outcomes) == ["before", "after"]
+
+
+def start_with_no_room(start_hooked):
+    """A daemon whose user is at the limit with the usual vectors, and a write that may tear."""
+    limit = sum(-(-value.nbytes // 256) * 256 for value in scenarios.START.values())
+    scenario = dataclasses.replace(SCENARIOS["write"], may_tear="small")
+    return *start_hooked(*OPTIONS, "--user-limit", limit, backend="cpu"), scenario
+
+
+def test_a_kill_tears_a_write_that_had_no_room_for_its_old_bytes(start_hooked):
+    outcomes = kill_at_each_step(*start_with_no_room(start_hooked))
+    assert in_turn(outcomes) == ["before", "torn", "after"]
+
+
+@pytest.mark.parametrize(("hook", "state"), [(Hook.REFUSE, "ok"), (Hook.FAIL_LATE, "torn")])
+def test_a_failure_tears_such_a_write_only_if_it_has_begun(start_hooked, hook, state):
+    daemon, hooks, scenario = start_with_no_room(start_hooked)
+    client = daemon.connect()
+    scenarios.reset(client)
+    # The mark's two writes to the catalog can be refused too, and come first.
+    with hooks.armed(hook, 3 if hook == Hook.REFUSE else 1), refused("DEVICE"):
+        scenario.run(client)
+    assert client.call("stat", name="small")["state"] == state
+    daemon.kill()
+    client = daemon.connect()
+    assert scenarios.outcome(client, scenario) == ("torn" if state == "torn" else "before")
+    if state == "torn":
+        assert client.stats()["torn"] == 1
+        for use in (lambda: client.get("small"), lambda: client.eval("sum(small)")):
+            with refused("TORN"):
+                use()
+
+
+def test_a_kill_while_old_bytes_are_put_back_loses_nothing(start_hooked):
+    daemon, hooks = start_hooked(*OPTIONS, backend="cpu")
+    daemon.restarts, scenario, sites = None, SCENARIOS["atomic rows"], []
+    for step in itertools.count(1):
+        client = daemon.connect()
+        scenarios.reset(client)
+        pid = client.stats()["pid"]
+        requests = [*scenarios.ROW_EDITS, ("eval", {"program": scenarios.BUSY})]
+        with hooks.armed(Hook.HANG_JOB, JOBS_OF_ROW_EDITS + 1):
+            client.send("batch", requests=requests, atomic=True)
+            eventually(lambda: hooks.site)
+            os.kill(pid, signal.SIGSTOP)
+        with hooks.armed(Hook.KILL, step):
+            os.kill(pid, signal.SIGKILL)
+            daemon.await_restart(pid)
+        sites.append(hooks.site)
+        assert scenarios.outcome(daemon.connect(), scenario) == "before"
+        if hooks.site == "before reply":
+            break
+    assert sites.count("work done") == 3
 
 
 @pytest.mark.parametrize(

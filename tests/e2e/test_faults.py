@@ -35,9 +35,6 @@ def fail_each_step(daemon, hooks, kind, scenario):
             if not failure:
                 assert outcome in ("after", "same"), (step, site)
                 scenarios.reset(watcher)
-            elif outcome == "torn":
-                assert kind == Hook.FAIL_LATE or site == "catalog", (step, site)
-                scenarios.reset(watcher)
             else:
                 assert site, failure
                 assert getattr(failure, "name", "DEVICE") in ("DEVICE", "NO_MEMORY"), failure

@@ -197,11 +197,16 @@ def test_a_write_that_stands_is_never_reported_as_nothing_changed(gpu, client):
         batch.result()
     assert caught.value.index == 0 and caught.value.results[1].name == "y"
 
-    with pytest.raises(gpuclient.ChangedError) as caught:
-        gpu.batch([request.get("x"), request.write("x", np.uint8([9]))])
-    failure, written = caught.value.results
-    assert caught.value.index == 0 and isinstance(failure, gpuclient.ChangedError)
-    assert written == gpu.stat("x")
+
+def test_a_batch_whose_get_is_overtaken_still_reports_its_write(start_daemon):
+    no_room_for_old_bytes = start_daemon("--user-limit", "1M")
+    with gpuclient.connect(no_room_for_old_bytes.path) as gpu:
+        gpu.put("x", np.zeros(MIB, "u1"))
+        with pytest.raises(gpuclient.ChangedError) as caught:
+            gpu.batch([request.get("x"), request.write("x", np.uint8([9]))])
+        failure, written = caught.value.results
+        assert caught.value.index == 0 and isinstance(failure, gpuclient.ChangedError)
+        assert written == gpu.stat("x")
 
 
 def test_a_signal_just_as_the_answer_comes_does_not_lose_it(gpu, monkeypatch):

@@ -253,18 +253,6 @@ def test_a_reader_gets_all_the_old_bytes_of_a_name_that_is_removed_and_made_anew
     assert b"".join(pieces) == old.tobytes()
 
 
-@pytest.mark.parametrize(
-    ("method", "params"), [("write", {"data": b"a"}), ("resize", {"length": 1})]
-)
-def test_a_read_that_a_write_in_place_overtakes_says_so(client, method, params):
-    client.put("x", sample(100))
-    handle = client.call("get", name="x", max_inline=0)["handle"]
-    client.call("mv", name="x", to="y")
-    client.call(method, name="y", **params)
-    with refused("CHANGED"):
-        client.call("read", handle=handle, offset=0, size=100)
-
-
 CLIENT_PRELUDE = """
 import mmap, msgpack, os, socket, sys
 sock = socket.socket(socket.AF_UNIX)

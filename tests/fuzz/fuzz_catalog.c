@@ -58,6 +58,13 @@ static void places_check(struct catalog_place **places)
 static void entry_check(const struct catalog_entry *entry)
 {
     REQUIRE(type_bytes(&entry->vector->type) <= (entry->place ? entry->place->size_bytes : 0));
+    for (const struct catalog_undo *undo = entry->undo; undo; undo = undo->older) {
+        struct job job = undo_job(&undo->layout, 0, vector_range(entry->vector), 0);
+        uint64_t read_bytes = job.n_pieces ? job.n_pieces * job.piece_bytes : job.size_bytes;
+
+        REQUIRE(!job.size_bytes || job.to + job.size_bytes <= type_bytes(&entry->vector->type));
+        REQUIRE(!job.size_bytes || job.from + read_bytes <= undo->copy->size_bytes);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -234,14 +234,18 @@ CASE(requests_that_share_a_stream_use_it_in_order)
 CASE(a_get_in_a_batch_whose_bytes_did_not_arrive_says_so)
 {
     unsigned char *out = pattern_new(2 * MIB, 0);
+    gpuc_mapping *mapping;
+
+    put_pattern(conn, "v", 2 * MIB, 1);
+    OK(gpuc_map(conn, "v", GPUC_MAP_WRITE, &mapping));
+
     gpuc_request requests[] = {
         GPUC_REQUEST(GPUC_GET, .name = "v", .io = gpuc_io_memory(out, 2 * MIB)),
-        GPUC_REQUEST(GPUC_WRITE, .name = "v", .io = gpuc_io_memory("x", 1)),
+        GPUC_REQUEST(GPUC_COMMIT, .mapping = mapping), /* It overtakes the get. */
         GPUC_REQUEST(GPUC_RM, .name = "absent"),
     };
     gpuc_result *result;
 
-    put_pattern(conn, "v", 2 * MIB, 1);
     for (size_t n = 2; n <= 3; n++) {
         EXPECT(n == 2 ? GPUC_E_CHANGED : GPUC_E_NOT_FOUND,
                gpuc_call(conn, &GPUC_REQUEST(GPUC_BATCH, .requests = requests, .n_requests = n),
@@ -251,6 +255,7 @@ CASE(a_get_in_a_batch_whose_bytes_did_not_arrive_says_so)
         CHECK(result->results[1]->status == GPUC_OK);
         gpuc_result_free(result);
     }
+    gpuc_unmap(mapping);
     free(out);
 }
 

@@ -65,9 +65,9 @@ static gpuc_status vector_check_use(struct txn *txn, const struct params *params
 {
     struct task *task = txn->task;
     unsigned access = ACCESS_READ | (symbol->in_place ? ACCESS_WRITE : 0);
-    gpuc_status st = GPUC_OK;
+    gpuc_status st = txn_check_locked(txn, referent->slot);
 
-    if (symbol->read)
+    if (st == GPUC_OK && symbol->read)
         st = access_check_elements(&task->caller->who, &referent->name, referent->vector, access,
                                    task->err);
     if (st == GPUC_OK && (symbol->assigned || symbol->in_place))

@@ -44,3 +44,18 @@ gpuc_status handle_eval(struct request *request)
     eval_deinit(&eval);
     return st;
 }
+
+gpuc_status handle_eval_in_batch(const struct request *batch, struct txn *txn,
+                                 const struct params *params, struct pack_map result)
+{
+    struct request member = { batch->task, batch->state, batch->message, batch->reply,
+                              .result = result };
+    struct eval eval;
+
+    gpuc_status st = eval_run(&eval, batch->task, txn, params);
+    if (st == GPUC_OK)
+        st = eval_answer(&member, &eval);
+    eval_deinit(&eval);
+    bounce_give(&task_store(batch->task)->bounce, &batch->task->slice);
+    return st;
+}

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "engine/txn.h"
 #include "server/request/reply.h"
 
 typedef gpuc_status handler_fn(struct request *request);
@@ -15,3 +16,7 @@ typedef gpuc_status handler_fn(struct request *request);
 /* An atomic batch: its changes as one write, with a result for each at the end of the reply. */
 gpuc_status handle_atomic_batch(struct request *batch, const struct params *changes,
                                 size_t n_changes);
+
+/* An eval within the open transaction of an atomic batch. */
+gpuc_status handle_eval_in_batch(const struct request *batch, struct txn *txn,
+                                 const struct params *params, struct pack_map result);

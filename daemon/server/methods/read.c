@@ -1,9 +1,7 @@
 /* The methods that look at one vector and change nothing: stat, wait, get and read. */
-#include "engine/await.h"
 #include "engine/txn.h"
 #include "engine/wait.h"
 #include "server/methods/handlers.h"
-#include "wire/limits.h"
 
 gpuc_status handle_stat(struct request *request)
 {
@@ -82,33 +80,13 @@ gpuc_status handle_read(struct request *request)
     uint64_t offset = params->offset.value, size_bytes = params->size.value;
     struct delivery delivery;
     struct lease *handle;
-    struct claim claim;
 
     gpuc_status st = lease_find(task, params->handle.value, LEASE_HANDLE, &handle);
     if (st == GPUC_OK)
         st = range_check(offset, size_bytes, handle->size_bytes, "the value", task->err);
-    if (st != GPUC_OK)
-        return st;
-
-    /* A handle has no lock between requests, so a write in place may have come in between. */
-    struct block *block = handle->hold.block;
-    if (lock_is_available(&block->lock, false))
-        lock_claim_at_once(&block->lock, &claim, false);
-    else
-        lock_claim(&block->lock, &claim, &task->claimant, false);
-    st = await_claims(task);
-    if (st == GPUC_OK && block->generation != handle->generation)
-        st = error_set(task->err, GPUC_E_CHANGED,
-                       "a write in place has overtaken this read; start it again");
-    if (st == GPUC_OK && !params->buffer.given && !delivery_fits_inline(task, params, size_bytes))
-        st = error_set(task->err, GPUC_E_LIMIT,
-                       "a reply carries at most %d bytes of data; read less, or into a buffer",
-                       WIRE_INLINE_BYTES);
     if (st == GPUC_OK)
-        st = deliver_from_device(task, params, block, handle->offset + offset, size_bytes,
-                                 &delivery);
-    claim_release(&claim);
-
+        st = deliver_from_reader(task, params, &handle->reader,
+                                 (struct range){ offset, size_bytes }, &delivery);
     if (st == GPUC_OK)
         reply_delivery(&request->result, delivery);
     return st;

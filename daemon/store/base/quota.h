@@ -21,6 +21,7 @@ enum resource {
 struct quota {
     uid_t uid;
     uint64_t used[RESOURCE_COUNT];
+    size_t n_patches; /* Of its readers; see engine/patches.c. */
     const uint64_t *limits;
     struct quotas *all;
     RB_ENTRY(quota) node;

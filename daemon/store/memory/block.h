@@ -28,6 +28,7 @@ struct block {
     TAILQ_HEAD(, hold) holds;
     struct lock lock;    /* Shared by readers; exclusive for a write in place. */
     uint64_t generation; /* Counts the writes in place. */
+    LIST_HEAD(, reader) readers;
     size_t n_mappings;
     void (*unheld)(struct block *block); /* Gives it back to the heap, after its last hold. */
 };

@@ -50,6 +50,10 @@ void vector_unref(struct vector *vector)
 {
     if (!vector || --vector->n_refs)
         return;
+    for (struct undo *undo = vector->undo, *older; undo; undo = older) {
+        older = undo->older;
+        undo_free(undo);
+    }
     hold_release(&vector->hold);
     type_deinit(&vector->type);
     free(vector);

@@ -1,10 +1,10 @@
 /*
- * One version of a named vector. Once it is committed only `dirty` and `torn` change: every write
+ * One version of a named vector. Once it is committed only `undo` and `torn` change: every write
  * derives a new struct, even a write in place, which shares the old one's block. Loop thread.
  */
 #pragma once
 
-#include "store/memory/block.h"
+#include "store/memory/undo.h"
 #include "store/names/name.h"
 #include "wire/type.h"
 
@@ -19,8 +19,10 @@ struct vector {
     unsigned mode;
     struct hold hold; /* Its quota is the owner's, even if it holds no block. */
 
-    bool dirty; /* A write in place is under way, so the catalog has it as torn. */
-    bool torn;  /* A write in place began, and did not finish. */
+    uint64_t generation; /* Its block's, when it was committed. */
+    struct undo
+        *undo; /* Its dirty mark: the writes in place that are under way, the latest first. */
+    bool torn; /* A write in place began, and did not finish. */
 
     size_t n_refs;
     RB_ENTRY(vector) node;
@@ -42,6 +44,18 @@ gpuc_status vector_set_block(struct vector *vector, struct block *block, struct 
 static inline uint64_t vector_capacity_bytes(const struct vector *vector)
 {
     return vector->capacity * type_row_bytes(&vector->type);
+}
+
+/* Where its elements are in its block. */
+static inline struct range vector_range(const struct vector *vector)
+{
+    return (struct range){ vector->hold.offset, type_bytes(&vector->type) };
+}
+
+/* Whether a write in place is under way that has kept no old bytes. */
+static inline bool vector_may_tear(const struct vector *vector)
+{
+    return vector->undo && !vector->undo->copy.block;
 }
 
 /* Whether its memory failed to survive a restart. */

@@ -42,6 +42,32 @@ static void place_pack(struct pack *commit, const struct block *block)
     pack_u64(commit, block->size_bytes);
 }
 
+/* Packs the undos from `undo` up to `end`, the latest first. */
+static void undos_pack(struct pack *commit, const struct undo *undo, const struct undo *end)
+{
+    size_t n_undos = 0;
+
+    for (const struct undo *each = undo; each != end; each = each->older)
+        n_undos++;
+    pack_array(commit, n_undos);
+    for (; undo != end; undo = undo->older) {
+        pack_array(commit, 6);
+        place_pack(commit, undo->copy.block);
+        pack_u64(commit, undo->layout.range.offset);
+        pack_u64(commit, undo->layout.range.size_bytes);
+        pack_u64(commit, undo->layout.base);
+        pack_u64(commit, undo->layout.n_pieces);
+        pack_u64(commit, undo->layout.piece_bytes);
+    }
+}
+
+void catalog_pack_mark(struct pack *commit, const struct vector *vector)
+{
+    struct pack_map map = entry_begin(commit, &vector->name);
+
+    undos_pack(pack_key(&map, "undo"), vector->undo, vector->undo->older);
+}
+
 void catalog_pack_vector(struct pack *commit, const struct vector *vector)
 {
     struct pack_map map = entry_begin(commit, &vector->name);
@@ -52,8 +78,10 @@ void catalog_pack_vector(struct pack *commit, const struct vector *vector)
     pack_u64(pack_key(&map, "mode"), vector->mode);
     type_pack(&map, &vector->type, DTYPES_ALL);
     pack_u64(pack_key(&map, "capacity"), vector->capacity);
-    if (vector->torn || vector->dirty)
+    if (vector->torn || vector_may_tear(vector))
         pack_bool(pack_key(&map, "torn"), true);
+    else if (vector->undo)
+        undos_pack(pack_key(&map, "undo"), vector->undo, NULL);
     if (block)
         place_pack(pack_key(&map, "place"), block);
 }
@@ -75,6 +103,10 @@ static void catalog_drop(struct catalog *catalog, struct catalog_entry *entry)
         hold_release(&place->hold);
         free(place);
         catalog->n_places--;
+    }
+    for (struct catalog_undo *undo = entry->undo, *older; undo; undo = older) {
+        older = undo->older;
+        free(undo);
     }
     RB_REMOVE(catalog_tree, &catalog->entries, entry);
     catalog->n_entries--;
@@ -132,6 +164,45 @@ static gpuc_status entry_add_place(struct catalog *catalog, struct catalog_entry
     return GPUC_OK;
 }
 
+static gpuc_status entry_add_undo(struct catalog *catalog, struct catalog_entry *entry,
+                                  const msgpack_object *array, struct error *err)
+{
+    struct catalog_undo *undo = calloc(1, sizeof *undo);
+    if (!undo)
+        return error_no_memory(err);
+    undo->older = entry->undo;
+    entry->undo = undo;
+
+    struct undo_layout *layout = &undo->layout;
+    uint64_t *const fields[] = { &layout->range.offset, &layout->range.size_bytes, &layout->base,
+                                 &layout->n_pieces, &layout->piece_bytes };
+    bool valid = entry->place && array->type == MSGPACK_OBJECT_ARRAY &&
+                 array->via.array.size == 1 + ARRAY_LEN(fields);
+    for (size_t i = 0; valid && i < ARRAY_LEN(fields); i++)
+        valid = object_u64(&array->via.array.ptr[1 + i], fields[i]);
+    if (!valid || range_end(layout->range) < layout->range.offset ||
+        layout->base > layout->range.offset || (layout->n_pieces && !layout->piece_bytes))
+        return journal_damaged(err, "an entry is malformed");
+
+    gpuc_status st = entry_add_place(catalog, entry, &array->via.array.ptr[0], &undo->copy, err);
+    if (st == GPUC_OK && undo_copy_bytes(layout) > undo->copy->size_bytes)
+        return journal_damaged(err, "some old bytes are larger than their memory");
+    return st;
+}
+
+/* `undos` is the value of the key `undo`, or NULL. They are later than any that the entry has. */
+static gpuc_status entry_add_undos(struct catalog *catalog, struct catalog_entry *entry,
+                                   const msgpack_object *undos, struct error *err)
+{
+    gpuc_status st = GPUC_OK;
+
+    if (undos && undos->type != MSGPACK_OBJECT_ARRAY)
+        return journal_damaged(err, "an entry is malformed");
+    for (uint32_t i = undos ? undos->via.array.size : 0; st == GPUC_OK && i > 0; i--)
+        st = entry_add_undo(catalog, entry, &undos->via.array.ptr[i - 1], err);
+    return st;
+}
+
 static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *entry,
                                 const msgpack_object *map, struct error *err)
 {
@@ -175,6 +246,10 @@ static gpuc_status catalog_apply_entry(struct catalog *catalog, struct message *
     struct vector key = { .name = { (uid_t)uid, text, text } };
     struct catalog_entry *former =
         RB_FIND(catalog_tree, &catalog->entries, &(struct catalog_entry){ .vector = &key });
+    const msgpack_object *undos = object_get(map, "undo");
+    /* A new log may get a mark before it gets the vector, whose entry will then repeat the mark. */
+    if (undos && !object_get(map, "version"))
+        return former ? entry_add_undos(catalog, former, undos, err) : GPUC_OK;
     if (former)
         catalog_drop(catalog, former);
     if (!object_get(map, "version")) /* It is a removal. */
@@ -194,7 +269,8 @@ static gpuc_status catalog_apply_entry(struct catalog *catalog, struct message *
     if (RB_INSERT(catalog_tree, &catalog->entries, entry))
         abort(); /* The name's former entry was dropped above. */
     catalog->n_entries++;
-    return entry_unpack(catalog, entry, map, err);
+    st = entry_unpack(catalog, entry, map, err);
+    return st == GPUC_OK ? entry_add_undos(catalog, entry, undos, err) : st;
 }
 
 static gpuc_status catalog_apply_commit(struct catalog *catalog, struct message *commit,

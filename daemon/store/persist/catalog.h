@@ -17,6 +17,9 @@ void catalog_pack_commit(struct pack *commit, struct catalog_counters counters, 
 void catalog_pack_vector(struct pack *commit, const struct vector *vector);
 void catalog_pack_removal(struct pack *commit, const struct name *name);
 
+/* An entry that only adds the latest undo to the vector's dirty mark. */
+void catalog_pack_mark(struct pack *commit, const struct vector *vector);
+
 /* Where a block is. An entry has one for each block that it names, under whichever key. */
 struct catalog_place {
     uint64_t allocation, allocation_bytes, kind, offset, size_bytes;
@@ -24,10 +27,18 @@ struct catalog_place {
     LIST_ENTRY(catalog_place) link;
 };
 
+/* Old bytes that recovery has to put back. */
+struct catalog_undo {
+    struct undo_layout layout;
+    struct catalog_place *copy;
+    struct catalog_undo *older;
+};
+
 struct catalog_entry {
     struct vector *vector; /* It has no block yet. */
     LIST_HEAD(, catalog_place) places;
     struct catalog_place *place; /* The vector's own, or NULL if it has no memory. */
+    struct catalog_undo *undo;   /* The latest, or NULL. */
     RB_ENTRY(catalog_entry) node;
 };
 

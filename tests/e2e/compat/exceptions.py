@@ -98,9 +98,39 @@ EXCEPTIONS = {
         ),
         Excepted(
             "test_python.py::test_a_write_that_stands_is_never_reported_as_nothing_changed",
-            "daemon+library",
+            "daemon",
             Why.LIFTED,
-            "it expects a program's values to be unreadable after a cancel",
+            "it expects values to be unreadable after a cancel, and after a write in place",
+        ),
+        Excepted(
+            "test_transfers.py::test_a_read_that_a_write_in_place_overtakes_says_so*",
+            "daemon",
+            Why.LIFTED,
+            "it expects a read to fail after a write in place",
+        ),
+        Excepted(
+            "test_library.py::test_case?a_get_in_a_batch_whose_bytes_did_not_arrive_says_so?",
+            "daemon",
+            Why.LIFTED,
+            "it expects a read to fail after a write in place",
+        ),
+        *(
+            Excepted(
+                f"test_batch.py::test_a_method_that_a_batch_may_not_hold_*?{method}-params*",
+                "daemon",
+                Why.LIFTED,
+                f"it expects an atomic batch to refuse {method}",
+            )
+            for method in ("write", "eval")
+        ),
+        *(
+            Excepted(
+                f"test_crash_points.py::test_a_kill_at_any_step_leaves_the_old_*_new?{scenario}?",
+                "daemon",
+                Why.CORRECTED,
+                "it expects some kill to tear the vector",
+            )
+            for scenario in ("write", "eval in place")
         ),
         Excepted(
             "test_python.py::test_a_write_that_stands_is_never_reported_as_nothing_changed",

@@ -28,7 +28,7 @@ SHORT = "sum(arange(5000000) + 1)"  # The same, but always on the lane of short 
 class Scenario:
     run: object  # Takes a client.
     changes: dict = dataclasses.field(default_factory=dict)  # None removes a name.
-    overwrites: str = None
+    may_tear: str = None
 
     @property
     def end(self):
@@ -72,6 +72,20 @@ def spliced(values, at, part):
     return np.concatenate([values[:at], part, values[at + len(part) :]])
 
 
+def write_in_every_way(client):
+    """A program with several writes: by indices, by a mask, and to a slice of another vector."""
+    client.eval("large[i] = -1; small[small % 2 == 1] += 1000; large[:3] *= 2", i=np.array([9, 2]))
+
+
+# Deletes by a swap with the last, appends over what was the last, and writes after a rename.
+ROW_EDITS = [
+    ("eval", {"program": "small[5] = small[-1]"}),
+    ("resize", {"name": "small", "length": 99}),
+    ("append", {"name": "small", **to_wire(NEW[7:8])}),
+    ("mv", {"name": "large", "to": "moved"}),
+    ("write", {"name": "moved", "offset": 32, "data": NEW[:2].tobytes()}),
+]
+
 SCENARIOS = {
     "create": Scenario(
         lambda c: c.call("create", name="new", dtype="i64", shape=[LARGE]),
@@ -90,7 +104,6 @@ SCENARIOS = {
     "write": Scenario(
         lambda c: c.call("write", name="small", offset=80, data=NEW[5:9].tobytes()),
         {"small": spliced(START["small"], 10, NEW[5:9])},
-        overwrites="small",
     ),
     "eval": Scenario(
         lambda c: c.eval("large = large + 1; new = small * 2; sum(small)"),
@@ -99,7 +112,21 @@ SCENARIOS = {
     "eval in place": Scenario(
         lambda c: c.eval("small[1:] = small[:-1]"),
         {"small": spliced(START["small"], 1, START["small"][:-1])},
-        overwrites="small",
+    ),
+    "several in place": Scenario(
+        write_in_every_way,
+        {
+            "small": START["small"] + START["small"] % 2 * 1000,
+            "large": spliced(START["large"], 0, [0, 2, -2, 3, 4, 5, 6, 7, 8, -1]),
+        },
+    ),
+    "atomic rows": Scenario(
+        lambda c: c.batch(*ROW_EDITS, atomic=True),
+        {
+            "small": spliced(spliced(START["small"], 5, [99]), 99, NEW[7:8]),
+            "moved": spliced(START["large"], 4, NEW[:2]),
+            "large": None,
+        },
     ),
     "atomic batch": Scenario(
         change_many,
@@ -151,7 +178,7 @@ def outcome(client, scenario):
     """`before`, `after` or `torn`; or `same`, for a scenario that changes nothing."""
     found = contents(client)
     before, after = ({n: to_wire(v) for n, v in s.items()} for s in (START, scenario.end))
-    if scenario.overwrites and found == before | {scenario.overwrites: "torn"}:
+    if scenario.may_tear and found == before | {scenario.may_tear: "torn"}:
         return "torn"
     if found not in (before, after):
         raise AssertionError(f"neither before nor after: {list(found)}")

@@ -86,10 +86,10 @@ WRAP(gpuc_status, journal_step_rewrite, struct journal *journal, struct pack *co
     return __real_journal_step_rewrite(journal, commit, produce, context, err);
 }
 
-WRAP(gpuc_status, store_mark_dirty, struct store *store, struct vector *vector, struct error *err)
+WRAP(gpuc_status, store_mark_dirty, struct store *store, struct undo *undo, struct error *err)
 {
     return hook_sabotages(SABOTAGE_NO_DIRTY_MARK) ? GPUC_OK
-                                                  : __real_store_mark_dirty(store, vector, err);
+                                                  : __real_store_mark_dirty(store, undo, err);
 }
 
 WRAP(ssize_t, socket_send, int fd, const struct iovec *parts, size_t n_parts, int passed_fd)
