@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "engine/reaper.h"
 #include "server/server.h"
 #include "service/signals.h"
 #include "store/recover.h"
@@ -29,6 +30,7 @@ struct daemon {
     struct device device;
     struct store store;
     struct engine engine;
+    struct reaper reaper;
     struct server server;
 
     int signal_fd;
@@ -98,6 +100,7 @@ static void on_signal(uv_poll_t *signals, int status, int events)
     supervisor_stopping(daemon->supervisor);
     store_set_exit_reason(&daemon->store, STOP_REASON ", and then killed before it had finished");
     store_stop(&daemon->store);
+    reaper_stop(&daemon->reaper);
     server_stop(&daemon->server);
     uv_timer_start(&daemon->stop_timer, on_stop_timer, STOP_PATIENCE_MS, STOP_CHECK_MS);
 }
@@ -149,6 +152,7 @@ static gpuc_status daemon_serve(struct daemon *daemon, struct error *err)
 
     st = store_recover(&daemon->store, err);
     engine_init(&daemon->engine, &daemon->store, &daemon->options);
+    reaper_init(&daemon->reaper, &daemon->engine);
     if (st == GPUC_OK)
         st = server_init(&daemon->server, &daemon->engine, supervisor_listener(daemon->supervisor),
                          err);
@@ -157,6 +161,7 @@ static gpuc_status daemon_serve(struct daemon *daemon, struct error *err)
         daemon_loop(daemon);
         server_deinit(&daemon->server);
     }
+    reaper_deinit(&daemon->reaper);
     engine_deinit(&daemon->engine);
     store_deinit(&daemon->store);
     return st;

@@ -317,6 +317,14 @@ typedef struct gpuc_info {
     uint32_t mode;
     gpuc_state state;
     uint64_t n_mappings;
+
+    uint64_t ttl_ms; /**< 0 if it has none. */
+    int temporary;
+
+    /* The rest comes only from GPUC_STAT and GPUC_LS, and is 0 or NULL where it is not known. */
+    int creator_pid;
+    const char *creator_command;               /**< Only its own user and root are told. */
+    uint64_t created_us, modified_us, used_us; /**< Since 1970. */
 } gpuc_info;
 
 /** One version of a vector, or one value of a program, held until its result is freed. */
@@ -356,6 +364,9 @@ typedef struct gpuc_result {
     size_t failed_index; /**< GPUC_BATCH: the request that caused the failure, else SIZE_MAX. */
 
     const char *json; /**< GPUC_STATS, GPUC_HELLO and GPUC_PS: an object of docs/protocol.md. */
+
+    uint64_t version; /**< GPUC_WAIT for a prefix: give it to the next wait, to miss no change. */
+    uint64_t count;   /**< GPUC_PURGE: how many vectors went. */
 } gpuc_result;
 
 /** Takes NULL. Does not block. */
@@ -365,13 +376,14 @@ GPUC_API void gpuc_result_free(gpuc_result *result);
 
 /**
  * Each method, with the fields of gpuc_request that it needs; then, after the semicolon, those that
- * it may have. Each with a vector's `name` may also have `if_version`.
+ * it may have. Each with a vector's `name` may also have `if_version`. The attributes are `mode`,
+ * `group`, `ttl_ms`, and GPUC_TEMPORARY or GPUC_PERMANENT.
  */
 typedef enum gpuc_method {
-    GPUC_CREATE = 1, /**< name, type; capacity, mode, group. Zeros; GPUC_E_EXISTS if taken. */
-    GPUC_PUT = 2,    /**< name, type, io; mode, group. Makes or replaces, whole or not at all. */
-    GPUC_APPEND = 3, /**< name, type, io; mode, group. Adds rows or one row, or makes the vector. */
-    GPUC_WRITE = 4,  /**< name, io; offset_bytes. Overwrites in place, as one commit. */
+    GPUC_CREATE = 1,  /**< name, type; capacity, attributes. Zeros; GPUC_E_EXISTS if taken. */
+    GPUC_PUT = 2,     /**< name, type, io; attributes. Makes or replaces, whole or not at all. */
+    GPUC_APPEND = 3,  /**< name, type, io; attributes. Adds rows or one row, or makes the vector. */
+    GPUC_WRITE = 4,   /**< name, io; offset_bytes. Overwrites in place, as one commit. */
     GPUC_RESERVE = 5, /**< name, capacity. Never shrinks. */
     GPUC_RESIZE = 6,  /**< name, length. New rows are zero. */
     GPUC_RM = 7,      /**< name */
@@ -382,8 +394,8 @@ typedef enum gpuc_method {
     GPUC_LS = 12,     /**< ; prefix, after, limit */
     GPUC_GET = 13,    /**< name; io, offset_bytes. Reads a range into `io`, or gives a value. */
     GPUC_READ = 14,   /**< value, io; offset_bytes. Not in a batch. */
-    GPUC_WAIT = 15,   /**< name; version. Until it exists with a later one. Not in a batch. */
-    GPUC_EVAL = 16,   /**< program; bindings, mode, group */
+    GPUC_WAIT = 15,   /**< name or prefix; version, GPUC_GONE. For a later one. Not in a batch. */
+    GPUC_EVAL = 16,   /**< program; bindings, attributes */
     GPUC_BATCH = 17,  /**< requests; GPUC_ATOMIC. One round trip, up to the first failure. */
     GPUC_COMMIT = 18, /**< mapping; length, if_version. See gpuc_commit. */
     GPUC_STATS = 19,
@@ -391,6 +403,8 @@ typedef enum gpuc_method {
     GPUC_PS = 21,     /**< Lists the requests in progress, of all connections. */
     GPUC_CANCEL = 22, /**< id. Asks one of those to end, and does not wait. Not in a batch. */
     GPUC_QUERY = 23,  /**< program; bindings. An eval whose assignments are all temporaries. */
+    GPUC_SET = 30,    /**< name; attributes. Keeps the version. */
+    GPUC_PURGE = 31,  /**< prefix; unused_ms. Removes vectors, in many commits. Not in a batch. */
 } gpuc_method;
 
 /** For gpuc_request.flags. */
@@ -400,6 +414,11 @@ enum {
     GPUC_NO_REPLACE = 1 << 1, /**< Fail with GPUC_E_EXISTS if `to` is taken. */
     GPUC_SET_MODE = 1 << 2,   /**< Use `mode`, even if it is 0. */
     GPUC_SET_LENGTH = 1 << 3, /**< Use a commit's `length`, even if it is 0. */
+
+    GPUC_SET_TTL = 1 << 8,    /**< Use `ttl_ms`, even if it is 0, which means none. */
+    GPUC_TEMPORARY = 1 << 9,  /**< The vector goes with gpuc_close, or with this process. */
+    GPUC_PERMANENT = 1 << 10, /**< The vector stops being temporary. */
+    GPUC_GONE = 1 << 11,      /**< Wait until the name has no vector. */
 };
 
 typedef struct gpuc_mapping gpuc_mapping;
@@ -441,6 +460,9 @@ typedef struct gpuc_request {
     uint64_t timeout_ms; /**< 0: the connection's. */
 
     uint64_t id; /**< Of a request, as GPUC_PS gives it. */
+
+    uint64_t ttl_ms;    /**< The vector goes once it has not been used for this long. */
+    uint64_t unused_ms; /**< Purge only those that have not been used for this long. */
 } gpuc_request;
 
 /** In C: `&GPUC_REQUEST(GPUC_MV, .name = "a", .to = "b")`. */

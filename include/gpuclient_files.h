@@ -18,7 +18,7 @@ typedef enum gpuc_format {
 /** As the first length of gpuc_file.shape: as many rows as the file has. */
 #define GPUC_ANY_ROWS UINT64_MAX
 
-/** For gpuc_file.flags, beside GPUC_SET_MODE. */
+/** For gpuc_file.flags, beside GPUC_SET_MODE, GPUC_SET_TTL, GPUC_TEMPORARY and GPUC_PERMANENT. */
 enum {
     /** Save every user's vectors, as "~user/name"; let a file that is loaded hold such names. */
     GPUC_ALL_USERS = 1 << 16,
@@ -64,6 +64,8 @@ typedef struct gpuc_file {
 
     /** A program built with the header of 0.1.0, which lacks this field, gets GPUC_SPELL_FLAGS. */
     uint64_t spelling;
+
+    uint64_t ttl_ms; /**< For put, append and load. */
 } gpuc_file;
 
 /** In C: `&GPUC_FILE(.path = "points.csv", .dtype = GPUC_F32)`. */

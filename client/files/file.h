@@ -7,11 +7,17 @@
 #include "gpuclient_files.h"
 #include "wire/error.h"
 
+/* Those of a gpuc_file's flags that go on to its requests. */
+enum {
+    FILE_LIFETIME_FLAGS = GPUC_SET_TTL | GPUC_TEMPORARY | GPUC_PERMANENT,
+    FILE_REQUEST_FLAGS = GPUC_SET_MODE | FILE_LIFETIME_FLAGS
+};
+
 /* The groups of gpuc_file's fields that only some calls use. */
 enum file_fields {
     FILE_FORMAT = 1 << 0,    /* format, delimiter */
     FILE_READING = 1 << 1,   /* dtype, shape, decimal, columns, skip_lines */
-    FILE_SHARING = 1 << 2,   /* group, mode */
+    FILE_SHARING = 1 << 2,   /* group, mode, ttl_ms, and their flags */
     FILE_CONDITION = 1 << 3, /* if_version */
     FILE_NAMES = 1 << 4,     /* prefix, GPUC_ALL_USERS */
 };

@@ -48,11 +48,12 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
         return error_no_memory(load->err);
 
     load->puts[load->n_puts++] = GPUC_REQUEST(
-        GPUC_PUT, .flags = own_mode || tensor->has_mode ? GPUC_SET_MODE : 0, .name = name,
-        .type = &tensor->type,
+        GPUC_PUT,
+        .flags = (file->flags & FILE_REQUEST_FLAGS) | (tensor->has_mode ? GPUC_SET_MODE : 0),
+        .name = name, .type = &tensor->type,
         .io = gpuc_io_file(shard->in.fd, tensor->offset_bytes, type_bytes(&tensor->type)),
         .group = file->group ? file->group : tensor->group,
-        .mode = own_mode ? file->mode : tensor->mode);
+        .mode = own_mode ? file->mode : tensor->mode, .ttl_ms = file->ttl_ms);
     return GPUC_OK;
 }
 

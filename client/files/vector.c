@@ -19,9 +19,10 @@ static gpuc_status upload(gpuc_conn *conn, gpuc_method method, const char *name,
 
     if (st == GPUC_OK) {
         st = gpuc_call(conn,
-                       &GPUC_REQUEST(method, .flags = file->flags & GPUC_SET_MODE, .name = name,
-                                     .if_version = file->if_version, .type = &array.type,
-                                     .io = array.io, .group = file->group, .mode = file->mode,
+                       &GPUC_REQUEST(method, .flags = file->flags & FILE_REQUEST_FLAGS,
+                                     .name = name, .if_version = file->if_version,
+                                     .type = &array.type, .io = array.io, .group = file->group,
+                                     .mode = file->mode, .ttl_ms = file->ttl_ms,
                                      .progress = file->progress, .tag = file->tag),
                        NULL);
         /* The library's message says only that the callback failed. The array knows why. */

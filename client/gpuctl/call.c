@@ -96,14 +96,6 @@ bool parse_seconds(const char *text, uint32_t *ms)
     return true;
 }
 
-bool parse_mode(const char *text, uint32_t *mode)
-{
-    unsigned long bits = strtoul(text, NULL, 8);
-
-    *mode = (uint32_t)bits;
-    return text[0] && !text[strspn(text, "01234567")] && !(bits & ~0666UL);
-}
-
 bool parse_version(const char *text, uint64_t *if_version)
 {
     if (!parse_count(text, if_version) || *if_version == GPUC_ABSENT)
@@ -111,17 +103,6 @@ bool parse_version(const char *text, uint64_t *if_version)
     if (!*if_version)
         *if_version = GPUC_ABSENT;
     return true;
-}
-
-int call_sharing(const struct cli_call *call, gpuc_request *request)
-{
-    const char *mode = call->options[OPT_MODE];
-
-    request->group = call->options[OPT_GROUP];
-    if (mode && !parse_mode(mode, &request->mode))
-        return fail_usage(call, "'%s' is no mode: give octal digits within 666", mode);
-    request->flags |= mode ? GPUC_SET_MODE : 0;
-    return 0;
 }
 
 int call_condition(const struct cli_call *call, gpuc_request *request)

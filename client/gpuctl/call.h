@@ -40,12 +40,7 @@ gpuc_status call_each_page(struct cli_call *call, const char *prefix, page_fn *v
 /* These return false unless the whole of `text` is valid. Version 0 is read as GPUC_ABSENT. */
 bool parse_count(const char *text, uint64_t *count);
 bool parse_seconds(const char *text, uint32_t *ms);
-bool parse_mode(const char *text, uint32_t *mode);
 bool parse_version(const char *text, uint64_t *if_version);
 
-/*
- * Copy --mode and --group, or --if-version, into the request. These return 0, or the exit status
- * after printing a message.
- */
-int call_sharing(const struct cli_call *call, gpuc_request *request);
+/* Copy --if-version into the request. Returns 0, or the exit status after printing a message. */
 int call_condition(const struct cli_call *call, gpuc_request *request);

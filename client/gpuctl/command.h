@@ -25,10 +25,14 @@ enum option_id {
     OPT_ALL_USERS,
     OPT_MODE,
     OPT_GROUP,
+    OPT_TTL,
+    OPT_UNUSED_FOR,
     OPT_IF_VERSION,
     OPT_AFTER,
+    OPT_GONE,
     OPT_FORCE,
     OPT_NO_REPLACE,
+    OPT_LONG,
     OPT_JSON,
     OPT_PROMETHEUS,
     OPT_INTERVAL,
@@ -68,7 +72,7 @@ struct cli_command {
     const char *operands;              /* As the usage line shows them. */
     int min_operands, max_operands;
     enum word_kind first_word, later_words;
-    uint32_t options;    /* A bit for each option_id. */
+    uint64_t options;    /* A bit for each option_id. */
     uint32_t timeout_ms; /* Without --timeout; 0 for none. */
     bool takes_program;  /* Its operand may start with a minus. */
     const char *summary; /* NULL hides the command. */

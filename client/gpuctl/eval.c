@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gpuctl/attributes.h"
 #include "gpuctl/transfer.h"
 
 struct cli_bindings {
@@ -123,7 +124,7 @@ static int run_program(struct cli_call *call, gpuc_method method)
         if (call->given[i].id == OPT_BIND || call->given[i].id == OPT_IF_VERSION)
             status = take_binding(call, &bindings, &call->given[i]);
     if (status || (status = transfer_init(&transfer, call)) ||
-        (status = call_sharing(call, &request)))
+        (status = call_attributes(call, &request)))
         goto done;
 
     request.bindings = bindings.items;

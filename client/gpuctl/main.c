@@ -25,11 +25,11 @@
 #include "gpuctl/transfer.h"
 
 /* Sets of options, for the table. */
-#define BIT(id) (UINT32_C(1) << OPT_##id)
-#define SHARING (BIT(MODE) | BIT(GROUP))
+#define BIT(id) (UINT64_C(1) << OPT_##id)
+#define ATTRIBUTES (BIT(MODE) | BIT(GROUP) | BIT(TTL))
 #define READING                                                                          \
     (BIT(DTYPE) | BIT(SHAPE) | BIT(FORMAT) | BIT(COLUMNS) | BIT(SKIP) | BIT(DELIMITER) | \
-     BIT(DECIMAL) | SHARING | BIT(IF_VERSION))
+     BIT(DECIMAL) | ATTRIBUTES | BIT(IF_VERSION))
 #define WRITING (BIT(FORMAT) | BIT(DELIMITER) | BIT(IF_VERSION))
 
 /* clang-format off */
@@ -49,7 +49,7 @@ static const struct cli_command commands[] = {
                   "gpuctl get v vertices.npy\n"
                   "gpuctl get v --format raw | sha256sum" },
     { "eval", run_eval, "PROGRAM", 1, 1, WORD_NAME, WORD_OTHER,
-      BIT(BIND) | BIT(OUTPUT) | WRITING | SHARING, .takes_program = true,
+      BIT(BIND) | BIT(OUTPUT) | WRITING | ATTRIBUTES, .takes_program = true,
       .summary = "run a program on the device, and print its values",
       .details = "Programs have NumPy's spelling. An identifier is the vector of that name\n"
                  "unless it is bound; @NAME binds a name that looks like a number.\n"
@@ -69,16 +69,19 @@ static const struct cli_command commands[] = {
       .examples = "gpuctl append v more.npy\n"
                   "echo 0.5 1 2 | gpuctl append v -" },
     { "ls", run_ls, "[PREFIX]", 0, 1, WORD_NAME, WORD_OTHER,
-      BIT(JSON) | BIT(PREFIX) | BIT(ALL_USERS),
+      BIT(LONG) | BIT(JSON) | BIT(PREFIX) | BIT(ALL_USERS),
       .summary = "list vectors",
-      .examples = "gpuctl ls\n"
+      .examples = "gpuctl ls -l\n"
                   "gpuctl ls model/ --json\n"
                   "gpuctl ls '~ann/'" },
     { "rm", run_rm, "NAME...", 0, INT_MAX, WORD_NAME, WORD_NAME,
-      BIT(PREFIX) | BIT(FORCE) | BIT(IF_VERSION),
+      BIT(PREFIX) | BIT(FORCE) | BIT(IF_VERSION) | BIT(UNUSED_FOR) | BIT(ALL_USERS),
       .summary = "remove vectors",
+      .details = "--unused-for takes all of yours that have not been read, written or mapped for\n"
+                 "that long, or those with --prefix, or for root those of --all-users.",
       .examples = "gpuctl rm v w\n"
-                  "gpuctl rm --prefix model/" },
+                  "gpuctl rm --prefix model/\n"
+                  "gpuctl rm --unused-for 7d" },
     { "mv", run_mv, "OLD NEW", 2, 2, WORD_NAME, WORD_NAME, BIT(NO_REPLACE) | BIT(IF_VERSION),
       .summary = "rename a vector",
       .examples = "gpuctl mv index.new index" },
@@ -89,12 +92,21 @@ static const struct cli_command commands[] = {
     { "chgrp", run_chgrp, "GROUP NAME...", 2, INT_MAX, WORD_GROUP, WORD_NAME, BIT(IF_VERSION),
       .summary = "set the group of vectors",
       .examples = "gpuctl chgrp staff v w" },
-    { "wait", run_wait, "NAME", 1, 1, WORD_NAME, WORD_OTHER, BIT(AFTER),
+    { "set", run_set, "NAME...", 0, INT_MAX, WORD_NAME, WORD_NAME,
+      BIT(PREFIX) | ATTRIBUTES | BIT(IF_VERSION),
+      .summary = "set how long vectors last, and who may use them",
+      .examples = "gpuctl set v w --ttl 12h\n"
+                  "gpuctl set --prefix model/ --ttl none --mode 644" },
+    { "wait", run_wait, "NAME", 0, 1, WORD_NAME, WORD_OTHER, BIT(AFTER) | BIT(GONE) | BIT(PREFIX),
       .summary = "wait until a vector is made or changed, and print its version",
+      .details = "With --prefix, any change to such a name ends it, even a removal. Give what it\n"
+                 "prints to the next --after, and no change is missed.",
       .examples = "gpuctl wait frame --timeout 60\n"
-                  "v=0; while v=$(gpuctl wait frame --after $v); do ./plot; done" },
+                  "v=0; while v=$(gpuctl wait frame --after $v); do ./plot; done\n"
+                  "gpuctl wait queue/7 --gone\n"
+                  "v=0; while v=$(gpuctl wait --prefix queue/ --after $v); do ./drain; done" },
     { "load", run_load, "FILE|-", 1, 1, WORD_FILE, WORD_OTHER,
-      BIT(PREFIX) | BIT(ALL_USERS) | SHARING,
+      BIT(PREFIX) | BIT(ALL_USERS) | ATTRIBUTES,
       .summary = "put every tensor of a safetensors file, or none",
       .details = "For a sharded model, name its index. The prefix goes before each name.",
       .examples = "gpuctl load model.safetensors --prefix model/\n"

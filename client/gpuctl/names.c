@@ -1,9 +1,13 @@
-/* The commands that move no elements: rm, mv, chmod, chgrp and wait. */
+/* The commands that move no elements: rm, mv, chmod, chgrp, set and wait. */
 #include "gpuctl/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "gpuctl/attributes.h"
+#include "gpuctl/duration.h"
 
 /*
  * Send the request for each name. Like rm(1), it goes on after a name fails. It stops once the
@@ -28,15 +32,23 @@ static int run_on_each(struct cli_call *call, gpuc_request request, const char *
     return status;
 }
 
-/* Remove a page of vectors in one batch. `context` counts the vectors that were listed. */
-static gpuc_status remove_page(struct cli_call *call, const gpuc_result *page, void *context)
+struct prefix_run {
+    gpuc_request request;
+    size_t n_listed;
+};
+
+/* Send the request for a page of vectors, in one batch. */
+static gpuc_status run_on_page(struct cli_call *call, const gpuc_result *page, void *context)
 {
+    struct prefix_run *run = context;
     gpuc_request *requests = allocate((page->n_vectors + 1) * sizeof *requests);
     gpuc_status st = GPUC_OK;
 
-    *(size_t *)context += page->n_vectors;
-    for (size_t i = 0; i < page->n_vectors; i++)
-        requests[i] = GPUC_REQUEST(GPUC_RM, .name = page->vectors[i]->name);
+    run->n_listed += page->n_vectors;
+    for (size_t i = 0; i < page->n_vectors; i++) {
+        requests[i] = run->request;
+        requests[i].name = page->vectors[i]->name;
+    }
 
     /* A batch stops at a name that someone else has just removed. Go on from the next one. */
     for (size_t done = 0; st == GPUC_OK && done < page->n_vectors;) {
@@ -62,26 +74,78 @@ static bool is_whole_space(const char *prefix)
     return prefix[0] == '~' ? !slash || !slash[1] : !prefix[0];
 }
 
-int run_rm(struct cli_call *call)
+/* Send the request for each operand, or for each vector that has --prefix. */
+static int run_on_names_or_prefix(struct cli_call *call, gpuc_request request)
 {
     const char *prefix = call->options[OPT_PREFIX];
-    size_t n_found = 0;
+    struct prefix_run run = { request };
 
     if (!prefix == !call->n_operands || (prefix && call->options[OPT_IF_VERSION]))
-        return fail_usage(call, "rm needs either names or --prefix");
+        return fail_usage(call, "%s needs either names or --prefix", call->command->name);
     if (!prefix)
-        return run_on_each(call, GPUC_REQUEST(GPUC_RM), call->operands, call->n_operands);
+        return run_on_each(call, request, call->operands, call->n_operands);
     /* Such a prefix more often comes from an unset variable than from a wish to remove all. */
-    if (is_whole_space(prefix) && !call->options[OPT_FORCE])
+    if (request.method == GPUC_RM && is_whole_space(prefix) && !call->options[OPT_FORCE])
         return fail_usage(call, "the prefix '%s' would remove all of a user's vectors; add --force",
                           prefix);
+    if (request.ttl_ms && !prefix[0])
+        return fail_usage(call,
+                          "an empty prefix would give all of your vectors a ttl; "
+                          "if you mean that, write --prefix '~%u/'",
+                          geteuid());
 
     gpuc_status st = call_connect(call);
     if (st == GPUC_OK)
-        st = call_each_page(call, prefix, remove_page, &n_found);
-    if (st == GPUC_OK && !n_found && !call->options[OPT_FORCE])
+        st = call_each_page(call, prefix, run_on_page, &run);
+    if (st == GPUC_OK && !run.n_listed && !call->options[OPT_FORCE])
         return fail("no vector's name starts with '%s'", prefix);
     return call_report(call, st);
+}
+
+/* The daemon judges each vector as it removes it, so one that has just been used stays. */
+static int remove_unused(struct cli_call *call)
+{
+    const char *prefix = call->options[OPT_PREFIX];
+    gpuc_request request = GPUC_REQUEST(GPUC_PURGE, .prefix = prefix ? prefix : "");
+    gpuc_result *result = NULL;
+
+    if (call->n_operands || call->options[OPT_IF_VERSION] ||
+        (prefix && call->options[OPT_ALL_USERS]))
+        return fail_usage(call, "--unused-for goes alone, or with --prefix, or with --all-users");
+    if (call->options[OPT_ALL_USERS])
+        request.prefix = "~";
+
+    int status = call_duration(call, OPT_UNUSED_FOR, &request.unused_ms);
+    if (status)
+        return status;
+
+    gpuc_status st = call_connect(call);
+    if (st == GPUC_OK)
+        st = gpuc_call(call->conn, &request, &result);
+    if (st == GPUC_OK)
+        printf("removed %" PRIu64 " vector%s\n", result->count, result->count == 1 ? "" : "s");
+    gpuc_result_free(result);
+    return call_report(call, st);
+}
+
+int run_rm(struct cli_call *call)
+{
+    if (call->options[OPT_UNUSED_FOR])
+        return remove_unused(call);
+    if (call->options[OPT_ALL_USERS])
+        return fail_usage(call, "--all-users needs --unused-for");
+    return run_on_names_or_prefix(call, GPUC_REQUEST(GPUC_RM));
+}
+
+int run_set(struct cli_call *call)
+{
+    gpuc_request request = GPUC_REQUEST(GPUC_SET);
+
+    if (!call_has_attributes(call))
+        return fail_usage(call, "set needs something to set, such as --ttl");
+
+    int status = call_attributes(call, &request);
+    return status ? status : run_on_names_or_prefix(call, request);
 }
 
 int run_mv(struct cli_call *call)
@@ -98,7 +162,7 @@ int run_chmod(struct cli_call *call)
 
     call->options[OPT_MODE] = call->operands[0];
 
-    int status = call_sharing(call, &request);
+    int status = call_attributes(call, &request);
     return status ? status : run_on_each(call, request, call->operands + 1, call->n_operands - 1);
 }
 
@@ -108,29 +172,40 @@ int run_chgrp(struct cli_call *call)
                        call->operands + 1, call->n_operands - 1);
 }
 
+/* The version that a wait's name or prefix has now, or 0 if there is no such vector yet. */
+static gpuc_status find_version(gpuc_conn *conn, gpuc_request *wait)
+{
+    gpuc_result *now = NULL;
+    gpuc_status st = wait->prefix ? gpuc_call(conn, wait, &now) : gpuc_stat(conn, wait->name, &now);
+
+    if (st == GPUC_OK)
+        wait->version = now->info ? now->info->version : now->version;
+    gpuc_result_free(now);
+    return st == GPUC_E_NOT_FOUND ? GPUC_OK : st;
+}
+
 int run_wait(struct cli_call *call)
 {
-    const char *after = call->options[OPT_AFTER];
-    gpuc_request request = GPUC_REQUEST(GPUC_WAIT, .name = call->operands[0]);
+    const char *after = call->options[OPT_AFTER], *gone = call->options[OPT_GONE];
+    gpuc_request request =
+        GPUC_REQUEST(GPUC_WAIT, .flags = gone ? GPUC_GONE : 0, .name = call->operands[0],
+                     .prefix = call->options[OPT_PREFIX]);
     gpuc_result *result = NULL;
 
+    if (!request.name == !request.prefix)
+        return fail_usage(call, "wait needs NAME or --prefix, but not both");
+    if (gone && (after || request.prefix))
+        return fail_usage(call, "--gone takes no --after and no --prefix");
     if (after && !parse_count(after, &request.version))
         return fail_usage(call, "'%s' is no version", after);
 
     gpuc_status st = call_connect(call);
-    if (st == GPUC_OK && !after) {
-        /* Wait for a version after the current one, or for any if there is no such vector yet. */
-        gpuc_result *current = NULL;
-
-        st = gpuc_stat(call->conn, request.name, &current);
-        request.version = st == GPUC_OK ? current->info->version : 0;
-        st = st == GPUC_E_NOT_FOUND ? GPUC_OK : st;
-        gpuc_result_free(current);
-    }
+    if (st == GPUC_OK && !after && !gone)
+        st = find_version(call->conn, &request);
     if (st == GPUC_OK)
         st = gpuc_call(call->conn, &request, &result);
-    if (st == GPUC_OK)
-        printf("%" PRIu64 "\n", result->info->version);
+    if (st == GPUC_OK && !gone)
+        printf("%" PRIu64 "\n", result->info ? result->info->version : result->version);
     gpuc_result_free(result);
     return call_report(call, st);
 }

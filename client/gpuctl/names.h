@@ -7,4 +7,5 @@ int run_chgrp(struct cli_call *call);
 int run_chmod(struct cli_call *call);
 int run_mv(struct cli_call *call);
 int run_rm(struct cli_call *call);
+int run_set(struct cli_call *call);
 int run_wait(struct cli_call *call);

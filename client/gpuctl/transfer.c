@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gpuctl/attributes.h"
+
 /* "3,4", "3x4" and "(3, 4)" are the same; "" and "()" are a scalar's. */
 static bool parse_shape(const char *text, uint64_t shape[GPUC_MAX_DIMS], uint32_t *ndim)
 {
@@ -130,12 +132,13 @@ static int transfer_start(struct file_transfer *transfer, struct cli_call *call,
     gpuc_request vector = { 0 };
     int status;
 
-    if ((status = transfer_init(transfer, call)) || (status = call_sharing(call, &vector)) ||
+    if ((status = transfer_init(transfer, call)) || (status = call_attributes(call, &vector)) ||
         (status = call_condition(call, &vector)) ||
         (status = transfer_set_path(transfer, call, path, standard_fd)))
         return status;
     transfer->file.flags |= vector.flags;
     transfer->file.mode = vector.mode;
+    transfer->file.ttl_ms = vector.ttl_ms;
     transfer->file.group = vector.group;
     transfer->file.if_version = vector.if_version;
     return call_report(call, call_connect(call));

@@ -82,6 +82,8 @@ void engine_remove_caller(struct caller *caller)
     caller->quota->used[RESOURCE_CONNECTIONS]--;
     TAILQ_REMOVE(&caller->engine->callers, caller, link);
     caller->engine->n_callers--;
+    creator_unref(caller->creator);
+    lifeline_detach(caller->lifeline);
     memory_line_wake(&caller->engine->memory); /* Its leases have gone. */
     memory_line_wake(&caller->user->memory);
 }

@@ -37,7 +37,9 @@ struct caller {
     struct quota *quota;
     struct share share;
     TAILQ_ENTRY(caller) link;
-    dtype_set dtypes; /* Those that it has named in `hello`, if it has. */
+    dtype_set dtypes;          /* Those that it has named in `hello`, if it has. */
+    struct creator *creator;   /* For the vectors that it makes. NULL until it is needed. */
+    struct lifeline *lifeline; /* For its temporary ones, likewise. */
 
     RB_HEAD(lease_tree, lease) leases;
     size_t n_leases;

@@ -128,6 +128,7 @@ void lease_end(struct caller *caller, struct lease *lease, bool reused)
     }
     if (lease->kind == LEASE_MAPPING) {
         lease->hold.block->n_mappings--;
+        lease->hold.block->unmapped = moment_now();
         caller->engine->n_mappings--;
     }
     reader_close(&lease->reader);

@@ -36,10 +36,7 @@ void names_unref(struct names *names, struct name_use *use)
     }
 }
 
-void name_use_wake_watchers(struct name_use *use)
+bool names_has(struct names *names, const struct name *name)
 {
-    struct watcher *watcher;
-
-    LIST_FOREACH(watcher, &use->watchers, link)
-        task_wake(watcher->task);
+    return RB_FIND(names, names, &(struct name_use){ .name = *name });
 }

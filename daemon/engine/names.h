@@ -1,23 +1,16 @@
 /*
- * The names that some request is writing or waiting for. A name needs a lock before any vector has
+ * The names that some request is writing. A name needs a lock before any vector has
  * it, so these are kept apart from the store. Loop thread.
  */
 #pragma once
 
-#include "engine/task.h"
+#include "store/base/lock.h"
 #include "store/base/tree.h"
 #include "store/names/name.h"
-
-/* A task to wake after each commit to a name. */
-struct watcher {
-    struct task *task;
-    LIST_ENTRY(watcher) link;
-};
 
 struct name_use {
     struct name name;
     struct lock lock; /* Exclusive to write the name; shared to read it for a write of another. */
-    LIST_HEAD(, watcher) watchers;
 
     size_t n_refs;
     RB_ENTRY(name_use) node;
@@ -30,4 +23,4 @@ RB_HEAD(names, name_use);
 struct name_use *names_ref(struct names *names, const struct name *name);
 void names_unref(struct names *names, struct name_use *use); /* Takes NULL. */
 
-void name_use_wake_watchers(struct name_use *use);
+bool names_has(struct names *names, const struct name *name);

@@ -38,6 +38,8 @@ struct version_condition {
 
 typedef struct maybe param_number, param_flag, param_mode, param_group;
 typedef struct name param_name;
+typedef struct prefix param_prefix;
+typedef const char *param_text;
 typedef dtype_set param_dtypes;
 typedef const struct msgpack_object *param_object, *param_requests;
 
@@ -46,11 +48,6 @@ typedef struct {
     const void *bytes;
     uint64_t size;
 } param_bytes, param_program;
-
-typedef struct {
-    bool everyone;    /* Every user's name space, and not just that of `name`. */
-    struct name name; /* Its text may be empty. */
-} param_prefix;
 
 typedef struct {
     size_t count;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "engine/attempt.h"
+#include "engine/attributes.h"
 #include "engine/await.h"
 
 enum { MAX_COPIED_NAMES = 1 << 20 };
@@ -278,12 +279,23 @@ gpuc_status txn_open(struct txn *txn)
     return st;
 }
 
+/* A read counts as a use at its end, since the vector is plainly in use until then. */
+static void slot_note_use(const struct txn *txn, const struct slot *slot)
+{
+    struct vector *vector = slot->update.before;
+
+    if (vector && (slot->intents & INTENT_READ) &&
+        !slot_is_denied(slot, &txn->task->caller->who, vector))
+        vector->life.used = moment_now();
+}
+
 void txn_unlock(struct txn *txn)
 {
     undo_log_end(&txn->undo, txn->committed);
     for (size_t i = 0; i < txn->n_slots; i++) {
         claim_release(&txn->slots[i].block_claim);
         claim_release(&txn->slots[i].name_claim);
+        slot_note_use(txn, &txn->slots[i]);
     }
 }
 
@@ -307,28 +319,9 @@ gpuc_status version_check(struct task *task, const struct name *name, const stru
                      name->spelling, vector->version, if_version.value);
 }
 
-static gpuc_status attributes_check(struct task *task, const struct name *name,
-                                    const struct params *params)
-{
-    const struct credentials *who = &task->caller->who;
-
-    if (!params->mode.given && !params->gid.given)
-        return GPUC_OK;
-
-    gpuc_status st = access_check_owner(who, name, "set the mode or group of", task->err);
-    if (st == GPUC_OK && params->gid.given && !access_in_group(who, (gid_t)params->gid.value))
-        return error_set(task->err, GPUC_E_DENIED, "you are not in group %" PRIu64,
-                         params->gid.value);
-    return st;
-}
-
 gpuc_status txn_set_attributes(struct txn *txn, struct slot *slot, const struct params *params)
 {
-    struct vector *vector = slot->update.after;
-
-    vector->mode = (unsigned)maybe_or(params->mode, vector->mode);
-    vector->gid = (gid_t)maybe_or(params->gid, vector->gid);
-    return attributes_check(txn->task, &slot->name, params);
+    return attributes_set(txn->task, &slot->name, slot->update.after, attributes_of(params));
 }
 
 gpuc_status txn_check_replace(struct txn *txn, const struct slot *slot, const struct params *params)
@@ -339,7 +332,7 @@ gpuc_status txn_check_replace(struct txn *txn, const struct slot *slot, const st
                                                        ACCESS_WRITE, task->err)
                                         : access_check_owner(who, &slot->name, "create", task->err);
 
-    return st == GPUC_OK ? attributes_check(task, &slot->name, params) : st;
+    return st == GPUC_OK ? attributes_check(task, &slot->name, attributes_of(params)) : st;
 }
 
 static void slot_set_draft(struct slot *slot, struct vector *vector)
@@ -356,6 +349,7 @@ void txn_remove(struct slot *slot)
 void txn_new_version(struct txn *txn, struct slot *slot)
 {
     slot->update.after->version = ++task_store(txn->task)->last_version;
+    slot->update.after->life.modified_us = calendar_now_us();
 }
 
 gpuc_status txn_replace(struct txn *txn, struct slot *slot, const gpuc_type *type,
@@ -372,11 +366,13 @@ gpuc_status txn_replace(struct txn *txn, struct slot *slot, const gpuc_type *typ
     if (!vector)
         return error_no_memory(task->err);
 
-    vector->mode = former ? former->mode : VECTOR_DEFAULT_MODE;
-    vector->gid = former ? former->gid : task->caller->who.gid;
+    bool is_new = !former;
+    st = attributes_init(task, vector, former);
     slot_set_draft(slot, vector);
     txn_new_version(txn, slot);
-    return txn_set_attributes(txn, slot, params);
+    if (is_new)
+        vector->life.created_us = vector->life.modified_us;
+    return st == GPUC_OK ? txn_set_attributes(txn, slot, params) : st;
 }
 
 gpuc_status txn_derive(struct txn *txn, struct slot *slot, const struct vector *from)
@@ -462,8 +458,6 @@ void txn_deinit(struct txn *txn)
     for (size_t i = 0; i < txn->n_slots; i++) {
         struct slot *slot = &txn->slots[i];
 
-        if (txn->committed && slot->update.after != slot->update.before)
-            name_use_wake_watchers(slot->use);
         names_unref(&task_engine(txn->task)->names, slot->use);
         slot_set_snapshot(slot, NULL);
         task_pace(txn->task, i);

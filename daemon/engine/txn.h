@@ -83,9 +83,9 @@ gpuc_status txn_check_locked(struct txn *txn, const struct slot *slot);
 gpuc_status version_check(struct task *task, const struct name *name, const struct vector *vector,
                           struct maybe if_version);
 
-/* Drafting. Each leaves its work in `slot->update.after`, and reads `params` for mode and group. */
+/* Drafting. Each leaves its work in `slot->update.after`, and reads `params` for attributes. */
 
-/* A new version with no block yet, and the group and mode of the old one, if there was one. */
+/* A new version with no block yet, and the attributes of the old one, if there was one. */
 gpuc_status txn_replace(struct txn *txn, struct slot *slot, const gpuc_type *type,
                         const struct params *params);
 

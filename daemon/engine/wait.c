@@ -3,6 +3,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+struct waiter {
+    struct task *task;
+    struct watch watch;
+    uv_timer_t *timer; /* On the heap, because libuv finishes closing a handle later. */
+    bool is_over;      /* A commit has been what it waits for. */
+};
+
 static void on_timeout(uv_timer_t *timer)
 {
     task_wake(timer->data);
@@ -13,69 +20,137 @@ static void on_timer_closed(uv_handle_t *timer)
     free(timer);
 }
 
-/* On the heap, because libuv finishes closing a handle later. NULL if memory runs out. */
-static uv_timer_t *timer_start(struct task *task, uint64_t timeout_ms)
+/* Start the watch, which the caller has filled in, and the timeout. */
+static gpuc_status waiter_start(struct waiter *waiter, struct maybe timeout_ms)
 {
+    struct task *task = waiter->task;
     uv_loop_t *loop = task_engine(task)->device->loop;
-    uv_timer_t *timer = malloc(sizeof *timer);
-    if (!timer)
-        return NULL;
 
-    uv_timer_init(loop, timer);
-    timer->data = task;
+    watch_start(&task_store(task)->changes, &waiter->watch);
+    if (!timeout_ms.given)
+        return GPUC_OK;
+    if (!(waiter->timer = malloc(sizeof *waiter->timer)))
+        return error_no_memory(task->err);
+
+    uv_timer_init(loop, waiter->timer);
+    waiter->timer->data = task;
     /* libuv's clock drops the fraction of a millisecond, which would end the wait early. */
     uv_update_time(loop);
-    uv_timer_start(timer, on_timeout, min_u64(timeout_ms, INT64_MAX) + 1, 0);
-    return timer;
+    uv_timer_start(waiter->timer, on_timeout, min_u64(timeout_ms.value, INT64_MAX) + 1, 0);
+    return GPUC_OK;
 }
 
-/* A commit to the name, the timer and a cancellation each wake the task, which then looks again. */
-static gpuc_status watch(struct task *task, const struct params *params, const uv_timer_t *timer,
-                         struct vector **vector)
+static void waiter_stop(struct waiter *waiter)
 {
-    const struct name *name = &params->name;
+    watch_stop(&task_store(waiter->task)->changes, &waiter->watch);
+    if (waiter->timer)
+        uv_close((uv_handle_t *)waiter->timer, on_timer_closed);
+}
 
-    *vector = store_find(task_store(task), name);
+/* Waits for a commit, the timer or a cancellation. The caller gives GPUC_E_TIMEOUT its message. */
+static gpuc_status waiter_sleep(struct waiter *waiter)
+{
+    if (waiter->timer && !uv_is_active((const uv_handle_t *)waiter->timer))
+        return GPUC_E_TIMEOUT;
+    if (task_should_end(waiter->task))
+        return task_refuse_cancelled(waiter->task);
+    task_sleep(waiter->task, TASK_WATCHING);
+    return GPUC_OK;
+}
 
-    uint64_t version = maybe_or(params->version, *vector ? (*vector)->version : 0);
-    for (;;) {
-        if (*vector) {
-            gpuc_status st =
-                access_check(&task->caller->who, name, *vector, ACCESS_READ, task->err);
-            if (st != GPUC_OK || (*vector)->version > version)
-                return st;
-        }
-        if (timer && !uv_is_active((const uv_handle_t *)timer))
-            return error_set(task->err, GPUC_E_TIMEOUT,
-                             "'%s' got no version later than %" PRIu64 " in time", name->spelling,
-                             version);
-        if (task_should_end(task))
-            return task_refuse_cancelled(task);
+/* One name */
 
-        task_sleep(task, TASK_WATCHING);
-        *vector = store_find(task_store(task), name);
-    }
+static bool on_name_changed(struct watch *watch, struct vector *before, struct vector *after)
+{
+    struct waiter *waiter = CONTAINER_OF(watch, struct waiter, watch);
+
+    (void)before;
+    waiter->is_over |= !after; /* The name may have a new vector by the time that the task runs. */
+    task_wake(waiter->task);
+    return true;
+}
+
+static struct waiter name_waiter(struct task *task, const struct name *name)
+{
+    return (struct waiter){ task,
+                            { name->uid, name->text, strlen(name->text) + 1, on_name_changed } };
 }
 
 gpuc_status wait_for_version(struct task *task, const struct params *params, struct vector **vector)
 {
-    struct names *names = &task_engine(task)->names;
-    struct name_use *use = names_ref(names, &params->name);
-    uv_timer_t *timer = NULL;
+    const struct name *name = &params->name;
+    struct waiter waiter = name_waiter(task, name);
 
-    if (!use ||
-        (params->timeout_ms.given && !(timer = timer_start(task, params->timeout_ms.value)))) {
-        names_unref(names, use);
-        return error_no_memory(task->err);
+    *vector = store_find(task_store(task), name);
+
+    uint64_t version = maybe_or(params->version, *vector ? (*vector)->version : 0);
+    gpuc_status st = waiter_start(&waiter, params->timeout_ms);
+    for (; st == GPUC_OK; st = waiter_sleep(&waiter)) {
+        if (!(*vector = store_find(task_store(task), name)))
+            continue;
+        st = access_check(&task->caller->who, name, *vector, ACCESS_READ, task->err);
+        if (st != GPUC_OK || (*vector)->version > version)
+            break;
     }
+    waiter_stop(&waiter);
+    if (st == GPUC_E_TIMEOUT)
+        error_set(task->err, st, "'%s' got no version later than %" PRIu64 " in time",
+                  name->spelling, version);
+    return st;
+}
 
-    struct watcher watcher = { task };
-    LIST_INSERT_HEAD(&use->watchers, &watcher, link);
-    gpuc_status st = watch(task, params, timer, vector);
-    LIST_REMOVE(&watcher, link);
+gpuc_status wait_for_removal(struct task *task, const struct params *params)
+{
+    const struct credentials *who = &task->caller->who;
+    const struct name *name = &params->name;
+    struct waiter waiter = name_waiter(task, name);
 
-    if (timer)
-        uv_close((uv_handle_t *)timer, on_timer_closed);
-    names_unref(names, use);
+    gpuc_status st = waiter_start(&waiter, params->timeout_ms);
+    for (; st == GPUC_OK && !waiter.is_over; st = waiter_sleep(&waiter)) {
+        const struct vector *vector = store_find(task_store(task), name);
+
+        if (!vector)
+            break;
+        if (!access_may_see(who, vector)) {
+            st = access_check(who, name, vector, ACCESS_READ, task->err);
+            break;
+        }
+    }
+    waiter_stop(&waiter);
+    if (st == GPUC_E_TIMEOUT)
+        error_set(task->err, st, "'%s' did not go in time", name->spelling);
+    return st;
+}
+
+/* A prefix */
+
+static bool on_prefix_changed(struct watch *watch, struct vector *before, struct vector *after)
+{
+    struct waiter *waiter = CONTAINER_OF(watch, struct waiter, watch);
+
+    waiter->is_over = access_may_see_change(&waiter->task->caller->who, watch->uid,
+                                            vector_sharing(before), vector_sharing(after));
+    if (waiter->is_over)
+        task_wake(waiter->task);
+    return !waiter->is_over;
+}
+
+gpuc_status wait_for_change(struct task *task, const struct params *params)
+{
+    const struct changes *changes = &task_store(task)->changes;
+    const struct name *prefix = &params->prefix.name;
+    struct waiter waiter = {
+        task,
+        { prefix->uid, prefix->text, strlen(prefix->text), on_prefix_changed },
+        .is_over = changes_since(changes, &task->caller->who, prefix,
+                                 maybe_or(params->version, changes->last_stamp)),
+    };
+
+    gpuc_status st = waiter_start(&waiter, params->timeout_ms);
+    while (st == GPUC_OK && !waiter.is_over)
+        st = waiter_sleep(&waiter);
+    waiter_stop(&waiter);
+    if (st == GPUC_E_TIMEOUT)
+        error_set(task->err, st, "nothing that starts with '%s' changed in time", prefix->spelling);
     return st;
 }

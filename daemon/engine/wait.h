@@ -1,4 +1,5 @@
-/* Waiting for another request to write a name. Loop thread. */
+/* Waiting for another request to change a name. Each ends after `params->timeout_ms`. Loop thread.
+ */
 #pragma once
 
 #include "engine/engine.h"
@@ -10,3 +11,9 @@
  */
 gpuc_status wait_for_version(struct task *task, const struct params *params,
                              struct vector **vector);
+
+/* Waits until the name has no vector, if only for an instant. */
+gpuc_status wait_for_removal(struct task *task, const struct params *params);
+
+/* Waits until a name with the prefix has changed after `params->version`, by default after now. */
+gpuc_status wait_for_change(struct task *task, const struct params *params);

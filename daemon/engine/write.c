@@ -108,7 +108,9 @@ static gpuc_status change_rename(struct write *write, const struct params *param
 
 static gpuc_status change_attributes(struct write *write, const struct params *params)
 {
-    gpuc_status st = owner_check(write, params, "set the mode or group of");
+    gpuc_status st = owner_check(write, params,
+                                 params->method->id == METHOD_SET ? "set the attributes of"
+                                                                  : "set the mode or group of");
 
     if (st == GPUC_OK)
         st = txn_derive(&write->txn, write->slot, draft_of(write));
@@ -133,6 +135,7 @@ static const struct {
     [METHOD_RM] = { change_remove, INTENT_REPLACE },
     [METHOD_MV] = { change_rename, INTENT_REPLACE },
     [METHOD_CHMOD] = { change_attributes, INTENT_REPLACE },
+    [METHOD_SET] = { change_attributes, INTENT_REPLACE },
     [METHOD_CHGRP] = { change_attributes, INTENT_REPLACE },
 };
 

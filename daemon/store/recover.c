@@ -61,7 +61,9 @@ static gpuc_status recover_vector(struct store *store, struct catalog_entry *ent
 {
     struct vector *vector = entry->vector;
 
-    (void)err;
+    if (entry->lifeline.given &&
+        !(vector->life.lifeline = lifeline_recover(&store->lifelines, entry->lifeline.id)))
+        return error_no_memory(err);
     if (entry->place)
         hold_own(&vector->hold, entry->place->hold.block, vector->hold.quota);
     if (vector_is_exposed(vector))
@@ -115,10 +117,7 @@ static gpuc_status start_catalog(struct store *store, struct error *err)
  */
 static void store_start_counters(struct store *store)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    store->last_version = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    store->last_version = calendar_now_us();
     store->heap.last_id = store->last_version;
 }
 
@@ -138,6 +137,9 @@ gpuc_status store_recover(struct store *store, struct error *err)
     supervisor_forget_untaken(store->supervisor);
     if (!store->last_version) /* The store is new, or has had no commit yet. */
         store_start_counters(store);
+    /* The last daemon may have given out stamps that no commit records, and its log has gone. */
+    store->last_version = max_u64(store->last_version + 1, calendar_now_us());
+    store->changes.last_stamp = store->changes.forgotten_stamp = store->last_version;
 
     /* The last daemon knew best why it ended, if it had the time to say. */
     const char *reason = store->journal.header.exit_reason;

@@ -1,7 +1,5 @@
 #include "store/store.h"
 
-#include <stdio.h>
-
 #include "store/base/descriptors.h"
 #include "store/persist/catalog.h"
 
@@ -50,6 +48,7 @@ static void store_count_in(struct store *store, struct vector *vector)
     store->n_vectors++;
     store->n_torn += vector->torn;
     store->n_lost += vector_is_lost(vector);
+    expiry_add(&store->expiry, &vector->life);
 }
 
 static void store_count_out(struct store *store, struct vector *vector)
@@ -58,6 +57,7 @@ static void store_count_out(struct store *store, struct vector *vector)
     store->n_vectors--;
     store->n_torn -= vector->torn;
     store->n_lost -= vector_is_lost(vector);
+    expiry_remove(&store->expiry, &vector->life);
     vector_unref(vector);
 }
 
@@ -121,10 +121,8 @@ static bool rewrite_produce(void *context, struct pack *commit, bool first)
     for (size_t i = 0; i < n_entries; i++)
         catalog_pack_vector(commit, batch[i]);
 
-    if (vector) {
-        store->rewrite_next.uid = vector->name.uid;
-        snprintf(store->rewrite_next.text, sizeof store->rewrite_next.text, "%s", vector->text);
-    }
+    if (vector)
+        store->rewrite_next = name_copy_of(&vector->name);
     return vector != NULL;
 }
 
@@ -171,6 +169,14 @@ static void store_swap(struct store *store, const struct update *updates, bool u
     }
 }
 
+/* Tell those who wait that an update has taken effect. Its stamp may need a version of its own. */
+static void store_announce(struct store *store, const struct update *update)
+{
+    store->last_version += store->last_version == store->changes.last_stamp;
+    store->changes.last_stamp = store->last_version;
+    changes_note(&store->changes, update->before, update->after);
+}
+
 static gpuc_status store_append(struct store *store, bool ends_write_in_place, struct error *err)
 {
     gpuc_status st =
@@ -208,6 +214,8 @@ gpuc_status store_commit(struct store *store, const struct update *updates, stru
     }
     if (st != GPUC_OK)
         store_swap(store, updates, true);
+    for (const struct update *update = updates; st == GPUC_OK && update; update = update->next)
+        store_announce(store, update);
     store_tidy(store);
     return st;
 }
@@ -303,6 +311,8 @@ gpuc_status store_init(struct store *store, struct device *device, struct superv
     heap_init(&store->heap, device, supervisor, options->device_limit_bytes);
     descriptors_init(&store->quotas, store->heap.allocation_limit);
     pool_init(&store->pool, device, options->pinned_limit_bytes);
+    expiry_init(&store->expiry, device->loop);
+    lifelines_init(&store->lifelines, device->loop, &store->heap, &store->quotas);
     uv_idle_init(device->loop, &store->rewriter);
     uv_unref((uv_handle_t *)&store->rewriter); /* A stop need not wait for a rewrite. */
     return GPUC_OK;
@@ -310,6 +320,7 @@ gpuc_status store_init(struct store *store, struct device *device, struct superv
 
 void store_start(struct store *store)
 {
+    lifelines_start(&store->lifelines);
     if (store->unavailable.code == GPUC_OK)
         pool_fill_reserve(&store->pool);
 }
@@ -327,6 +338,8 @@ void store_deinit(struct store *store)
     store_stop(store);
     RB_FOREACH_SAFE(vector, vector_tree, &store->vectors, next)
         store_unlink(store, vector);
+    expiry_deinit(&store->expiry);
+    lifelines_deinit(&store->lifelines);
     heap_deinit(&store->heap);
     pool_deinit(&store->pool);
     bounce_deinit(&store->bounce, store->device->backend);

@@ -6,7 +6,7 @@
  * the index and in the catalog together. The folders below are used in one direction:
  *
  *     persist/  the catalog: what outlives the daemon
- *     names/    vectors, their names, and who may use them
+ *     names/    vectors, their names and lifetimes, and who may use them
  *     memory/   device and pinned memory
  *     base/     quotas, locks and trees
  */
@@ -16,6 +16,8 @@
 #include "store/memory/heap.h"
 #include "store/memory/pool.h"
 #include "store/names/access.h"
+#include "store/names/changes.h"
+#include "store/names/expiry.h"
 #include "store/names/vector.h"
 #include "store/persist/journal.h"
 #include "wire/limits.h"
@@ -33,6 +35,9 @@ struct store {
     size_t n_vectors, n_torn, n_lost;
     uint64_t last_version;
     size_t n_snapshots; /* While there is one, any vector may get a reader at any time. */
+    struct expiry expiry;
+    struct lifelines lifelines;
+    struct changes changes;
 
     struct journal journal;
     struct pack commit;     /* Reused, so that ending a write in place needs no new memory. */
@@ -40,10 +45,7 @@ struct store {
 
     /* A rewrite of the catalog goes through the names in order. This is where it goes on. */
     uv_idle_t rewriter;
-    struct {
-        uid_t uid;
-        char text[WIRE_NAME_BYTES + 1];
-    } rewrite_next;
+    struct name_copy rewrite_next;
 
     /* Why this daemon cannot use what was stored, and so refuses work. GPUC_OK if it can. */
     struct error unavailable;

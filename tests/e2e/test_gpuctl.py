@@ -96,7 +96,7 @@ def test_wrong_usage_exits_with_2_and_names_the_cause(gpuctl, words, cause):
 
 
 def test_every_command_has_help_with_an_example_within_80_columns(gpuctl):
-    assert len(commands(gpuctl)) == 19
+    assert len(commands(gpuctl)) == 20
     for command in commands(gpuctl):
         text = gpuctl("help", command).stdout
         assert text == gpuctl(command, "--help").stdout
@@ -114,7 +114,8 @@ def test_ls_describes_each_vector(gpuctl, client):
     client.put("p", sample(2, [("pos", "f4", 3), ("fit", "f8")]))
     client.put("s", np.float64(1))
 
-    assert list(listed(gpuctl).values()) == client.ls()
+    for shown, info in zip(listed(gpuctl).values(), client.ls(), strict=True):
+        assert shown.items() >= info.items()
     rows = [line.split() for line in gpuctl("ls").stdout.splitlines()]
     assert rows[1][:7] == ["m", "f32", "300,2", "2.3", "KiB", str(client.ls()[0]["version"]), "640"]
     assert [row[:3] for row in rows[2:]] == [["p", "record", "2"], ["s", "f64", "scalar"]]

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -17,6 +18,8 @@ pytestmark = [
     pytest.mark.once,
     pytest.mark.skipif(not HEAP.exists(), reason="a sanitizer has its own allocator"),
 ]
+
+LAST_USE = re.compile(r'"used": [\d.]+')  # The checks between two runs read the vectors.
 
 
 @pytest.fixture
@@ -67,7 +70,7 @@ def test_no_failed_allocation_changes_a_result_a_file_or_a_vector(run, client, t
     clean_files = files()
 
     for done in failing_runs(run, words):
-        assert done.returncode or done.stdout == clean.stdout
+        assert done.returncode or LAST_USE.sub("", done.stdout) == LAST_USE.sub("", clean.stdout)
         assert (files(), client.names()) == (clean_files, ["r", "t"])
         assert_same(client.get("r"), RECORDS)
         assert_same(client.get("t"), np.array([2, 1.5]))

@@ -16,13 +16,14 @@
 enum purpose {
     FOR_NOTHING, /* The id with which the daemon turns a connection away. */
     FOR_GREETING,
-    FOR_DTYPES, /* A second `hello`, which names the types that the program knows. */
+    FOR_DTYPES, /* A second `hello`, which names the program and the types that it knows. */
     FOR_RELEASE,
     FOR_CALLER, /* The caller's request itself. */
     FOR_STAGING,
     FOR_UPLOAD,
     FOR_PIECE,
     FOR_CANCEL,
+    FOR_LIFELINE,
     PURPOSE_COUNT
 };
 

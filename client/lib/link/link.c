@@ -2,10 +2,13 @@
 #include "lib/link/link.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include "wire/sized.h"
+#include "wire/text.h"
 #include "wire/type_codec.h"
 
 enum {
@@ -47,6 +50,7 @@ static void after_fork_in_child(void)
         link->forked = true;
         channel_close_fds(&link->channel);
         poller_close(&link->poller);
+        lifeline_end_close_fds(&link->lifeline);
     }
     pthread_mutex_unlock(&process.lock);
 }
@@ -85,6 +89,7 @@ gpuc_status link_init(struct link *link, const gpuc_options *given, struct error
     link->n_refs = 1;
     channel_init(&link->channel);
     poller_init(&link->poller);
+    lifeline_end_init(&link->lifeline);
 
     pthread_mutex_lock(&process.lock);
     LIST_INSERT_HEAD(&process.links, link, entry);
@@ -165,6 +170,25 @@ static bool list_has(const msgpack_object *list, const char *text)
     return false;
 }
 
+/* The start of this process's command line, without the program's folder. */
+static void pack_command(struct pack *pack)
+{
+    char words[1024], shown[sizeof words];
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? 0 : read(fd, words, sizeof words - 1);
+
+    if (fd >= 0)
+        close(fd);
+    words[size > 0 ? size : 0] = '\0';
+
+    const char *command = basename(words);
+    for (ssize_t i = 0; i < size - 1; i++)
+        if (!words[i])
+            words[i] = ' ';
+    text_escape(shown, sizeof shown, command, strlen(command), TEXT_ONE_LINE);
+    pack_str(pack, shown);
+}
+
 gpuc_status link_greet(struct link *link, const struct reply *reply, struct error *err)
 {
     const msgpack_object *hello = reply->result;
@@ -184,16 +208,19 @@ gpuc_status link_greet(struct link *link, const struct reply *reply, struct erro
     object_u64(object_get(object_get(hello, "limits"), "ring_bytes"), &greeting.staging_bytes);
     greeting.dtypes = dtypes_unpack(object_get(hello, "dtypes"));
     greeting.has_cancel = list_has(object_get(hello, "features"), "cancel");
+    greeting.has_lifetimes = list_has(object_get(hello, "features"), "lifeline");
 
     /*
      * A daemon of 0.1.0 refuses `dtypes`, so the first `hello` cannot have them. No request waits
      * for the second, since the daemon answers in order.
      */
     dtype_set later = greeting.dtypes & link->programs_dtypes & ~DTYPES_ALWAYS_KNOWN;
-    if (later) {
+    if (later || greeting.has_lifetimes) {
         struct pack_map params = channel_begin(&link->channel, FOR_DTYPES, METHOD_HELLO);
 
         dtypes_pack(pack_key(&params, "dtypes"), later);
+        if (greeting.has_lifetimes)
+            pack_command(pack_key(&params, "command"));
         if (channel_end(&link->channel, err) != GPUC_OK)
             return err->code;
     }
@@ -213,6 +240,7 @@ void link_hang_up(struct link *link)
         min_u64(link->give_up_ns, time_after_ms(clock_now_ns(), link->options.reconnect_ms));
     link->epoch++;
     link->n_releases = 0;
+    link->lifeline.is_named = false;
     link->greeted = link->passes_no_fds = false;
 }
 

@@ -11,6 +11,7 @@
 #include <sys/queue.h>
 
 #include "lib/link/channel.h"
+#include "lib/link/lifeline.h"
 #include "lib/link/poller.h"
 #include "wire/dtype.h"
 
@@ -41,6 +42,7 @@ struct greeting {
     uint64_t staging_bytes;
     dtype_set dtypes;
     bool has_cancel;
+    bool has_lifetimes; /* And with them a vector's details, and `command` in `hello`. */
 };
 
 struct link {
@@ -54,6 +56,7 @@ struct link {
 
     struct channel channel;
     struct poller poller;
+    struct lifeline_end lifeline;
     struct greeting greeting; /* From the last socket that was greeted. */
     uint64_t epoch;           /* The number of sockets that have closed. */
     bool greeted;             /* The present socket is ready for requests. */

@@ -83,6 +83,7 @@ static void encode_fields(struct pack_map *params, const struct method *method,
     /* The numbers that are sent even when they are 0. */
     uint64_t meant = method->required | (method->waits ? PARAM_BIT(PARAM_VERSION) : 0) |
                      (fields->flags & GPUC_SET_MODE ? PARAM_BIT(PARAM_MODE) : 0) |
+                     (fields->flags & GPUC_SET_TTL ? PARAM_BIT(PARAM_TTL_MS) : 0) |
                      (fields->flags & GPUC_SET_LENGTH ? PARAM_BIT(PARAM_LENGTH) : 0);
 
 #define NUMBER(field) .is_number = true, .number = fields->field
@@ -96,6 +97,10 @@ static void encode_fields(struct pack_map *params, const struct method *method,
         pack_bool(pack_key(params, "atomic"), true);
     if (fields->flags & GPUC_NO_REPLACE)
         pack_bool(pack_key(params, "replace"), false);
+    if (fields->flags & (GPUC_TEMPORARY | GPUC_PERMANENT))
+        pack_bool(pack_key(params, "temporary"), fields->flags & GPUC_TEMPORARY);
+    if (fields->flags & GPUC_GONE)
+        pack_bool(pack_key(params, "gone"), true);
     encode_condition(params, "if_version", fields->if_version);
     if (fields->type)
         type_pack(params, fields->type, DTYPES_ALL);
@@ -125,6 +130,9 @@ static gpuc_status encode_part(struct pack_map *params, struct checked_request *
         rest.offset_bytes += payload->skipped_bytes;
         encode_fields(params, method, &rest);
     }
+
+    if (part->wants_details)
+        pack_bool(pack_key(params, "details"), true);
 
     /* A source has its own size, unless it is a buffer and the method has no type to go by. */
     if (method->gives_elements ? payload->road != ROAD_NONE

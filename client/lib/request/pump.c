@@ -61,6 +61,7 @@ void pump_reset(struct pump *pump)
     struct transfer *transfer = &pump->transfer;
 
     link_hang_up(&pump->link);
+    lifeline_end_reset(&pump->link.lifeline, pump->link.forked);
     pump->link.give_up_ns = pump->link.retry_ns = 0;
     while (!TAILQ_EMPTY(&pump->ops))
         result_free(pump_take(pump, TAILQ_FIRST(&pump->ops)));
@@ -119,6 +120,8 @@ static gpuc_status dispatch(struct pump *pump, struct reply *reply, struct error
         return reply_status(reply, err);
     if (reply->purpose == FOR_GREETING && !link->greeted)
         return link_greet(link, reply, err);
+    if (reply->purpose == FOR_LIFELINE)
+        return lifeline_end_receive(&link->lifeline, &link->channel, &link->address, reply, err);
     if (reply->purpose == FOR_CANCEL)
         return GPUC_OK; /* The reply to the request itself has told how it ended. */
     if (reply->purpose == FOR_RELEASE && link->n_releases) {

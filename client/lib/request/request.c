@@ -7,7 +7,10 @@
 #include "wire/sized.h"
 #include "wire/type.h"
 
-enum { KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH };
+enum {
+    KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH | GPUC_SET_TTL |
+                  GPUC_TEMPORARY | GPUC_PERMANENT | GPUC_GONE
+};
 
 /* The daemon refuses a field that its method does not take, but it never sees these. */
 static gpuc_status check_references(const struct method *method, const gpuc_request *fields,
@@ -91,6 +94,8 @@ gpuc_status request_import(const struct method **method, gpuc_request *fields,
         return error_set(err, GPUC_E_UNSUPPORTED, "%d is not a method", (int)fields->method);
     if (fields->flags & ~(uint32_t)KNOWN_FLAGS)
         return error_set(err, GPUC_E_UNSUPPORTED, "the request has an unknown flag");
+    if ((fields->flags & GPUC_TEMPORARY) && (fields->flags & GPUC_PERMANENT))
+        return error_set(err, GPUC_E_INVALID, "a vector cannot be both temporary and permanent");
 
     st = check_references(*method, fields, err);
     if (st == GPUC_OK)

@@ -10,7 +10,8 @@ struct checked_request {
     const struct method *method;
     gpuc_request fields;
     struct payload payload;
-    bool writes; /* Running it twice could change the store twice. */
+    bool writes;        /* Running it twice could change the store twice. */
+    bool wants_details; /* The method can give them, and the daemon has them. */
 
     /* The requests of a batch. Any other request is its own only part, so loops need not care. */
     struct checked_request *parts;

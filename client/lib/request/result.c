@@ -85,6 +85,23 @@ static uint64_t decode_type(struct reply_decoder *decoder, gpuc_type *type,
     return decoder->status == GPUC_OK ? type_bytes(type) : 0;
 }
 
+/* The keys that a daemon gives only where they apply. */
+static void decode_life(struct reply_decoder *decoder, gpuc_info *info, const msgpack_object *map)
+{
+    const msgpack_object *creator = object_get(map, "creator");
+    const msgpack_object *command = object_get(creator, "command");
+    uint64_t pid = 0;
+
+    object_u64(object_get(map, "ttl_ms"), &info->ttl_ms);
+    object_u64(object_get(map, "created_us"), &info->created_us);
+    object_u64(object_get(map, "modified_us"), &info->modified_us);
+    object_u64(object_get(map, "used_us"), &info->used_us);
+    object_u64(object_get(creator, "pid"), &pid);
+    info->temporary = object_get(map, "temporary") != NULL;
+    info->creator_pid = (int)pid;
+    info->creator_command = command ? decode_text(decoder, command, "command") : NULL;
+}
+
 static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack_object *map)
 {
     gpuc_info *info = decoder_alloc(decoder, 1, sizeof *info);
@@ -106,6 +123,7 @@ static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack
                   : object_is_text(state, "ok")   ? GPUC_STATE_OK
                                                   : GPUC_STATE_UNKNOWN;
     info->n_mappings = decode_number(decoder, map, "mappings");
+    decode_life(decoder, info, map);
     return info;
 }
 
@@ -195,8 +213,13 @@ static gpuc_status decode_part(struct request_result *result, gpuc_result *out,
     const struct method *method = part->method;
     struct payload *payload = &part->payload;
 
-    if (method->gives_info)
+    /* A wait for a prefix, or for a name to go, has no vector to describe. */
+    if (method->gives_info && !part->fields.prefix && !(part->fields.flags & GPUC_GONE)) {
         decoded.info = decode_info(&decoder, map);
+    } else if (!method->gives_json) {
+        object_u64(object_get(map, "version"), &decoded.version);
+        object_u64(object_get(map, "count"), &decoded.count);
+    }
     if (method->gives_values && !method->gives_elements)
         decode_evaluation(&decoder, &decoded, map);
     else if (method->gives_values && payload->road == ROAD_NONE)

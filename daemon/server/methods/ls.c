@@ -8,13 +8,6 @@ enum {
     HIDDEN_PER_TURN = 10000, /* Others' private vectors count toward no limit, but take time. */
 };
 
-static bool prefix_covers(const param_prefix *prefix, const struct vector *vector)
-{
-    return vector && (prefix->everyone || (vector->name.uid == prefix->name.uid &&
-                                           strncmp(vector->name.text, prefix->name.text,
-                                                   strlen(prefix->name.text)) == 0));
-}
-
 static struct vector *first_after(struct store *store, const struct name *name)
 {
     struct vector *vector = store_seek(store, name);

@@ -19,9 +19,27 @@ gpuc_status handle_stat(struct request *request)
 
 gpuc_status handle_wait(struct request *request)
 {
+    struct task *task = request->task;
+    const struct params *params = &request->params;
+    bool for_prefix = params->prefix.name.text, for_removal = maybe_or(params->gone, false);
     struct vector *vector;
-    gpuc_status st = wait_for_version(request->task, &request->params, &vector);
+    gpuc_status st;
 
+    if (for_prefix == (params->name.text != NULL))
+        return error_set(task->err, GPUC_E_INVALID, "wait needs 'name' or 'prefix', but not both");
+    if (for_removal && (for_prefix || params->version.value))
+        return error_set(task->err, GPUC_E_INVALID, "'gone' takes no 'prefix' and no 'version'");
+    if (params->prefix.everyone)
+        return error_set(task->err, GPUC_E_INVALID, "a wait is within one user's name space");
+    if (for_removal)
+        return wait_for_removal(task, params);
+    if (for_prefix) {
+        st = wait_for_change(task, params);
+        pack_u64(pack_key(&request->result, "version"), task_store(task)->changes.last_stamp);
+        return st;
+    }
+
+    st = wait_for_version(task, params, &vector);
     if (st == GPUC_OK)
         reply_vector(&request->result, request, vector);
     return st;

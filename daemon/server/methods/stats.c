@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "engine/attributes.h"
 #include "server/methods/handlers.h"
 #include "wire/limits.h"
 #include "wire/type_codec.h"
@@ -62,6 +63,10 @@ gpuc_status handle_hello(struct request *request)
 
     if (request->params.dtypes)
         request->task->caller->dtypes = request->params.dtypes;
+    if (request->params.command &&
+        caller_set_command(request->task->caller, request->params.command, request->task->err) !=
+            GPUC_OK)
+        return GPUC_E_NO_MEMORY;
 
     put_u64(result, "protocol", WIRE_PROTOCOL);
     put_identity(result, store->device->backend);

@@ -52,6 +52,33 @@ void reply_prepare_vector(struct request *request, const struct params *params)
                     (gid_t)maybe_or(params->gid, vector ? vector->gid : who->gid));
 }
 
+/* The time is nil for a vector from a catalog that did not record it. */
+static void pack_time(struct pack_map *map, const char *key, uint64_t time_us)
+{
+    if (time_us)
+        pack_u64(pack_key(map, key), time_us);
+    else
+        pack_nil(pack_key(map, key));
+}
+
+static void pack_details(struct pack_map *map, const struct credentials *who,
+                         const struct vector *vector)
+{
+    const struct creator *creator = vector->life.creator;
+
+    pack_time(map, "created_us", vector->life.created_us);
+    pack_time(map, "modified_us", vector->life.modified_us);
+    pack_time(map, "used_us", vector_last_use(vector).calendar_us);
+    if (!creator)
+        return;
+
+    /* A command line may hold secrets, so it is as private as the programs that `ps` lists. */
+    bool shows_command = creator->command[0] && (who->privileged || who->uid == creator->uid);
+    struct pack_map shown = pack_map(pack_key(map, "creator"));
+    pack_u64(pack_key(&shown, "pid"), (uint64_t)creator->pid);
+    pack_str(pack_key(&shown, "command"), shows_command ? creator->command : NULL);
+}
+
 static void pack_info(struct pack_map *map, struct request *request, const struct vector *vector)
 {
     struct accounts *accounts = &request->state->accounts;
@@ -76,6 +103,12 @@ static void pack_info(struct pack_map *map, struct request *request, const struc
                                      : vector->torn         ? "torn"
                                                             : "ok");
     pack_u64(pack_key(map, "mappings"), vector->hold.block ? vector->hold.block->n_mappings : 0);
+    if (vector->life.ttl_ms)
+        pack_u64(pack_key(map, "ttl_ms"), vector->life.ttl_ms);
+    if (vector->life.lifeline)
+        pack_bool(pack_key(map, "temporary"), true);
+    if (maybe_or(request->params.details, false))
+        pack_details(map, &request->task->caller->who, vector);
 }
 
 bool reply_vector(struct pack_map *map, struct request *request, struct vector *vector)

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "store/base/lock.h"
+#include "store/base/moment.h"
 #include "store/base/quota.h"
 #include "store/memory/allocation.h"
 
@@ -30,6 +31,7 @@ struct block {
     uint64_t generation; /* Counts the writes in place. */
     LIST_HEAD(, reader) readers;
     size_t n_mappings;
+    struct moment unmapped;              /* When a mapping last ended. */
     void (*unheld)(struct block *block); /* Gives it back to the heap, after its last hold. */
 };
 

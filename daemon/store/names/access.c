@@ -63,20 +63,28 @@ bool access_in_group(const struct credentials *who, gid_t gid)
     return who->gid == gid || who->privileged;
 }
 
-static unsigned access_granted(const struct credentials *who, const struct vector *vector)
+static unsigned access_granted(const struct credentials *who, uid_t owner, struct sharing sharing)
 {
-    unsigned mode = who->privileged ? VECTOR_MODE_BITS : vector->mode;
+    unsigned mode = who->privileged ? VECTOR_MODE_BITS : sharing.mode;
 
-    if (who->uid == vector->name.uid)
+    if (who->uid == owner)
         mode >>= 6;
-    else if (access_in_group(who, vector->gid))
+    else if (access_in_group(who, sharing.gid))
         mode >>= 3;
     return mode & (ACCESS_READ | ACCESS_WRITE);
 }
 
 bool access_may_see(const struct credentials *who, const struct vector *vector)
 {
-    return who->uid == vector->name.uid || access_granted(who, vector);
+    return who->uid == vector->name.uid ||
+           access_granted(who, vector->name.uid, vector_sharing(vector));
+}
+
+bool access_may_see_change(const struct credentials *who, uid_t owner, struct sharing before,
+                           struct sharing after)
+{
+    return who->uid == owner || access_granted(who, owner, before) ||
+           access_granted(who, owner, after);
 }
 
 gpuc_status access_check(const struct credentials *who, const struct name *name,
@@ -85,7 +93,7 @@ gpuc_status access_check(const struct credentials *who, const struct name *name,
     if (!vector)
         return error_set(err, GPUC_E_NOT_FOUND, "there is no vector '%s'", name->spelling);
 
-    unsigned lacking = wanted & ~access_granted(who, vector);
+    unsigned lacking = wanted & ~access_granted(who, vector->name.uid, vector_sharing(vector));
     if (lacking)
         return error_set(
             err, GPUC_E_DENIED, "no permission to %s '%s', which has mode %04o and group %u",

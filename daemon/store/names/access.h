@@ -38,6 +38,21 @@ bool access_in_group(const struct credentials *who, gid_t gid);
 /* Whether the vector shows in this client's `ls` and `stat`. */
 bool access_may_see(const struct credentials *who, const struct vector *vector);
 
+/* All that decides what others may do to a vector. With no vector, the mode is 0. */
+struct sharing {
+    gid_t gid;
+    unsigned mode;
+};
+
+static inline struct sharing vector_sharing(const struct vector *vector)
+{
+    return vector ? (struct sharing){ vector->gid, vector->mode } : (struct sharing){ 0 };
+}
+
+/* Whether a change to a name of `owner` would show in this client's `ls`. */
+bool access_may_see_change(const struct credentials *who, uid_t owner, struct sharing before,
+                           struct sharing after);
+
 /* Refuse unless the vector exists and grants all of `wanted`. It is NULL if `name` has none. */
 gpuc_status access_check(const struct credentials *who, const struct name *name,
                          const struct vector *vector, unsigned wanted, struct error *err);

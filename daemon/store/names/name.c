@@ -1,7 +1,14 @@
 #include "store/names/name.h"
 
-#include "wire/limits.h"
 #include "wire/text.h"
+
+struct name_copy name_copy_of(const struct name *name)
+{
+    struct name_copy copy = { name->uid };
+
+    memcpy(copy.text, name->text, strnlen(name->text, WIRE_NAME_BYTES));
+    return copy;
+}
 
 gpuc_status name_check(const char *text, size_t size, struct error *err)
 {

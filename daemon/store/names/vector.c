@@ -34,6 +34,7 @@ struct vector *vector_derive(const struct vector *from, const struct name *name)
     vector->gid = from->gid;
     vector->mode = from->mode;
     vector->torn = from->torn;
+    life_inherit(&vector->life, &from->life);
     hold_own(&vector->hold, from->hold.block, from->hold.quota);
     vector->hold.offset = from->hold.offset;
     return vector;
@@ -55,6 +56,7 @@ void vector_unref(struct vector *vector)
         undo_free(undo);
     }
     hold_release(&vector->hold);
+    life_deinit(&vector->life);
     type_deinit(&vector->type);
     free(vector);
 }
@@ -69,6 +71,17 @@ gpuc_status vector_set_block(struct vector *vector, struct block *block, struct 
         hold_own(&vector->hold, block, owner);
     }
     return st;
+}
+
+struct moment vector_last_use(const struct vector *vector)
+{
+    const struct block *block = vector->hold.block;
+
+    if (block && block->n_mappings)
+        return moment_now();
+    if (block && block->unmapped.steady_ns > vector->life.used.steady_ns)
+        return block->unmapped;
+    return vector->life.used;
 }
 
 bool vector_is_lost(const struct vector *vector)

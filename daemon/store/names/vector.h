@@ -1,10 +1,11 @@
 /*
- * One version of a named vector. Once it is committed only `undo` and `torn` change: every write
- * derives a new struct, even a write in place, which shares the old one's block. Loop thread.
+ * One version of a named vector. Once it is committed only its marks and times of use change: every
+ * write derives a new struct, even a write in place, which shares the old one's block. Loop thread.
  */
 #pragma once
 
 #include "store/memory/undo.h"
+#include "store/names/life.h"
 #include "store/names/name.h"
 #include "wire/type.h"
 
@@ -18,6 +19,7 @@ struct vector {
     gid_t gid;
     unsigned mode;
     struct hold hold; /* Its quota is the owner's, even if it holds no block. */
+    struct life life;
 
     uint64_t generation; /* Its block's, when it was committed. */
     struct undo
@@ -57,6 +59,15 @@ static inline bool vector_may_tear(const struct vector *vector)
 {
     return vector->undo && !vector->undo->copy.block;
 }
+
+/* Takes NULL, so that a walk through the store can test its next vector at once. */
+static inline bool prefix_covers(const struct prefix *prefix, const struct vector *vector)
+{
+    return vector && prefix_has(prefix, &vector->name);
+}
+
+/* When it was last read, written or mapped. */
+struct moment vector_last_use(const struct vector *vector);
 
 /* Whether its memory failed to survive a restart. */
 bool vector_is_lost(const struct vector *vector);

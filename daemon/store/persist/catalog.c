@@ -78,6 +78,7 @@ void catalog_pack_vector(struct pack *commit, const struct vector *vector)
     pack_u64(pack_key(&map, "mode"), vector->mode);
     type_pack(&map, &vector->type, DTYPES_ALL);
     pack_u64(pack_key(&map, "capacity"), vector->capacity);
+    life_pack(&map, &vector->life);
     if (vector->torn || vector_may_tear(vector))
         pack_bool(pack_key(&map, "torn"), true);
     else if (vector->undo)
@@ -120,6 +121,7 @@ void catalog_deinit(struct catalog *catalog)
 
     RB_FOREACH_SAFE(entry, catalog_tree, &catalog->entries, next)
         catalog_drop(catalog, entry);
+    creator_unref(catalog->latest_creator);
 }
 
 struct catalog_entry *catalog_next(struct catalog *catalog, struct catalog_entry *entry)
@@ -229,7 +231,7 @@ static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *e
     vector->gid = (gid_t)gid;
     vector->mode = (unsigned)mode;
     vector->torn = object_get(map, "torn") != NULL;
-    return GPUC_OK;
+    return life_unpack(&vector->life, &entry->lifeline, &catalog->latest_creator, map, err);
 }
 
 static gpuc_status catalog_apply_entry(struct catalog *catalog, struct message *commit,

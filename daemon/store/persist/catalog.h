@@ -5,7 +5,7 @@
 #pragma once
 
 #include "store/names/vector.h"
-#include "wire/pack.h"
+#include "store/persist/life_codec.h"
 
 /* The last numbers given out, so that none is given again. */
 struct catalog_counters {
@@ -39,6 +39,7 @@ struct catalog_entry {
     LIST_HEAD(, catalog_place) places;
     struct catalog_place *place; /* The vector's own, or NULL if it has no memory. */
     struct catalog_undo *undo;   /* The latest, or NULL. */
+    struct lifeline_key lifeline;
     RB_ENTRY(catalog_entry) node;
 };
 
@@ -47,6 +48,7 @@ struct catalog {
     struct quotas *quotas;
     struct catalog_counters counters;
     size_t n_entries, n_places;
+    struct creator *latest_creator;
     RB_HEAD(catalog_tree, catalog_entry) entries;
 };
 

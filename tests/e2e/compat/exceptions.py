@@ -97,6 +97,18 @@ EXCEPTIONS = {
             "it counts the commands, which have gained ps, cancel and more",
         ),
         Excepted(
+            "test_gpuctl_memory.py::*?ls --json?",
+            "daemon+gpuctl",
+            Why.GROWN,
+            "ls --json has gained the time of the last use, which its own reads move",
+        ),
+        Excepted(
+            "test_gpuctl.py::test_ls_describes_each_vector",
+            "daemon+gpuctl",
+            Why.GROWN,
+            "ls --json has gained times, the creator and the lifetime",
+        ),
+        Excepted(
             "test_python.py::test_a_write_that_stands_is_never_reported_as_nothing_changed",
             "daemon",
             Why.LIFTED,
