@@ -182,6 +182,15 @@ GPUC_API const char *gpuc_message(const gpuc_conn *conn);
 /** The socket that `conn` uses, or tried. */
 GPUC_API const char *gpuc_socket_path(const gpuc_conn *conn);
 
+/**
+ * The store that `conn` takes your versions to be from: that of the last answer it gave you. A
+ * daemon that is stopped and started has a new one. Valid until the next call.
+ */
+GPUC_API const char *gpuc_store(const gpuc_conn *conn);
+
+/** Say that your versions are from another connection's gpuc_store, until the next answer. */
+GPUC_API gpuc_status gpuc_set_store(gpuc_conn *conn, const char *store);
+
 /* Where a request's bytes come from, or go to */
 
 typedef enum gpuc_io_kind {
@@ -414,6 +423,12 @@ enum {
     GPUC_NO_REPLACE = 1 << 1, /**< Fail with GPUC_E_EXISTS if `to` is taken. */
     GPUC_SET_MODE = 1 << 2,   /**< Use `mode`, even if it is 0. */
     GPUC_SET_LENGTH = 1 << 3, /**< Use a commit's `length`, even if it is 0. */
+    /**
+     * For gpuc_submit: you will submit the reads of its values as soon as you have its result, and
+     * they go ahead of later requests. Until then no later wait starts, nor, after a get, any later
+     * write in place. Give it to each of those reads but the last, too.
+     */
+    GPUC_READ_NEXT = 1 << 7,
 
     GPUC_SET_TTL = 1 << 8,    /**< Use `ttl_ms`, even if it is 0, which means none. */
     GPUC_TEMPORARY = 1 << 9,  /**< The vector goes with gpuc_close, or with this process. */
@@ -542,6 +557,13 @@ GPUC_API gpuc_status gpuc_fd(gpuc_conn *conn, int *fd);
  * write that was sent gives GPUC_E_OUTCOME_UNKNOWN. A timeout ends its request in the same way.
  */
 GPUC_API void gpuc_cancel(gpuc_conn *conn);
+
+/**
+ * Ask that the pending requests with this tag end early. It does not wait, and never closes the
+ * socket, so other requests are not affected. Each still gives a result, and borrows its memory
+ * until then: GPUC_E_CANCELLED, or its own outcome if it was too far along.
+ */
+GPUC_API void gpuc_withdraw(gpuc_conn *conn, const void *tag);
 
 /* Pinned buffers */
 

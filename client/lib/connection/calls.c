@@ -93,6 +93,19 @@ void gpuc_cancel(gpuc_conn *conn)
     conn_leave(conn, GPUC_OK);
 }
 
+void gpuc_withdraw(gpuc_conn *conn, const void *tag)
+{
+    struct op *op;
+
+    if (!conn_enter(conn))
+        return;
+    TAILQ_FOREACH(op, &conn->pump.ops, entry)
+        if (op->result->public.tag == tag)
+            op_withdraw(op);
+    pump_advance(&conn->pump, clock_now_ns());
+    conn_leave(conn, GPUC_OK);
+}
+
 /* Pinned buffers and raw pointers */
 
 gpuc_status gpuc_buffer_new(gpuc_conn *conn, uint64_t size_bytes, gpuc_buffer **buffer)

@@ -101,6 +101,7 @@ gpuc_status conn_run(gpuc_conn *conn, const struct method *method, const gpuc_re
     *result = NULL;
     if (st != GPUC_OK)
         return st;
+    order_release(&conn->pump.ops);
     pump_run(&conn->pump, op, UINT64_MAX);
     *result = conn_take(conn, op);
     if ((*result)->err.code != GPUC_OK)
@@ -161,4 +162,21 @@ const char *gpuc_message(const gpuc_conn *conn)
 const char *gpuc_socket_path(const gpuc_conn *conn)
 {
     return conn ? conn->pump.link.address.sun_path : "";
+}
+
+const char *gpuc_store(const gpuc_conn *conn)
+{
+    return conn->seen_store.text;
+}
+
+gpuc_status gpuc_set_store(gpuc_conn *conn, const char *store)
+{
+    char *text = conn->seen_store.text;
+
+    if (!conn_enter(conn))
+        return GPUC_E_INVALID;
+    if (!store || strlen(store) >= sizeof conn->seen_store.text)
+        return conn_leave(conn, error_set(&conn->err, GPUC_E_INVALID, "that names no store"));
+    memmove(text, store, strlen(store) + 1);
+    return conn_leave(conn, GPUC_OK);
 }

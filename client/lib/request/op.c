@@ -448,6 +448,21 @@ bool op_send_cancel(struct op *op, uint64_t now_ns)
     return channel_end(channel, &ignored) == GPUC_OK;
 }
 
+void op_withdraw(struct op *op)
+{
+    static const struct error cause = { GPUC_E_CANCELLED, "the request was cancelled" };
+
+    if (op->state == OP_DONE || op->is_withdrawn)
+        return;
+    op->is_withdrawn = true;
+    if (op->state == OP_QUEUED)
+        op_interrupt(op, &cause, false);
+    else if (op->state == OP_UPLOADING || (op->state == OP_DOWNLOADING && !op->request.writes))
+        transfer_fail(op->transfer, &cause);
+    else if (op->awaits_result && op->link->greeting.has_cancel && !op->cancel_ns)
+        op_send_cancel(op, 0);
+}
+
 /* When the socket closes */
 
 bool op_may_have_written(const struct op *op)
@@ -470,7 +485,7 @@ static bool op_requeue(struct op *op)
     bool resumes = request->method->gives_elements && request->payload.is_consumed &&
                    request->payload.done_bytes;
 
-    if (!request->method->waits && op->n_repeats++ == MAX_REPEATS)
+    if (op->is_withdrawn || (!request->method->waits && op->n_repeats++ == MAX_REPEATS))
         return false;
     for (size_t i = 0; !resumes && i < request->n_parts; i++) {
         if (request->parts[i].payload.is_consumed)

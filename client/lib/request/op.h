@@ -24,6 +24,7 @@ struct op {
     bool is_exclusive;  /* It may have more to send, so later ops cannot start. */
     bool awaits_result; /* The request itself has been queued, and has no reply yet. */
     bool is_resumed;    /* It has become a `get` that goes on with a read from an earlier socket. */
+    bool is_withdrawn;  /* Its caller has asked for it to end. */
     unsigned n_repeats;
     uint64_t sent_mark; /* The request is all sent once the channel's `sent_bytes` reaches this. */
     uint32_t message_id;
@@ -78,6 +79,12 @@ bool op_can_cancel(const struct op *op);
 
 /* Ask for that. The op goes on until its reply tells how it ended. False if memory runs out. */
 bool op_send_cancel(struct op *op, uint64_t now_ns);
+
+/*
+ * End it as soon as that can be done with no harm to other ops. So the daemon is given no time
+ * limit, at whose end the socket would close.
+ */
+void op_withdraw(struct op *op);
 
 /* Whether it has been asked to end, and the reply to that request is still to come. */
 static inline bool op_is_cancelling(const struct op *op)

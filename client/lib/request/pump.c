@@ -221,6 +221,8 @@ void pump_advance(struct pump *pump, uint64_t now_ns)
             hang_up(pump, &err, false);
         if (!link->greeted || link->channel.broken)
             break;
+        if (op->state == OP_QUEUED && order_holds_back(&pump->ops, op))
+            break;
         if (op->state == OP_QUEUED)
             op_start(op, &pump->buffers);
         worked |= op_advance(op);
@@ -331,11 +333,12 @@ void pump_add(struct pump *pump, struct op *op)
             break;
         }
     }
-    TAILQ_INSERT_TAIL(&pump->ops, op, entry);
+    order_insert(&pump->ops, op);
 }
 
 struct request_result *pump_take(struct pump *pump, struct op *op)
 {
+    pump->has_work |= order_expects_reads(op);
     TAILQ_REMOVE(&pump->ops, op, entry);
     return op_free(op);
 }

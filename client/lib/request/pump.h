@@ -8,14 +8,14 @@
  */
 #pragma once
 
-#include "lib/request/op.h"
+#include "lib/request/order.h"
 
 struct pump {
     struct link link;
     struct transfer transfer;
     struct buffer_list buffers;
-    TAILQ_HEAD(op_queue, op) ops; /* In order, until their results are taken. */
-    bool has_work;                /* Some op can go on without a reply. */
+    struct op_queue ops; /* In order, until their results are taken. */
+    bool has_work;       /* Some op can go on without a reply. */
 };
 
 /* Start from a zeroed pump. Call link_deinit on its link in the end, even if this fails. */

@@ -138,6 +138,7 @@ static struct held_value *decode_value(struct reply_decoder *decoder, const msgp
     value->public.size_bytes = size_bytes;
     value->owner = &decoder->result->handout;
     decoder->result->has_values = true;
+    decoder->result->has_handles |= !data;
     if (!data)
         value->handle = decode_number(decoder, map, "handle");
     else if (object_is(data, MSGPACK_OBJECT_BIN) && data->via.bin.size == size_bytes)

@@ -11,6 +11,8 @@ struct request_result {
     struct handout handout;
     struct reply reply; /* Its message owns all that `public` points to. */
     bool has_values;    /* If so, the handles are kept until the result is freed. */
+    bool has_handles;   /* Some of those values did not come with the reply. */
+    bool is_read_next;  /* Its request has GPUC_READ_NEXT. */
     bool is_released;
     struct error err;
 };

@@ -30,7 +30,7 @@ static void cancel_copies(struct transfer *transfer)
         stager_cancel(transfer->stager, &piece_at(transfer, i)->job);
 }
 
-static void transfer_fail(struct transfer *transfer, const struct error *err)
+void transfer_fail(struct transfer *transfer, const struct error *err)
 {
     if (!has_failed(transfer))
         transfer->err = *err;

@@ -86,6 +86,9 @@ bool transfer_is_sent(const struct transfer *transfer);
 /* Whether every piece has ended, or the transfer has failed. */
 bool transfer_is_over(const struct transfer *transfer);
 
+/* Move no more pieces. It is over once the replies that are due have come. */
+void transfer_fail(struct transfer *transfer, const struct error *err);
+
 /* Whether its next step waits for the staging threads, not for the daemon. */
 bool transfer_is_copying(const struct transfer *transfer);
 
