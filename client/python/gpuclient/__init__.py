@@ -7,6 +7,9 @@ with gpuclient.connect() as gpu:
     total = gpu.eval("sum(x * k)", k=2.0)
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from . import _native, errors, request
 from ._connection import Connection, connect
 from ._info import Info
@@ -29,3 +32,14 @@ __all__ = [
     "request",
 ]
 __all__ += errors.__all__
+
+
+if TYPE_CHECKING:
+    from . import aio as aio
+else:
+
+    def __getattr__(name: str) -> object:
+        """`gpuclient.aio` is imported when first used, since asyncio would slow every start."""
+        if name != "aio":
+            raise AttributeError(f"module 'gpuclient' has no attribute {name!r}")
+        return importlib.import_module("gpuclient.aio")

@@ -52,7 +52,11 @@ class Connection(Methods, Blocking):
             write.result()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ({**self._options, "path": self._full_path},)
+        return type(self), (self._portable_options(),)
+
+    def _portable_options(self) -> dict[str, Any]:
+        """They lead to the same daemon from any folder and environment."""
+        return {**self._options, "path": self._full_path}
 
     def __repr__(self) -> str:
         return f"<gpuclient.Connection to {self.path!r}>"

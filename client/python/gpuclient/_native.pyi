@@ -88,7 +88,12 @@ class Link:
     def poll(self, timeout: float, /) -> int: ...
     def fileno(self) -> int: ...
     def cancel(self) -> None: ...
+    def withdraw(self, future: Future[Any], /) -> None:
+        """Ask that one request end early. It does not wait."""
     def close(self) -> None: ...
+    def store(self) -> bytes:
+        """As gpuc_store."""
+    def set_store(self, store: bytes, /) -> None: ...
     def hold(self, function: Callable[[], _T], timeout: float | None, /) -> _T:
         """Call the function, and keep other threads out meanwhile."""
     def pending_writes(self) -> list[Future[Any]]:
@@ -103,6 +108,9 @@ class Link:
 
 def make_request(method: str, decode: Callable[[Reply], _T], /, **fields: object) -> Request[_T]:
     """The method is named as on the wire. The keywords are those of the table in request.c."""
+
+def check_request(request: Request[_T], /) -> Request[_T]:
+    """Give it back, or raise the error that says what it should have been."""
 
 def make_link(**options: object) -> Link:
     """The keywords are those of the table in link.c."""

@@ -58,6 +58,8 @@ PyObject *dtype_to_python(const gpuc_type *type)
         if (!item || PyTuple_SetItem(fields, i, item) < 0)
             Py_CLEAR(fields);
     }
+    if (!fields)
+        return NULL;
     return PyObject_CallMethod(helpers, "record_dtype", "KN", record->item_bytes, fields);
 }
 
@@ -221,6 +223,18 @@ bool as_sink(struct filling *filling, const struct keyword_row *keyword, PyObjec
     return filling_keep(filling, Py_NewRef(value));
 }
 
+static PyObject *sink_for(PyObject *out, const gpuc_type *type)
+{
+    PyObject *dtype = dtype_to_python(type);
+    PyObject *shape = dtype ? shape_to_python(type->ndim, type->shape) : NULL;
+    PyObject *sink =
+        shape ? PyObject_CallMethod(helpers, "sink_for", "O(OO)", out, shape, dtype) : NULL;
+
+    Py_XDECREF(dtype);
+    Py_XDECREF(shape);
+    return sink;
+}
+
 bool sink_prepare(struct plain_array *sink, const gpuc_type *type, PyObject *out)
 {
     PyObject *array;
@@ -233,9 +247,7 @@ bool sink_prepare(struct plain_array *sink, const gpuc_type *type, PyObject *out
              !memcmp(its.shape, type->shape, its.ndim * sizeof *its.shape))
         array = Py_NewRef(out);
     else
-        array = PyObject_CallMethod(
-            helpers, "sink_for", "(ON)", out,
-            Py_BuildValue("NN", shape_to_python(type->ndim, type->shape), dtype_to_python(type)));
+        array = sink_for(out, type);
 
     if (array && array_locate(array, PyBUF_WRITABLE, sink, NULL))
         return true;

@@ -15,7 +15,7 @@
     X(result_free) X(socket_path) X(submit) X(unmap) X(version)
 
 /* Release 0.1.0 lacks these, so they may be NULL. */
-#define LIBRARY_LATER_FUNCTIONS(X) X(connect_with_dtypes)
+#define LIBRARY_LATER_FUNCTIONS(X) X(connect_with_dtypes) X(set_store) X(store) X(withdraw)
 /* clang-format on */
 
 /* `library.submit` is gpuc_submit, and so on. */

@@ -180,6 +180,19 @@ static PyObject *link_close(struct py_link *link, PyObject *Py_UNUSED(none))
     return link_end(link->guard, true);
 }
 
+static PyObject *link_withdraw(struct py_link *link, PyObject *argument)
+{
+    struct py_future *future = future_cast(argument);
+
+    if (!future || guard_lock(link->guard, NO_DEADLINE, false) != LOCK_TAKEN)
+        return NULL;
+    assert(future->guard == link->guard);
+
+    bool is_done = pipeline_withdraw(future);
+    guard_leave(link->guard);
+    return is_done ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *link_pending_writes(struct py_link *link, PyObject *Py_UNUSED(none))
 {
     PyObject *list = PyList_New(0);
@@ -223,6 +236,32 @@ static PyObject *link_fileno(struct py_link *link, PyObject *Py_UNUSED(none))
     bool is_open = guard_check(guard, library.fd(guard->conn, &fd));
     guard_leave(guard);
     return is_open ? PyLong_FromLong(fd) : NULL;
+}
+
+static PyObject *link_store(struct py_link *link, PyObject *Py_UNUSED(none))
+{
+    struct guard *guard = link->guard;
+
+    if (guard_lock(guard, NO_DEADLINE, false) != LOCK_TAKEN)
+        return NULL;
+
+    PyObject *store =
+        PyBytes_FromString(guard->conn && library.store ? library.store(guard->conn) : "");
+    guard_leave(guard);
+    return store;
+}
+
+static PyObject *link_set_store(struct py_link *link, PyObject *argument)
+{
+    struct guard *guard = link->guard;
+    const char *store = PyBytes_AsString(argument);
+
+    if (!store || !guard_enter(guard, NO_DEADLINE))
+        return NULL;
+
+    bool is_set = !library.set_store || guard_check(guard, library.set_store(guard->conn, store));
+    guard_leave(guard);
+    return is_set ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *link_pin(struct py_link *link, PyObject *size_bytes)
@@ -272,7 +311,10 @@ bool links_init(PyObject *module)
         { "pending_writes", AS_METHOD(link_pending_writes), METH_NOARGS },
         { "pin", AS_METHOD(link_pin), METH_O },
         { "poll", AS_METHOD(link_poll), METH_O },
+        { "set_store", AS_METHOD(link_set_store), METH_O },
+        { "store", AS_METHOD(link_store), METH_NOARGS },
         { "submit", AS_METHOD(link_submit), METH_FASTCALL },
+        { "withdraw", AS_METHOD(link_withdraw), METH_O },
         { 0 },
     };
     static PyGetSetDef attributes[] = { { "_pending", (getter)link_get_pending }, { 0 } };

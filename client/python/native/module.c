@@ -7,7 +7,13 @@
 #include "memory.h"
 #include "wire/limits.h"
 
+static PyObject *check_request(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    return Py_XNewRef((PyObject *)request_cast(object));
+}
+
 static PyMethodDef functions[] = {
+    { "check_request", check_request, METH_O },
     { "link_of", link_of_reply, METH_O },
     { "make_link", AS_METHOD(link_make), METH_FASTCALL | METH_KEYWORDS },
     { "make_request", AS_METHOD(request_make), METH_FASTCALL | METH_KEYWORDS },

@@ -79,6 +79,8 @@ static gpuc_request fields_for(const struct py_future *future, uint64_t deadline
 {
     gpuc_request fields = future->request->fields;
 
+    if (future->request->fetches && !library_is_first_release())
+        fields.flags |= GPUC_READ_NEXT;
     fields.timeout_ms = GPUC_FOREVER;
     if (deadline_ns != NO_DEADLINE)
         fields.timeout_ms = (deadline_ns - min_u64(deadline_ns, clock_now_ns())) / 1000000 + 1;
@@ -99,6 +101,8 @@ static enum fetch_step fetch_more(struct py_future *future)
         if (!guard_connect(guard))
             return FETCH_FAILED;
         read.timeout_ms = future->timeout_ms;
+        if (future->reply->result->n_values != 1 && !library_is_first_release())
+            read.flags = GPUC_READ_NEXT;
         guard_drop_gil(guard);
         gpuc_status st = submit_for(future, &read);
         guard_take_gil(guard);
@@ -123,6 +127,7 @@ static bool deliver(struct guard *guard, gpuc_result *result, bool may_read)
      * handler. That must not wait for this future, of which the library has nothing at the moment.
      */
     pending_remove(future);
+    may_read &= !future->is_withdrawn;
     if (future->reply) {
         is_taken = fetch_end_read(&future->fetch, future->reply, result->status, result->message);
         library.result_free(result);
@@ -192,6 +197,20 @@ bool pipeline_cancel(struct guard *guard)
     exception_raise(first);
     Py_DECREF(first);
     return false;
+}
+
+bool pipeline_withdraw(struct py_future *future)
+{
+    struct guard *guard = future->guard;
+
+    pipeline_check_fork(guard);
+    future->is_withdrawn = true;
+    if (!future->is_pending || !library.withdraw)
+        return true;
+    guard_drop_gil(guard);
+    library.withdraw(guard->conn, future);
+    guard_take_gil(guard);
+    return guard_check(guard, GPUC_OK);
 }
 
 /* Cancel all, because of the exception that is set. That stays set, and this gives false. */

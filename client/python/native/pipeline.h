@@ -15,7 +15,8 @@ struct py_future {
     struct guard *guard;
     TAILQ_ENTRY(py_future) entry;
     bool is_pending;
-    bool is_call;    /* Its thread is blocked until it is done, and nobody else knows of it. */
+    bool is_call; /* Its thread is blocked until it is done, and nobody else knows of it. */
+    bool is_withdrawn;
     uint64_t serial; /* Its place in the order of submission. */
 
     struct py_request *request;
@@ -48,6 +49,9 @@ bool pipeline_enter_alone(struct guard *guard);
 
 /* Take the answers that have come, and if there are none wait for one until the deadline. */
 bool pipeline_poll(struct guard *guard, uint64_t deadline_ns);
+
+/* Ask that it end early, as gpuc_withdraw does. */
+bool pipeline_withdraw(struct py_future *future);
 
 /* End every pending request. It fails only if one of their callbacks raises an exception. */
 bool pipeline_cancel(struct guard *guard);

@@ -4,6 +4,7 @@ GPUSTAGE_BUILD          the build folder (build)
 GPUSTAGE_TEST_BACKEND   cpu or cuda (cpu)
 GPUSTAGE_TEST_WRAPPER   a command to run each daemon under, such as compute-sanitizer
 GPUSTAGE_TEST_LARGE     1 to run the tests marked `large`
+GPUSTAGE_TEST_CTRL_CS   how many times to interrupt the Python package (400)
 GPUSTAGE_TEST_DATA      the folder with the bunny (../shared/data)
 """
 
@@ -20,6 +21,7 @@ BUILD = Path(os.environ.get("GPUSTAGE_BUILD", ROOT / "build")).resolve()
 BACKEND = os.environ.get("GPUSTAGE_TEST_BACKEND", "cpu")
 WRAPPER = shlex.split(os.environ.get("GPUSTAGE_TEST_WRAPPER", ""))
 LARGE = os.environ.get("GPUSTAGE_TEST_LARGE") == "1"
+CTRL_CS = int(os.environ.get("GPUSTAGE_TEST_CTRL_CS", 400))
 DATA = Path(os.environ.get("GPUSTAGE_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
 
 
