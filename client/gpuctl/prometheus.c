@@ -45,6 +45,8 @@ static const struct metric metrics[] = {
     { "device_seconds_total", "Time that the device has worked.", ONCE, "work.device_us" },
     { "queued_seconds_total", "Time that requests have waited for the device.", ONCE, "work.queued_us" },
     { "memory_waits_total", "Times that a request has waited for device memory.", ONCE, "work.memory_waits" },
+    { "merged_requests_total", "Requests that have shared a job with others.", ONCE, "work.merged_requests" },
+    { "merged_jobs_total", "Jobs that have served several requests at once.", ONCE, "work.merged_jobs" },
     { "kernels_compiled_total", "Kernels compiled.", ONCE, "kernels.compiled" },
     { "kernels_from_disk_total", "Kernels read from the disk cache.", ONCE, "kernels.from_disk" },
     { "kernels_cached", "Kernels that are loaded.", ONCE, "kernels.cached" },

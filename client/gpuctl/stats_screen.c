@@ -85,6 +85,9 @@ static void print_activity(const json_t *stats)
         printf("Time     %s on the device, %s queued for it; waits for memory %s\n",
                time_at(work, "device_us").text, time_at(work, "queued_us").text,
                count_at(work, "memory_waits").text);
+    if (stats_number(work, "merged_jobs") > 0)
+        printf("Merged   %s requests in %s jobs\n", count_at(work, "merged_requests").text,
+               count_at(work, "merged_jobs").text);
     if (strcmp(stats_text(stats, "backend"), "cpu") != 0)
         printf("Kernels  %s compiled, %s from disk, %s cached\n",
                count_at(stats, "kernels.compiled").text, count_at(stats, "kernels.from_disk").text,

@@ -150,10 +150,11 @@ static void print_device_time(FILE *out, const struct top *top)
     size_t n_users;
     struct client_rates *users = rates_of_list(top, "user_times", "uid", &n_users);
 
-    fprintf(out, "\n%-16s%6s busy,%7s queued; waits for memory %s/s\n", "Device time",
+    fprintf(out, "\n%-16s%6s busy,%7s queued; waits for memory %s/s; merged %s/s\n", "Device time",
             show_percent(top, rate_of(top, top->now, top->before, "work.device_us")).text,
             show_percent(top, rate_of(top, top->now, top->before, "work.queued_us")).text,
-            show_count(rate_of(top, top->now, top->before, "work.memory_waits")).text);
+            show_count(rate_of(top, top->now, top->before, "work.memory_waits")).text,
+            show_count(rate_of(top, top->now, top->before, "work.merged_requests")).text);
     for (size_t i = 0; i < n_users && i < MAX_USERS; i++) {
         fputs("  ", out);
         show_cell(out, stats_text(users[i].now, "user"), 14);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ir/merging.h"
 #include "ir/ops.h"
 #include "kernels/plan.h"
 #include "wire/type.h"
@@ -136,6 +137,23 @@ static void form_choose_unrolling(struct form *form, const struct unroll_limits 
     form->batch = (uint8_t)max_u64(min_u64(n_elements / pack, limits->n_packs), 1);
 }
 
+unsigned form_n_values(const struct form *form)
+{
+    unsigned n_values = 0;
+
+    for (unsigned i = 0; i < form->n_nodes; i++)
+        n_values += form->nodes[i].has_value;
+    return n_values ? n_values : 1;
+}
+
+size_t form_params_bytes(const struct form *form)
+{
+    size_t n_words = max_u64(form->n_accesses, 1) * (1U + form->ndim) + form_n_values(form);
+
+    return sizeof(struct tree_plan) + form->ndim * sizeof(struct divisor) +
+           n_words * sizeof(uint64_t);
+}
+
 void form_of_step(const struct ir_step *step, struct form *form)
 {
     const struct ir_tree *tree = &step->tree;
@@ -143,6 +161,15 @@ void form_of_step(const struct ir_step *step, struct form *form)
 
     memset(form, 0, offsetof(struct form, nodes));
     form->kind = (uint8_t)step->kind;
+    form->n_plans = step->mergeable ? IR_MAX_MERGED : 1;
+    if (step->kind == IR_STEP_PRODUCT) {
+        form->matrix_dtype = (uint8_t)step->inputs[0].dtype;
+        form->vector_dtype = (uint8_t)step->inputs[1].dtype;
+        form->result_dtype = (uint8_t)step->outputs[0].dtype;
+        form->pack = (uint8_t)step->product_pack;
+        form->n_plans = IR_MAX_MERGED;
+        return;
+    }
     if (tree->n_nodes == 0) {
         form->item_bytes = (uint8_t)dtype_bytes(step->inputs[0].dtype);
         return;
@@ -159,6 +186,8 @@ void form_of_step(const struct ir_step *step, struct form *form)
         form_add_node(form, tree, &tree->nodes[i]);
     for (unsigned i = 0; i < tree->n_stores; i++)
         form_add_output(form, tree, tree->stores[i]);
+    if (form_params_bytes(form) > FORM_MAX_MERGED_PLAN_BYTES)
+        form->n_plans = 1;
 
     bool maps = step->kind == IR_STEP_MAP || step->kind == IR_STEP_SCATTER;
     if (n_walked == 0)

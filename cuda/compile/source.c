@@ -43,14 +43,10 @@ static bool varies_in_pack(const struct form *form, const struct form_node *node
 
 static void write_constants(FILE *out, const struct form *form)
 {
-    unsigned n_values = 0;
-
-    for (unsigned i = 0; i < form->n_nodes; i++)
-        n_values += form->nodes[i].has_value;
     fprintf(out, "constexpr int NDIM = %u, N_KEPT = %u, PACK = %u, BATCH = %u;\n", form->ndim,
             form->n_kept, form->pack, form->batch);
     fprintf(out, "constexpr int N_VIEWS = %u, N_VALUES = %u;\n",
-            form->n_accesses ? form->n_accesses : 1, n_values ? n_values : 1);
+            form->n_accesses ? form->n_accesses : 1, form_n_values(form));
     fprintf(out, "constexpr bool FOLDS = %d;\n", form->kind == IR_STEP_REDUCE);
     fprintf(out, "#define N_OUTPUTS %u\n#include \"kernels/access.cuh\"\n", form->n_outputs);
 }
@@ -203,7 +199,14 @@ char *source_generate(const struct form *form, const struct kernel_set *set)
 
     if (!out)
         return NULL;
-    if (form->item_bytes) {
+    fprintf(out, "constexpr int N_PLANS = %u;\n", form->n_plans);
+    if (form->kind == IR_STEP_PRODUCT) {
+        fprintf(out,
+                "#include \"kernels/scalar.cuh\"\nconstexpr int PACK = %u;\n"
+                "using matrix_item = %s;\nusing vector_item = %s;\nusing result_item = %s;\n",
+                form->pack, dtype_name(form->matrix_dtype), dtype_name(form->vector_dtype),
+                dtype_name(form->result_dtype));
+    } else if (form->item_bytes) {
         fprintf(out, "#include \"kernels/scalar.cuh\"\nusing item = u%u;\n", 8 * form->item_bytes);
     } else {
         write_constants(out, form);

@@ -1,7 +1,7 @@
 /*
  * Writes the CUDA source for a form. A tree becomes straight-line code in three functions: fetch()
  * loads its inputs, compute() evaluates its nodes, and store() writes its results. The files of
- * kernels/ supply the loops that call them. A step with no tree needs only the width of its items.
+ * kernels/ supply the loops that call them. A step with no tree needs only the types of its items.
  * No text that a client wrote gets into the source. Any thread.
  */
 #pragma once

@@ -10,6 +10,8 @@ enum {
     WARP_THREADS = 1 << WARP_BITS,
     WIDEST_ACCESS_BYTES = 16,
     PARTIAL_BYTES = 16, /* The room for one block's share of one result of a reduction. */
+    PRODUCT_THREADS = 128,
+    PRODUCT_TOTALS_STRIDE = WARP_THREADS + 2, /* The padding spreads them over the banks. */
     TOPK_THREADS = 1024,
     TOPK_MAX_K = TOPK_THREADS / 2,
     NANS_MAX_TILES = 8192,
@@ -50,6 +52,13 @@ struct tree_plan {
         struct fold_plan fold;
         struct bins_plan bins;
     };
+};
+
+/* Merged jobs differ only in `vector` and `out`. */
+struct product_plan {
+    uint64_t matrix, vector, out; /* Addresses. */
+    uint64_t n_rows, n_columns;
+    uint32_t n_vectors;
 };
 
 struct rows_plan {

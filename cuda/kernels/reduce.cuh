@@ -7,6 +7,7 @@
  * block, each writes its totals to the workspace and takes a ticket, and the block that takes the
  * last ticket joins them all.
  */
+#include "kernels/merged.cuh"
 #include "kernels/walk.cuh"
 
 using total = reducer::total;
@@ -109,8 +110,10 @@ INLINE total join_partials(const fold_plan &fold, const total *partials, u32 lan
     return value;
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) reduce(const tree_params p)
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+    reduce(const __grid_constant__ merged<tree_params> all)
 {
+    const tree_params &p = all.own();
     const fold_plan &fold = p.plan.fold;
     u32 n_slots = BLOCK_THREADS >> fold.lane_bits;
     u32 lane = threadIdx.x >> fold.lane_shift & ((1u << fold.lane_bits) - 1);

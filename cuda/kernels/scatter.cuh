@@ -2,6 +2,7 @@
  * A map whose store is moved. The tree's output 0 is the value, and output 1 the bytes to move it
  * by. The generated source defines the store's type, layout, axes and view.
  */
+#include "kernels/merged.cuh"
 #include "kernels/walk.cuh"
 
 constexpr i64 SKIP = -0x7fffffffffffffff - 1; /* IR_SKIP. */
@@ -26,8 +27,10 @@ INLINE void scatter_pack(buffer_view view, const pack_place &where, const output
                                             out.o0[j]);
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK_THREADS) scatter(const tree_params p)
+extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
+    scatter(const __grid_constant__ merged<tree_params> all)
 {
+    const tree_params &p = all.own();
     u64 first = u64(blockIdx.x) * BLOCK_THREADS * BATCH + threadIdx.x;
 
     if (first < p.plan.n_packs)

@@ -8,6 +8,7 @@
  * To select, the block streams candidates past a bar. Those that reach it go in a list in shared
  * memory. Whenever the list fills, it is sorted and cut to k, and its last entry becomes the bar.
  */
+#include "kernels/merged.cuh"
 #include "kernels/rows.cuh"
 
 struct alignas(WIDEST_ACCESS_BYTES) piece {
@@ -35,8 +36,9 @@ INLINE item best_of_lane(const order &o, const item *items, u32 n_items, u32 lan
 }
 
 /* A warp for each tile. */
-extern "C" __global__ void topk_best_of_tiles(const rows_plan p)
+extern "C" __global__ void topk_best_of_tiles(const __grid_constant__ merged<rows_plan> all)
 {
+    const rows_plan &p = all.own();
     u64 warp = thread_in_grid() / WARP_THREADS, row = warp / p.n_tiles;
     u64 start = (warp - row * p.n_tiles) << p.tile_bits;
     u32 lane = threadIdx.x % WARP_THREADS;
@@ -218,8 +220,10 @@ INLINE candidate choose_tiles(u32 k, u32 tile_bits)
 }
 
 /* A block for each row. */
-extern "C" __global__ void __launch_bounds__(TOPK_THREADS) topk_select(const rows_plan p)
+extern "C" __global__ void __launch_bounds__(TOPK_THREADS)
+    topk_select(const __grid_constant__ merged<rows_plan> all)
 {
+    const rows_plan &p = all.own();
     u64 row = blockIdx.x;
     u32 k = u32(p.k);
     candidate_pool from = { row_items(p, row), p.n_columns, u32(p.n_columns) };

@@ -1,24 +1,56 @@
 #include "launch/launch.h"
 
+#include <assert.h>
+#include <string.h>
+
 #include "kernels/plan.h"
 #include "wire/type.h"
 
-CUresult launch_kernel(const struct launch *launch, unsigned kernel, struct launch_grid grid,
-                       void *params)
+static CUresult launch_layers(const struct launch *launch, unsigned kernel, struct launch_grid grid,
+                              unsigned n_layers, void *params)
 {
     if (grid.n_columns > INT32_MAX)
         return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
     return launch->cu->cuLaunchKernel(launch->module->kernels[kernel], (unsigned)grid.n_columns,
-                                      grid.n_rows, 1, grid.block_threads, 1, 1, 0, launch->stream,
-                                      &params, NULL);
+                                      grid.n_rows, n_layers, grid.block_threads, 1, 1,
+                                      grid.shared_bytes, launch->stream, &params, NULL);
+}
+
+CUresult launch_kernel(const struct launch *launch, unsigned kernel, struct launch_grid grid,
+                       void *params)
+{
+    return launch_layers(launch, kernel, grid, 1, params);
+}
+
+struct launch_grid grid_of_threads(uint64_t n_threads)
+{
+    return (struct launch_grid){ divide_up(n_threads, BLOCK_THREADS), 1, BLOCK_THREADS };
 }
 
 CUresult launch_threads(const struct launch *launch, unsigned kernel, uint64_t n_threads,
                         void *params)
 {
-    struct launch_grid grid = { divide_up(n_threads, BLOCK_THREADS), 1, BLOCK_THREADS };
+    return launch_kernel(launch, kernel, grid_of_threads(n_threads), params);
+}
 
-    return launch_kernel(launch, kernel, grid, params);
+CUresult launch_merged(const struct launch *launch, unsigned kernel, struct launch_grid grid,
+                       enum merge_layout layout, void *plan, size_t plan_bytes)
+{
+    struct merging *merging = launch->merging;
+
+    if (launch->module->form.n_plans == 1)
+        return launch_kernel(launch, kernel, grid, plan);
+    assert(merging->n_calls < ARRAY_LEN(merging->plans) &&
+           plan_bytes <= FORM_MAX_MERGED_PLAN_BYTES);
+
+    char *plans = (char *)merging->plans[merging->n_calls++];
+    unsigned place = layout == MERGE_NOTHING ? 0 : merging->job_number;
+
+    memcpy(plans + place * plan_bytes, plan, plan_bytes);
+    if (layout != MERGE_NOTHING && place + 1 < merging->n_jobs)
+        return CUDA_SUCCESS;
+    return launch_layers(launch, kernel, grid, layout == MERGE_IN_LAYERS ? merging->n_jobs : 1,
+                         plans);
 }
 
 CUresult launch_cub(const struct launch *launch, cub_algorithm *algorithm, uint64_t own_bytes,

@@ -6,12 +6,20 @@
 
 #include "algorithms/algorithms.h"
 #include "compile/module.h"
+#include "ir/merging.h"
 
 /*
  * Each stream has a workspace of device memory, in which the blocks of a reduction combine their
  * results. It starts with their tickets, which are zero between kernels: see kernels/reduce.cuh.
  */
 enum { WORKSPACE_BYTES = 2 << 20, WORKSPACE_TICKET_BYTES = 64 << 10 };
+
+/* A step's launcher is called for each of the merged jobs in turn. This lasts from call to call. */
+struct merging {
+    unsigned n_jobs, job_number;
+    unsigned n_calls; /* Of launch_merged, for this job. */
+    uint64_t plans[2][IR_MAX_MERGED * FORM_MAX_MERGED_PLAN_BYTES / sizeof(uint64_t)]; /* By call. */
+};
 
 /* Where a step runs, and what it may use. */
 struct launch {
@@ -20,6 +28,7 @@ struct launch {
     uint64_t workspace;
     const struct job *job;       /* It has the buffers, and scratch that each step uses in turn. */
     const struct module *module; /* The step's generated kernels, if it has any. */
+    struct merging *merging;
 };
 
 /* A step's scratch starts with arrays of its own. The rest is for CUB, one algorithm at a time. */
@@ -39,16 +48,31 @@ IR_STEPS(LAUNCHER_DECLARE)
 
 struct launch_grid {
     uint64_t n_columns; /* Of blocks, as are the rows. */
-    unsigned n_rows, block_threads;
+    unsigned n_rows, block_threads, shared_bytes;
 };
 
 /* `kernel` is a place in the launcher's set, and `params` points to the kernel's one parameter. */
 CUresult launch_kernel(const struct launch *launch, unsigned kernel, struct launch_grid grid,
                        void *params);
 
-/* The same, on a grid of one row that has at least `n_threads`. */
+/* A grid of one row that has at least `n_threads`, and launch_kernel on such a grid. */
+struct launch_grid grid_of_threads(uint64_t n_threads);
 CUresult launch_threads(const struct launch *launch, unsigned kernel, uint64_t n_threads,
                         void *params);
+
+enum merge_layout {
+    MERGE_IN_LAYERS,    /* The grid gets a layer for each job. */
+    MERGE_IN_ONE_LAYER, /* Each block works for all the jobs. */
+    MERGE_NOTHING,      /* Each job gets a launch of its own. */
+};
+
+/*
+ * For a kernel whose parameter is `merged` (kernels/merged.cuh). It keeps the plan of each job, and
+ * the last job's call launches them all. So a step that calls this must queue nothing in another
+ * way, and its grid and layout may depend only on what is the same in alike steps.
+ */
+CUresult launch_merged(const struct launch *launch, unsigned kernel, struct launch_grid grid,
+                       enum merge_layout layout, void *plan, size_t plan_bytes);
 
 /* Runs the algorithm on the launch's stream, in the scratch that follows the first `own_bytes`. */
 CUresult launch_cub(const struct launch *launch, cub_algorithm *algorithm, uint64_t own_bytes,

@@ -124,13 +124,16 @@ static struct scratch_need sort_need(const struct ir_step *step)
 
 static CUresult launch_selection(const struct launch *launch, struct rows_plan *plan)
 {
+    struct launch_grid a_warp_a_tile = grid_of_threads(plan->n_rows * plan->n_tiles * WARP_THREADS);
     struct launch_grid a_block_a_row = { plan->n_rows, 1, TOPK_THREADS };
     CUresult result = CUDA_SUCCESS;
 
     if (plan->n_tiles)
-        result = launch_threads(launch, BEST_OF_TILES, plan->n_rows * plan->n_tiles * WARP_THREADS,
-                                plan);
-    return result ? result : launch_kernel(launch, SELECT, a_block_a_row, plan);
+        result = launch_merged(launch, BEST_OF_TILES, a_warp_a_tile, MERGE_IN_LAYERS, plan,
+                               sizeof *plan);
+    if (result)
+        return result;
+    return launch_merged(launch, SELECT, a_block_a_row, MERGE_IN_LAYERS, plan, sizeof *plan);
 }
 
 static CUresult launch_nan_repair(const struct launch *launch, struct rows_plan *plan)

@@ -93,12 +93,25 @@ uint64_t stage_cache_scratch_bytes(const struct stage_cache *cache, const struct
 
 CUresult launch_stage(struct launch launch)
 {
-    const struct ir_stage *stage = launch.job->stage;
+    const struct job *first = launch.job;
+    struct merging merging; /* It is large, so it is not cleared. */
     CUresult result = CUDA_SUCCESS;
 
-    for (size_t i = launch.job->first_step; i < launch.job->end_step && !result; i++) {
-        launch.module = launch.job->kernels->modules[i];
-        result = launcher_of(&stage->steps[i])->launch(&launch, &stage->steps[i]);
+    launch.merging = &merging;
+    merging.n_jobs = 1;
+    for (const struct job *job = first->merged; job; job = job->merged)
+        merging.n_jobs++;
+
+    for (size_t i = first->first_step; i < first->end_step && !result; i++) {
+        launch.module = first->kernels->modules[i];
+        merging.job_number = 0;
+        for (launch.job = first; launch.job && !result; launch.job = launch.job->merged) {
+            const struct ir_step *step = &launch.job->stage->steps[i];
+
+            merging.n_calls = 0;
+            result = launcher_of(step)->launch(&launch, step);
+            merging.job_number++;
+        }
     }
     return result;
 }

@@ -160,8 +160,10 @@ static void fold_choose_lanes(struct fold_plan *fold, const struct form *form,
 static CUresult launch_map(const struct launch *launch, const struct ir_step *step)
 {
     struct packed_params params;
+    struct launch_grid grid = grid_of_threads(params_init(&params, launch, &step->tree));
 
-    return launch_threads(launch, 0, params_init(&params, launch, &step->tree), &params);
+    return launch_merged(launch, 0, grid, MERGE_IN_LAYERS, &params,
+                         form_params_bytes(&launch->module->form));
 }
 
 static CUresult launch_reduce(const struct launch *launch, const struct ir_step *step)
@@ -194,7 +196,18 @@ static CUresult launch_reduce(const struct launch *launch, const struct ir_step 
     n_shares = min_u64(n_shares, divide_up(n_batches, UINT64_C(2) << fold->lane_bits));
     n_shares = min_u64(n_shares, (uint64_t)PARTIALS_PER_LANE << fold->lane_bits);
     struct launch_grid grid = { n_tiles, (unsigned)max_u64(n_shares, 1), BLOCK_THREADS };
-    return launch_kernel(launch, 0, grid, &params);
+
+    /* Merged jobs can run side by side if each has its own part of the workspace. */
+    uint64_t n_tickets = n_shares > 1 ? n_tiles : 0, n_partials = n_tickets * n_slots * n_shares;
+    const struct merging *merging = launch->merging;
+    enum merge_layout layout = MERGE_NOTHING;
+
+    if (n_tickets * merging->n_jobs <= N_TICKETS && n_partials * merging->n_jobs <= N_PARTIALS) {
+        layout = MERGE_IN_LAYERS;
+        fold->tickets += merging->job_number * n_tickets * sizeof(uint32_t);
+        fold->partials += merging->job_number * n_partials * PARTIAL_BYTES;
+    }
+    return launch_merged(launch, 0, grid, layout, &params, form_params_bytes(form));
 }
 
 static CUresult launch_bincount(const struct launch *launch, const struct ir_step *step)

@@ -76,6 +76,12 @@ struct job {
             struct kernels *kernels;
             const uint64_t *buffers; /* Addresses, by number; some are of pinned memory. */
             uint64_t scratch, scratch_bytes;
+            /*
+             * The next of the jobs that run as one with this. Their steps are alike, and their
+             * products have one matrix. Only the first is submitted and finished, and it stops
+             * early only if all have been abandoned.
+             */
+            struct job *merged;
         };
     };
 

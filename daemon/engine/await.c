@@ -152,7 +152,7 @@ gpuc_status await_turn(struct task *task, enum lane lane, struct turn *turn)
         return GPUC_OK;
 
     if (!turn->listed)
-        *turn = (struct turn){ task, &task->caller->share, lane };
+        *turn = (struct turn){ task, &task->caller->share, lane, .offer = turn->offer };
     return scheduler_await_turn(&task_engine(task)->scheduler, turn);
 }
 

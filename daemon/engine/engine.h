@@ -70,7 +70,7 @@ struct engine {
 
     /* For `stats`. */
     size_t n_awaiting_locks, n_mappings;
-    uint64_t n_memory_waits;
+    uint64_t n_memory_waits, n_merged_requests, n_merged_jobs;
     struct traffic roads[ROAD_COUNT];
 };
 

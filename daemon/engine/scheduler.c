@@ -108,11 +108,13 @@ static void scheduler_grant(struct scheduler *scheduler)
     /*
      * A second short job behind the running one keeps the device busy between them. But it is
      * chosen early, when a user with one connection has not asked again yet, so it is only for a
-     * lone user.
+     * lone user. And a job that can merge does better to wait here, where others can join it.
      */
     size_t depth = scheduler->charged_ns < scheduler->contended_until_ns ? 1 : 2;
 
     while (short_work->n_granted < depth && (turn = queue_choose(short_work))) {
+        if (turn->offer && short_work->n_granted)
+            return;
         if (long_work->n_granted && scheduler->short_lead_ns > SLACK_NS) {
             if (!uv_is_active((uv_handle_t *)&scheduler->timer))
                 uv_timer_start(&scheduler->timer, on_timer, CATCH_UP_MS, 0);
@@ -130,14 +132,14 @@ static void on_timer(uv_timer_t *timer)
     scheduler_grant(scheduler);
 }
 
-static struct turn_queue *queue_of(struct scheduler *scheduler, const struct turn *turn)
+static struct turn_queue *queue_of(struct scheduler *scheduler, enum lane lane)
 {
-    return turn->lane == LANE_SHORT ? &scheduler->short_work : &scheduler->long_work;
+    return lane == LANE_SHORT ? &scheduler->short_work : &scheduler->long_work;
 }
 
 static void turn_unlist(struct scheduler *scheduler, struct turn *turn)
 {
-    struct turn_queue *queue = queue_of(scheduler, turn);
+    struct turn_queue *queue = queue_of(scheduler, turn->lane);
 
     if (turn->granted) {
         TAILQ_REMOVE(&queue->granted, turn, link);
@@ -179,16 +181,26 @@ gpuc_status scheduler_await_turn(struct scheduler *scheduler, struct turn *turn)
         turn_unlist(scheduler, turn);
     else
         turn_arrive(scheduler, turn);
-    TAILQ_INSERT_TAIL(&queue_of(scheduler, turn)->waiting, turn, link);
+    TAILQ_INSERT_TAIL(&queue_of(scheduler, turn->lane)->waiting, turn, link);
     scheduler->n_waiting++;
     scheduler_grant(scheduler);
 
     turn->counted_ns = scheduler->charged_ns;
     while (!turn->granted && !task_should_end(task)) {
         task_sleep(task, TASK_QUEUED);
+        if (turn->taken_along)
+            return GPUC_OK;
         turn_count_wait(turn, clock_now_ns());
     }
     return task_should_end(task) ? task_refuse_cancelled(task) : GPUC_OK;
+}
+
+static void turn_leave(struct scheduler *scheduler, struct turn *turn)
+{
+    turn_unlist(scheduler, turn);
+    turn->listed = false;
+    for (struct share *share = turn->share; share->parent; share = share->parent)
+        clock_of(share, turn)->n_turns--;
 }
 
 void scheduler_end_turn(struct scheduler *scheduler, struct turn *turn)
@@ -197,11 +209,21 @@ void scheduler_end_turn(struct scheduler *scheduler, struct turn *turn)
         return;
 
     scheduler_charge(scheduler);
-    turn_unlist(scheduler, turn);
-    turn->listed = false;
-    for (struct share *share = turn->share; share->parent; share = share->parent)
-        clock_of(share, turn)->n_turns--;
+    turn_leave(scheduler, turn);
     scheduler_grant(scheduler);
+}
+
+struct turn *scheduler_first_waiting(struct scheduler *scheduler, enum lane lane)
+{
+    return TAILQ_FIRST(&queue_of(scheduler, lane)->waiting);
+}
+
+void scheduler_take_along(struct scheduler *scheduler, struct turn *turn)
+{
+    turn_count_wait(turn, clock_now_ns());
+    turn_leave(scheduler, turn);
+    turn->taken_along = true;
+    turn->task->state = TASK_RUNNING;
 }
 
 void scheduler_init(struct scheduler *scheduler, uv_loop_t *loop)

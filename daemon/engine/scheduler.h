@@ -34,6 +34,8 @@ struct turn {
     struct share *share; /* The connection's. */
     enum lane lane;      /* LANE_SHORT or LANE_LONG. */
     bool listed, granted;
+    struct offer *offer; /* Its job, if that may be merged with others; see merge.h. */
+    bool taken_along;    /* Its wait has ended because the job runs in another's turn. */
     uint64_t counted_ns; /* While it waits: the time up to which that has been counted. */
     TAILQ_ENTRY(turn) link;
 };
@@ -65,6 +67,12 @@ void scheduler_deinit(struct scheduler *scheduler);
  */
 gpuc_status scheduler_await_turn(struct scheduler *scheduler, struct turn *turn);
 void scheduler_end_turn(struct scheduler *scheduler, struct turn *turn);
+
+/* The oldest of the turns that wait for a lane, whose `link` leads to the rest; or NULL. */
+struct turn *scheduler_first_waiting(struct scheduler *scheduler, enum lane lane);
+
+/* Ends a waiting turn whose job will run in another's. Its task sleeps on until it is woken. */
+void scheduler_take_along(struct scheduler *scheduler, struct turn *turn);
 
 /* Bring the figures of the work that is running or queued up to date, before showing them. */
 void scheduler_count_all(struct scheduler *scheduler);

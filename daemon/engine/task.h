@@ -71,6 +71,7 @@ struct task {
     enum task_interruption interruption;
     bool writes;           /* It means to change a name. */
     bool writing_in_place; /* It has begun to overwrite, and so must run to its commit. */
+    bool has_merged;       /* One of its jobs has run with others, and `stats` has counted it. */
     struct device_time time;
 
     struct attempt *attempt;

@@ -25,6 +25,10 @@
  * SCATTER   At each point, does the tree's first store, moved by as many bytes (i64) as the second
  *           gives, which has no access. It skips a point where that is IR_SKIP. Points come in any
  *           order, so those that reach one place must store the same bits there.
+ * PRODUCT   Output 0 gets input 0, a tall matrix, times input 1, a vector that is aligned as a
+ *           new buffer is. The vector is f32, or of the matrix's type if that is f16 or bf16. Runs
+ *           of up to 128 products may be summed in f32, and the runs are summed in f64. Each item
+ *           of the matrix is read once.
  * SCAN      Output 0 gets the running sum of each row of input 0, which is i64, u64, f32 or f64.
  * SORT      Sorts each row of input 0. Output 0 gets the values, and output 1 their indices (i64)
  *           within the row; either may be absent. The sort is stable in both directions, puts NaNs
@@ -40,6 +44,7 @@
     STEP(REDUCE,   reduce,   POINTS, 0)   \
     STEP(BINCOUNT, bincount, POINTS, 128) \
     STEP(SCATTER,  scatter,  POINTS, 8)   \
+    STEP(PRODUCT,  product,  ITEMS,  5)   \
     STEP(SCAN,     scan,     ITEMS,  4)   \
     STEP(SORT,     sort,     BYTES,  16)  \
     STEP(TOPK,     topk,     BYTES,  16)  \
@@ -70,7 +75,8 @@ enum ir_reducer {
  * Sums and products take i64, u64 or a float. Floats accumulate in f64, but for short runs of
  * narrower ones, which may be folded in f32 first; the order depends on the shape and the device
  * alone. A sum starts from +0. Min and max take any type, and pass NaN on. Argmin and argmax give
- * the first such place in C order, and a NaN wins. `m @ q` is a sum over the last axis.
+ * the first such place in C order, and a NaN wins. `m @ q` is a sum over the last axis, unless
+ * it suits a PRODUCT.
  *
  * The mean squares take f32 or f64. Very large or very small items are scaled by a power of two
  * before they are squared, so nothing overflows or underflows unless the result itself does.
@@ -104,8 +110,10 @@ struct ir_step {
     union {
         struct ir_reduce reduce;
         struct ir_rows rows;
-        bool search_right; /* A search gives the place after any equal items, and not before. */
+        unsigned product_pack; /* Each row is aligned to this many items: 4, 8 or 16 bytes. */
+        bool search_right;     /* A search gives the place after any equal items, and not before. */
     };
+    bool mergeable; /* It may run as one with the alike steps of other stages: see merging.h. */
 };
 
 /* These two are for a step that works on rows: the items in each row of its input and outputs. */

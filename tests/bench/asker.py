@@ -1,7 +1,7 @@
-"""One of several Python clients: says it is ready, reads its times, and prints how long each took.
+"""One of several Python clients. Its argument is the user to act as.
 
-Its arguments are a program, the answer that it must give as JSON, the pause after each request in
-seconds, and the user to act as. `m`, `q` and `x` are the vectors of the user who starts it.
+For each line of JSON that it reads, it asks a program over and over from one time to another,
+checks each answer, and prints how long each took.
 """
 
 import json
@@ -14,26 +14,36 @@ import numpy as np
 import gpuclient
 
 
+def query_of(seed, dtype):
+    return np.random.default_rng(seed).standard_normal(384).astype(dtype)
+
+
+def answer_bytes(answer):
+    values = answer if isinstance(answer, tuple) else [answer]
+    return b"".join(value.tobytes() for value in values)
+
+
+def ask(gpu, *, program, bindings, query, expected, pause, start, end):
+    expected, seconds = bytes.fromhex(expected), []
+    if query:
+        bindings["q"] = query_of(*query)
+    while (before := time.monotonic()) < end:
+        answer = gpu.eval(program, **bindings)
+        if before >= start:
+            seconds.append(time.monotonic() - before)
+        if answer_bytes(answer) != expected:
+            sys.exit(f"{program} gave {answer}")
+        if pause:
+            time.sleep(pause)
+    return seconds
+
+
 def main():
-    program, expected, pause, uid = sys.argv[1], *map(json.loads, sys.argv[2:])
-    names = {name: f"~{os.getuid()}/{name}" for name in "mqx"}
-    os.setuid(uid)
+    os.setuid(int(sys.argv[1]))
     with gpuclient.connect() as gpu:
-        q = gpu.get(names["q"])
-        bindings = {"m": names["m"], "q": q} if "@" in program else {"x": names["x"]}
-        gpu.eval(program, **bindings)
         print("ready", flush=True)
-        start, end = map(float, sys.stdin.readline().split())
-        seconds = []
-        while (before := time.monotonic()) < end:
-            answer = gpu.eval(program, **bindings)
-            if before >= start:
-                seconds.append(time.monotonic() - before)
-            if np.asarray(answer[-1] if isinstance(answer, tuple) else answer).tolist() != expected:
-                sys.exit(f"{program} gave {answer}")
-            if pause:
-                time.sleep(pause)
-    print(json.dumps(seconds))
+        for line in sys.stdin:
+            print(json.dumps(ask(gpu, **json.loads(line))), flush=True)
 
 
 if __name__ == "__main__":

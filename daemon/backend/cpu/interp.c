@@ -21,13 +21,26 @@ uint64_t interp_scratch_bytes(const struct ir_stage *stage)
     return most > STACK_BYTES ? most : 0;
 }
 
+/* A merged job borrows the first one, so that progress and cancelling stay in one place. */
+static void run_step(struct job *job, size_t place, void *memory)
+{
+    const struct interp_kind *kind = kinds[job->stage->steps[place].kind];
+    const uint64_t *own_buffers = job->buffers;
+
+    for (struct job *each = job; each; each = kind->runs_merged_jobs ? NULL : each->merged) {
+        job->buffers = each->buffers;
+        kind->run(job, &each->stage->steps[place], memory);
+    }
+    job->buffers = own_buffers;
+}
+
 static void run_steps(struct job *job)
 {
     uint64_t stack[STACK_BYTES / sizeof(uint64_t)];
     void *memory = interp_scratch_bytes(job->stage) ? pointer_at(job->scratch) : stack;
 
     for (size_t i = job->first_step; i < job->end_step; i++)
-        kinds[job->stage->steps[i].kind]->run(job, &job->stage->steps[i], memory);
+        run_step(job, i, memory);
 }
 
 bool interp_run(struct job *job)

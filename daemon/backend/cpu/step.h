@@ -10,6 +10,7 @@ struct interp_kind {
     void (*run)(struct job *job, const struct ir_step *step, void *memory);
     /* How much of that memory it needs, saturating; NULL for none. */
     uint64_t (*memory_bytes)(const struct ir_step *step);
+    bool runs_merged_jobs; /* One call does the step for all of them. */
 };
 
 #define INTERP_DECLARE(id, name, ...) extern const struct interp_kind interp_##name;
@@ -41,6 +42,8 @@ static inline void job_note_progress(struct job *job)
     if (interp_on_progress)
         interp_on_progress(job);
     atomic_fetch_add_explicit(&job->progress, 1, memory_order_relaxed);
-    if (atomic_load_explicit(&job->abandoned, memory_order_relaxed))
+    while (job && atomic_load_explicit(&job->abandoned, memory_order_relaxed))
+        job = job->merged;
+    if (!job)
         longjmp(interp_abandon_point, 1);
 }

@@ -2,6 +2,7 @@
 
 #include "engine/attempt.h"
 #include "engine/await.h"
+#include "engine/merge.h"
 #include "ir/cost.h"
 
 static struct backend *eval_backend(const struct eval *eval)
@@ -115,6 +116,10 @@ static gpuc_status stage_execute(struct eval *eval, const struct hold *scratch)
     while (st == GPUC_OK && job.end_step < stage->n_steps) {
         job.first_step = job.end_step;
         job.end_step = job_end_step(eval_backend(eval), stage, job.first_step);
+        if (stage->steps[0].mergeable && !eval->stage->n_overwrites) {
+            st = await_mergeable_job(task, &turn, &job);
+            continue;
+        }
         st = await_turn(task, job.lane, &turn);
         if (st == GPUC_OK && eval->stage->n_overwrites && job.first_step == 0)
             st = txn_mark_dirty(eval->scope.txn);

@@ -199,10 +199,17 @@ struct value call_matmul(struct plan *plan, const struct value *args)
         plan_fail(plan, GPUC_E_TYPE, "the shapes do not fit in %s @ %s", ARRAY_TEXT(a),
                   ARRAY_TEXT(b));
 
+    b = array_move_axis(plan, b, inner, b->type.ndim - 1);
+
+    struct array *result =
+        b->type.ndim == 1 ? emit_product(plan, a, b, dtype) : emit_product(plan, b, a, dtype);
+    if (result)
+        return value_of_array(result);
+
     /* Narrow floats are multiplied in f32 as they are loaded. */
     gpuc_dtype work = dtype_is_float(dtype) ? accumulator_dtype(dtype) : dtype;
     a = array_cast(plan, a, work);
-    b = array_cast(plan, array_move_axis(plan, b, inner, b->type.ndim - 1), work);
+    b = array_cast(plan, b, work);
 
     struct array *products = array_binary(plan, IR_MULTIPLY, a, b);
     struct reduction r = { products, 1U << (products->type.ndim - 1) };

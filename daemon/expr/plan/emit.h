@@ -20,6 +20,13 @@ struct array *emit_reduce(struct plan *plan, struct array *array, unsigned axes,
 /* A scalar: the sum, the least or the greatest of all the elements. */
 struct array *array_total(struct plan *plan, struct array *array, enum ir_reducer reducer);
 
+/*
+ * A matrix times a vector, with a result of type `dtype`. NULL if the matrix does not suit this
+ * step, and a reduction must do the work.
+ */
+struct array *emit_product(struct plan *plan, struct array *matrix, struct array *vector,
+                           gpuc_dtype dtype);
+
 /* `weights` may be NULL. */
 struct array *emit_bincount(struct plan *plan, struct array *bins, struct array *weights,
                             uint64_t n_bins);

@@ -9,6 +9,7 @@
 
 #include "expr/plan/array.h"
 #include "ir/cost.h"
+#include "ir/merging.h"
 
 #define BEYOND_STAGE SIZE_MAX
 
@@ -180,6 +181,7 @@ void stage_close(struct plan *plan, struct plan_value *results, bool last)
         plan->overwrites.items[i].places = place(plan, plan->overwrites.items[i].places, 0, busy);
     for (size_t slot = 0; slot < plan->slots.n; slot++)
         plan->slots.items[slot].dead = busy[slot] == 0;
+    ir_steps_mark_mergeable(plan->steps.items, plan->steps.n);
 
     plan->stage = (struct plan_stage){
         .ir = { plan->steps.n, plan->steps.items, ir_steps_cost(plan->steps.items, plan->steps.n) },

@@ -168,6 +168,8 @@ static void put_work(struct pack_map *result, const struct engine *engine, uint6
     put_u64(&map, "calls", engine->device->n_calls);
     reply_device_time(&map, engine->scheduler.everyone.time);
     put_u64(&map, "memory_waits", engine->n_memory_waits);
+    put_u64(&map, "merged_requests", engine->n_merged_requests);
+    put_u64(&map, "merged_jobs", engine->n_merged_jobs);
 
     map = put_map(result, "kernels");
     put_u64(&map, "compiled", be->kernels_compiled);
