@@ -329,6 +329,7 @@ typedef struct gpuc_info {
 
     uint64_t ttl_ms; /**< 0 if it has none. */
     int temporary;
+    uint64_t uncommitted; /**< 1 if a client mapped it for writing, and has gone with no commit. */
 
     /* The rest comes only from GPUC_STAT and GPUC_LS, and is 0 or NULL where it is not known. */
     int creator_pid;
@@ -392,7 +393,7 @@ typedef enum gpuc_method {
     GPUC_CREATE = 1,  /**< name, type; capacity, attributes. Zeros; GPUC_E_EXISTS if taken. */
     GPUC_PUT = 2,     /**< name, type, io; attributes. Makes or replaces, whole or not at all. */
     GPUC_APPEND = 3,  /**< name, type, io; attributes. Adds rows or one row, or makes the vector. */
-    GPUC_WRITE = 4,   /**< name, io; offset_bytes. Overwrites in place, as one commit. */
+    GPUC_WRITE = 4,   /**< name, io; offset_bytes, or type and row. Overwrites in place. */
     GPUC_RESERVE = 5, /**< name, capacity. Never shrinks. */
     GPUC_RESIZE = 6,  /**< name, length. New rows are zero. */
     GPUC_RM = 7,      /**< name */
@@ -401,7 +402,7 @@ typedef enum gpuc_method {
     GPUC_CHGRP = 10,  /**< name, group */
     GPUC_STAT = 11,   /**< name */
     GPUC_LS = 12,     /**< ; prefix, after, limit */
-    GPUC_GET = 13,    /**< name; io, offset_bytes. Reads a range into `io`, or gives a value. */
+    GPUC_GET = 13,    /**< name; io, offset_bytes, row, end_row. Fills `io`, or gives a value. */
     GPUC_READ = 14,   /**< value, io; offset_bytes. Not in a batch. */
     GPUC_WAIT = 15,   /**< name or prefix; version, GPUC_GONE. For a later one. Not in a batch. */
     GPUC_EVAL = 16,   /**< program; bindings, attributes */
@@ -420,9 +421,10 @@ typedef enum gpuc_method {
 enum {
     /** The batch commits all or none. For all that write, but reserve and commit. */
     GPUC_ATOMIC = 1 << 0,
-    GPUC_NO_REPLACE = 1 << 1, /**< Fail with GPUC_E_EXISTS if `to` is taken. */
-    GPUC_SET_MODE = 1 << 2,   /**< Use `mode`, even if it is 0. */
-    GPUC_SET_LENGTH = 1 << 3, /**< Use a commit's `length`, even if it is 0. */
+    GPUC_NO_REPLACE = 1 << 1,  /**< Fail with GPUC_E_EXISTS if `to` is taken. */
+    GPUC_SET_MODE = 1 << 2,    /**< Use `mode`, even if it is 0. */
+    GPUC_SET_LENGTH = 1 << 3,  /**< Use a commit's `length`, even if it is 0. */
+    GPUC_SET_END_ROW = 1 << 4, /**< Use `end_row`, even if it is 0. */
     /**
      * For gpuc_submit: you will submit the reads of its values as soon as you have its result, and
      * they go ahead of later requests. Until then no later wait starts, nor, after a get, any later
@@ -478,6 +480,13 @@ typedef struct gpuc_request {
 
     uint64_t ttl_ms;    /**< The vector goes once it has not been used for this long. */
     uint64_t unused_ms; /**< Purge only those that have not been used for this long. */
+
+    /**
+     * The first row of a get, or of a write that has a `type`; and the row before which a get ends,
+     * where 0 is the vector's end. Negative ones count from the end. As in a slice of Python, a get
+     * leaves out rows that do not exist; its `offset_bytes` counts from `row`.
+     */
+    int64_t row, end_row;
 } gpuc_request;
 
 /** In C: `&GPUC_REQUEST(GPUC_MV, .name = "a", .to = "b")`. */

@@ -18,7 +18,7 @@ typedef enum gpuc_format {
 /** As the first length of gpuc_file.shape: as many rows as the file has. */
 #define GPUC_ANY_ROWS UINT64_MAX
 
-/** For gpuc_file.flags, beside GPUC_SET_MODE, GPUC_SET_TTL, GPUC_TEMPORARY and GPUC_PERMANENT. */
+/** For gpuc_file.flags, beside those of gpuc_request that go with the fields below. */
 enum {
     /** Save every user's vectors, as "~user/name"; let a file that is loaded hold such names. */
     GPUC_ALL_USERS = 1 << 16,
@@ -65,7 +65,8 @@ typedef struct gpuc_file {
     /** A program built with the header of 0.1.0, which lacks this field, gets GPUC_SPELL_FLAGS. */
     uint64_t spelling;
 
-    uint64_t ttl_ms; /**< For put, append and load. */
+    uint64_t ttl_ms;      /**< For put, append and load. */
+    int64_t row, end_row; /**< As in gpuc_request: both for get, and `row` for overwrite. */
 } gpuc_file;
 
 /** In C: `&GPUC_FILE(.path = "points.csv", .dtype = GPUC_F32)`. */
@@ -85,7 +86,10 @@ GPUC_API gpuc_status gpuc_file_put(gpuc_conn *conn, const char *name, const gpuc
 /** Add a file's rows to a vector, or make it. Text and raw files are read as the vector's type. */
 GPUC_API gpuc_status gpuc_file_append(gpuc_conn *conn, const char *name, const gpuc_file *file);
 
-/** Write one version of a vector to a file. */
+/** Overwrite a vector's rows from `row` on with a file's, which is read as for append. */
+GPUC_API gpuc_status gpuc_file_overwrite(gpuc_conn *conn, const char *name, const gpuc_file *file);
+
+/** Write one version of a vector, or some of its rows, to a file. */
 GPUC_API gpuc_status gpuc_file_get(gpuc_conn *conn, const char *name, const gpuc_file *file);
 
 /** Write a value, such as a program's, to a file. */

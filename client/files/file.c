@@ -19,7 +19,7 @@ gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *func
     if (st != GPUC_OK)
         return st;
     if ((unsigned)file->format > GPUC_FORMAT_TEXT ||
-        (file->flags & ~(uint32_t)(FILE_REQUEST_FLAGS | GPUC_ALL_USERS)))
+        (file->flags & ~(uint32_t)(FILE_REQUEST_FLAGS | GPUC_SET_END_ROW | GPUC_ALL_USERS)))
         return error_set(err, GPUC_E_INVALID, "the file has an unknown format or flag");
     if (file->dtype && !dtype_name(file->dtype))
         return error_set(err, GPUC_E_INVALID, "%d is not a scalar type", (int)file->dtype);
@@ -48,6 +48,8 @@ gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *func
           "dtype, shape, decimal, columns or skip_lines" },
         { FILE_SHARING, file->group || file->mode || file->flags & GPUC_SET_MODE, "group or mode" },
         { FILE_SHARING, file->ttl_ms || file->flags & FILE_LIFETIME_FLAGS, "ttl or temporary" },
+        { FILE_ROW, file->row != 0, "row" },
+        { FILE_END_ROW, file->end_row || file->flags & GPUC_SET_END_ROW, "end_row" },
         { FILE_CONDITION, file->if_version != 0, "if_version" },
         { FILE_NAMES, file->prefix[0] || file->flags & GPUC_ALL_USERS, "prefix or all_users" },
     };

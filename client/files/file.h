@@ -20,6 +20,8 @@ enum file_fields {
     FILE_SHARING = 1 << 2,   /* group, mode, ttl_ms, and their flags */
     FILE_CONDITION = 1 << 3, /* if_version */
     FILE_NAMES = 1 << 4,     /* prefix, GPUC_ALL_USERS */
+    FILE_ROW = 1 << 8,       /* row */
+    FILE_END_ROW = 1 << 9,   /* end_row */
 };
 
 /*

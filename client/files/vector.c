@@ -1,6 +1,6 @@
 /*
- * gpuc_file_put, append, get and write: one vector from or to an .npy, raw or text file. The
- * connection's thread.
+ * gpuc_file_put, append, overwrite, get and write: one vector from or to an .npy, raw or text file.
+ * The connection's thread.
  */
 #include "files/array.h"
 #include "files/file.h"
@@ -22,7 +22,7 @@ static gpuc_status upload(gpuc_conn *conn, gpuc_method method, const char *name,
                        &GPUC_REQUEST(method, .flags = file->flags & FILE_REQUEST_FLAGS,
                                      .name = name, .if_version = file->if_version,
                                      .type = &array.type, .io = array.io, .group = file->group,
-                                     .mode = file->mode, .ttl_ms = file->ttl_ms,
+                                     .mode = file->mode, .ttl_ms = file->ttl_ms, .row = file->row,
                                      .progress = file->progress, .tag = file->tag),
                        NULL);
         /* The library's message says only that the callback failed. The array knows why. */
@@ -45,22 +45,42 @@ gpuc_status gpuc_file_put(gpuc_conn *conn, const char *name, const gpuc_file *gi
     return conn_unhold(conn, st == GPUC_OK ? upload(conn, GPUC_PUT, name, &file, NULL) : st);
 }
 
+/* Send a file's rows, reading text and raw files as the vector's own type and row. */
+static gpuc_status upload_rows(gpuc_conn *conn, gpuc_method method, const char *name,
+                               const gpuc_file *file)
+{
+    gpuc_result *old = NULL;
+
+    /* The type is only a hint. If this fails, an append makes the vector or reports the cause. */
+    gpuc_status st = gpuc_stat(conn, name, &old);
+    if (st == GPUC_OK || method == GPUC_APPEND)
+        st = upload(conn, method, name, file, old ? &old->info->type : NULL);
+    gpuc_result_free(old);
+    return st;
+}
+
 gpuc_status gpuc_file_append(gpuc_conn *conn, const char *name, const gpuc_file *given)
 {
     if (!conn_hold(conn))
         return GPUC_E_INVALID;
 
-    gpuc_result *old = NULL;
     gpuc_file file;
     gpuc_status st = file_adopt(&file, given, __func__, UPLOAD_FIELDS, conn_error(conn));
-    if (st != GPUC_OK)
-        return conn_unhold(conn, st);
 
-    /* The type is only a hint. If this fails, the append makes the vector or reports the cause. */
-    gpuc_stat(conn, name, &old);
-    st = upload(conn, GPUC_APPEND, name, &file, old ? &old->info->type : NULL);
-    gpuc_result_free(old);
-    return conn_unhold(conn, st);
+    return conn_unhold(conn, st == GPUC_OK ? upload_rows(conn, GPUC_APPEND, name, &file) : st);
+}
+
+gpuc_status gpuc_file_overwrite(gpuc_conn *conn, const char *name, const gpuc_file *given)
+{
+    if (!conn_hold(conn))
+        return GPUC_E_INVALID;
+
+    gpuc_file file;
+    gpuc_status st =
+        file_adopt(&file, given, __func__, FILE_FORMAT | FILE_READING | FILE_CONDITION | FILE_ROW,
+                   conn_error(conn));
+
+    return conn_unhold(conn, st == GPUC_OK ? upload_rows(conn, GPUC_WRITE, name, &file) : st);
 }
 
 static char text_delimiter(const gpuc_file *file)
@@ -126,10 +146,14 @@ gpuc_status gpuc_file_get(gpuc_conn *conn, const char *name, const gpuc_file *gi
     gpuc_result *got = NULL;
     gpuc_file file;
     gpuc_status st =
-        file_adopt(&file, given, __func__, FILE_FORMAT | FILE_CONDITION, conn_error(conn));
+        file_adopt(&file, given, __func__, FILE_FORMAT | FILE_CONDITION | FILE_ROW | FILE_END_ROW,
+                   conn_error(conn));
 
     if (st == GPUC_OK)
-        st = gpuc_call(conn, &GPUC_REQUEST(GPUC_GET, .name = name, .if_version = file.if_version),
+        st = gpuc_call(conn,
+                       &GPUC_REQUEST(GPUC_GET, .flags = file.flags & GPUC_SET_END_ROW, .name = name,
+                                     .if_version = file.if_version, .row = file.row,
+                                     .end_row = file.end_row),
                        &got);
     if (st == GPUC_OK)
         st = download(conn, got->values[0], &file);

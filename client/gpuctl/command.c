@@ -12,6 +12,8 @@ const struct option_spec option_specs[N_OPTIONS] = {
     [OPT_SKIP] = { "skip", 0, "N", WORD_OTHER, "text: leave out the first N lines" },
     [OPT_DELIMITER] = { "delimiter", 0, "C", WORD_OTHER, "text: tab, space, or one of , ; | :" },
     [OPT_DECIMAL] = { "decimal", 0, "C", WORD_OTHER, "text: the decimal mark, . or ," },
+    [OPT_ROW] = { "row", 0, "N", WORD_OTHER, "the first row to write (0); -1 is the last" },
+    [OPT_ROWS] = { "rows", 0, "A:B", WORD_OTHER, "only these, as in Python: 10:20, :5, -5: or 7" },
     [OPT_BIND] = { "bind", 'b', "IDENT=VALUE", WORD_OTHER, "a number, a vector's NAME, or @NAME" },
     [OPT_OUTPUT] = { "output", 'o', "FILE", WORD_FILE, "write a value there; one for each value" },
     [OPT_PREFIX] = { "prefix", 0, "P", WORD_NAME, "the text that the vectors' names start with" },

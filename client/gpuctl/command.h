@@ -19,6 +19,8 @@ enum option_id {
     OPT_SKIP,
     OPT_DELIMITER,
     OPT_DECIMAL,
+    OPT_ROW,
+    OPT_ROWS,
     OPT_BIND,
     OPT_OUTPUT,
     OPT_PREFIX,

@@ -88,8 +88,8 @@ static void row_fill(struct ls_row *row, const gpuc_info *info, const struct ls_
     snprintf(row->cells[VERSION], CELL_BYTES, "%" PRIu64, info->version);
     snprintf(row->cells[MODE], CELL_BYTES, "%03" PRIo32, info->mode);
     snprintf(row->cells[OWNER], CELL_BYTES, "%s:%s", info->owner, info->group);
-    snprintf(row->cells[STATE], CELL_BYTES, "%s%s", state_name(info),
-             info->n_mappings ? ", mapped" : "");
+    snprintf(row->cells[STATE], CELL_BYTES, "%s%s%s", state_name(info),
+             info->uncommitted ? ", uncommitted" : "", info->n_mappings ? ", mapped" : "");
     if (listing->n_columns == N_COLUMNS)
         row_fill_long(row, info);
 }
@@ -203,6 +203,8 @@ static gpuc_status print_json(struct cli_call *call, const gpuc_result *page, vo
                       (int)v->mode, "state", state_name(v), "mappings", (json_int_t)v->n_mappings);
 
         add_life(item, v);
+        if (v->uncommitted)
+            json_object_set_new(item, "uncommitted", json_true());
         fputs(listing->n_listed++ ? ",\n  " : "[\n  ", stdout);
         json_dumpf(item, stdout, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(16));
         json_decref(item);

@@ -41,11 +41,11 @@ static const struct cli_command commands[] = {
       .examples = "gpuctl put v vertices.npy\n"
                   "gpuctl put xy points.csv --columns x,y --dtype f32\n"
                   "./simulate | gpuctl put frame - --format raw --dtype f32 --shape -1,3" },
-    { "get", run_get, "NAME [FILE|-]", 1, 2, WORD_NAME, WORD_FILE, WRITING,
+    { "get", run_get, "NAME [FILE|-]", 1, 2, WORD_NAME, WORD_FILE, WRITING | BIT(ROWS),
       .summary = "write a vector to a file, or print it",
       .details = "The extension chooses the format: .npy, .raw or .bin, else text. A file\n"
                  "appears whole or not at all.",
-      .examples = "gpuctl get v | head\n"
+      .examples = "gpuctl get v --rows :10\n"
                   "gpuctl get v vertices.npy\n"
                   "gpuctl get v --format raw | sha256sum" },
     { "eval", run_eval, "PROGRAM", 1, 1, WORD_NAME, WORD_OTHER,
@@ -68,6 +68,13 @@ static const struct cli_command commands[] = {
       .details = "Text and raw files are read as the type and the row that the vector has.",
       .examples = "gpuctl append v more.npy\n"
                   "echo 0.5 1 2 | gpuctl append v -" },
+    { "write", run_write, "NAME FILE|-", 2, 2, WORD_NAME, WORD_FILE,
+      (READING & ~ATTRIBUTES) | BIT(ROW),
+      .summary = "overwrite rows of a vector with a file's",
+      .details = "The rows must exist. Text and raw files are read as the type and the row that\n"
+                 "the vector has.",
+      .examples = "gpuctl write v corrected.npy --row 100\n"
+                  "echo 0.5 1 2 | gpuctl write v - --row -1" },
     { "ls", run_ls, "[PREFIX]", 0, 1, WORD_NAME, WORD_OTHER,
       BIT(LONG) | BIT(JSON) | BIT(PREFIX) | BIT(ALL_USERS),
       .summary = "list vectors",

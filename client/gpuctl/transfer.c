@@ -1,6 +1,8 @@
-/* put, append, get, load and save: each turns its options into a gpuc_file for the library. */
+/* put, append, write, get, load and save: each turns its options into a gpuc_file for the library.
+ */
 #include "gpuctl/transfer.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -68,6 +70,35 @@ static char parse_mark(const char *text, const char *allowed)
     return text[0];
 }
 
+/* Takes a row's number from the start of `*text`. False if there is none. */
+static bool parse_row(const char **text, int64_t *row)
+{
+    const char *start = *text;
+    char *end;
+
+    errno = 0;
+    *row = strtoll(start, &end, 10);
+    *text = end;
+    return end != start && !errno;
+}
+
+/* "A:B", where either may be left out, or one row. */
+static bool parse_rows(const char *text, gpuc_file *file)
+{
+    file->row = file->end_row = 0;
+    file->flags &= ~(uint32_t)GPUC_SET_END_ROW;
+    if (*text != ':' && !parse_row(&text, &file->row))
+        return false;
+    if (!*text) {
+        file->end_row = file->row + (file->row != INT64_MAX); /* After row -1 comes 0, the end. */
+        return true;
+    }
+    if (*text++ != ':')
+        return false;
+    file->flags |= *text ? GPUC_SET_END_ROW : 0;
+    return !*text || (parse_row(&text, &file->end_row) && !*text);
+}
+
 /* Returns false if the value is not valid. Options that are not about the file are passed over. */
 static bool take_option(struct file_transfer *transfer, enum option_id id, const char *value)
 {
@@ -81,6 +112,10 @@ static bool take_option(struct file_transfer *transfer, enum option_id id, const
         return (file->dtype = parse_dtype(value)) != 0;
     if (id == OPT_FORMAT)
         return (file->format = parse_format(value)) != GPUC_FORMAT_AUTO;
+    if (id == OPT_ROW)
+        return parse_row(&value, &file->row) && !*value;
+    if (id == OPT_ROWS)
+        return parse_rows(value, file);
     if (id == OPT_SKIP)
         return parse_count(value, &file->skip_lines);
     if (id == OPT_DELIMITER)
@@ -163,6 +198,11 @@ int run_put(struct cli_call *call)
 int run_append(struct cli_call *call)
 {
     return run_on_vector(call, STDIN_FILENO, gpuc_file_append);
+}
+
+int run_write(struct cli_call *call)
+{
+    return run_on_vector(call, STDIN_FILENO, gpuc_file_overwrite);
 }
 
 int run_get(struct cli_call *call)

@@ -87,13 +87,16 @@ gpuc_status lease_new_handle_from(struct task *task, struct reader *reader, stru
     return st;
 }
 
-gpuc_status lease_new_mapping(struct task *task, struct block *block, struct lease **lease)
+gpuc_status lease_new_mapping(struct task *task, struct block *block, bool writable,
+                              struct lease **lease)
 {
     gpuc_status st = lease_new_borrower(task, LEASE_MAPPING, block, lease);
 
     if (st == GPUC_OK) {
         hold_borrow(&(*lease)->hold, block, task->caller->quota);
+        (*lease)->writable = writable;
         block->n_mappings++;
+        block->n_writable_mappings += writable;
         task_engine(task)->n_mappings++;
     }
     return st;
@@ -129,6 +132,7 @@ void lease_end(struct caller *caller, struct lease *lease, bool reused)
     if (lease->kind == LEASE_MAPPING) {
         lease->hold.block->n_mappings--;
         lease->hold.block->unmapped = moment_now();
+        lease->hold.block->n_writable_mappings -= lease->writable;
         caller->engine->n_mappings--;
     }
     reader_close(&lease->reader);

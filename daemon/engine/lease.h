@@ -23,6 +23,7 @@ struct lease {
     uint64_t size_bytes;
 
     uint64_t offset;   /* How much of an upload has come. */
+    bool writable;     /* A mapping is for writing. */
     bool spoiled;      /* An upload has lost a piece. */
     unsigned spent_in; /* The try of the present request that has used an upload up, or 0. */
     RB_ENTRY(lease) node;
@@ -39,7 +40,8 @@ gpuc_status lease_new_upload(struct task *task, uint64_t size_bytes, struct leas
 /* The task has locked `block`, or owns it. */
 gpuc_status lease_new_handle(struct task *task, struct block *block, uint64_t offset,
                              uint64_t size_bytes, struct lease **lease);
-gpuc_status lease_new_mapping(struct task *task, struct block *block, struct lease **lease);
+gpuc_status lease_new_mapping(struct task *task, struct block *block, bool writable,
+                              struct lease **lease);
 
 /* A handle on the same version as an open reader. */
 gpuc_status lease_new_handle_from(struct task *task, struct reader *reader, struct lease **lease);

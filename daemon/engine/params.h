@@ -37,6 +37,11 @@ struct version_condition {
 /* The kinds of parameter in wire/methods.def. */
 
 typedef struct maybe param_number, param_flag, param_mode, param_group;
+typedef struct {
+    bool given;
+    int64_t value; /* A negative one counts from the end. */
+} param_index;
+
 typedef struct name param_name;
 typedef struct prefix param_prefix;
 typedef const char *param_text;

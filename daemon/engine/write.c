@@ -26,8 +26,10 @@ static gpuc_status change_map(struct write *write, const struct params *params)
         return st;
 
     const struct hold *hold = &draft_of(write)->hold;
+    bool writable = maybe_or(params->writable, false);
+    draft_of(write)->awaits_commit |= writable;
     st = heap_expose(&task_store(task)->heap, hold->block, hold->quota, task->err);
-    return st == GPUC_OK ? lease_new_mapping(task, hold->block, &write->mapping) : st;
+    return st == GPUC_OK ? lease_new_mapping(task, hold->block, writable, &write->mapping) : st;
 }
 
 /* A mapper has written the elements itself, and now announces them as a new version. */
@@ -55,6 +57,7 @@ static gpuc_status change_commit_mapped(struct write *write, const struct params
                              params->name.spelling, draft->capacity, params->length.value);
         draft->type.shape[0] = params->length.value;
     }
+    draft->awaits_commit = false;
     txn_new_version(&write->txn, write->slot);
     return undo_log_overtake(&write->txn.undo, draft);
 }

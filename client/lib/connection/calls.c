@@ -145,7 +145,8 @@ gpuc_status gpuc_map(gpuc_conn *conn, const char *name, uint32_t flags, gpuc_map
     else if (flags & ~(uint32_t)GPUC_MAP_WRITE)
         st = error_set(&conn->err, GPUC_E_UNSUPPORTED, "gpuc_map has no such flag");
     else
-        st = conn_run(conn, &wire_methods[METHOD_MAP], &GPUC_REQUEST(0, .name = name), &result);
+        st = conn_run(conn, &wire_methods[METHOD_MAP],
+                      &GPUC_REQUEST(0, .flags = flags, .name = name), &result);
     if (st == GPUC_OK)
         st = mapping_new(mapping, &result->handout, &result->reply, result->public.info, name,
                          flags, &conn->err);

@@ -209,6 +209,7 @@ gpuc_status link_greet(struct link *link, const struct reply *reply, struct erro
     greeting.dtypes = dtypes_unpack(object_get(hello, "dtypes"));
     greeting.has_cancel = list_has(object_get(hello, "features"), "cancel");
     greeting.has_lifetimes = list_has(object_get(hello, "features"), "lifeline");
+    greeting.has_writable_maps = object_get(hello, "writable_maps") != NULL;
 
     /*
      * A daemon of 0.1.0 refuses `dtypes`, so the first `hello` cannot have them. No request waits

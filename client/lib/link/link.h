@@ -41,7 +41,7 @@ struct greeting {
     char uuid[64];
     uint64_t staging_bytes;
     dtype_set dtypes;
-    bool has_cancel;
+    bool has_cancel, has_writable_maps;
     bool has_lifetimes; /* And with them a vector's details, and `command` in `hello`. */
 };
 

@@ -101,6 +101,10 @@ static void encode_fields(struct pack_map *params, const struct method *method,
         pack_bool(pack_key(params, "temporary"), fields->flags & GPUC_TEMPORARY);
     if (fields->flags & GPUC_GONE)
         pack_bool(pack_key(params, "gone"), true);
+    if (fields->row)
+        pack_i64(pack_key(params, "row"), fields->row);
+    if (fields->end_row || fields->flags & GPUC_SET_END_ROW)
+        pack_i64(pack_key(params, "end_row"), fields->end_row);
     encode_condition(params, "if_version", fields->if_version);
     if (fields->type)
         type_pack(params, fields->type, DTYPES_ALL);
@@ -124,6 +128,10 @@ static gpuc_status encode_part(struct pack_map *params, struct checked_request *
         pack_u64(pack_key(params, "offset"), part->fields.offset_bytes + payload->skipped_bytes);
     } else if (method->id == METHOD_LEND) {
         pack_u64(pack_key(params, "size"), part->fields.capacity);
+    } else if (method->id == METHOD_MAP) {
+        pack_str(pack_key(params, "name"), part->fields.name);
+        if (part->fields.flags & GPUC_MAP_WRITE)
+            pack_bool(pack_key(params, "writable"), true);
     } else {
         gpuc_request rest = part->fields;
 

@@ -165,9 +165,12 @@ static void op_resume(struct op *op, const char *name, uint64_t version,
                       const struct store_id *store)
 {
     gpuc_request *fields = &op->request.fields;
+    uint64_t start_bytes = fields->value ? value_of(fields->value)->start_bytes : 0;
 
-    *fields = GPUC_REQUEST(GPUC_GET, .name = name, .if_version = version, .io = fields->io,
-                           .offset_bytes = fields->offset_bytes, .tag = fields->tag);
+    *fields = GPUC_REQUEST(GPUC_GET, .flags = fields->flags & GPUC_SET_END_ROW, .name = name,
+                           .if_version = version, .io = fields->io,
+                           .offset_bytes = start_bytes + fields->offset_bytes, .tag = fields->tag,
+                           .row = fields->row, .end_row = fields->end_row);
     op->request.method = &wire_methods[METHOD_GET];
     op->store = *store;
     op->is_resumed = true;
@@ -291,6 +294,9 @@ void op_start(struct op *op, const struct buffer_list *buffers)
         op_finish(op);
         return;
     }
+
+    if (request->method->id == METHOD_MAP && !op->link->greeting.has_writable_maps)
+        request->fields.flags = 0;
 
     /* Choose a road for each payload. */
     op->pinned_bytes = 0;

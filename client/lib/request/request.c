@@ -8,8 +8,9 @@
 #include "wire/type.h"
 
 enum {
-    KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH | GPUC_SET_TTL |
-                  GPUC_TEMPORARY | GPUC_PERMANENT | GPUC_GONE | GPUC_READ_NEXT
+    KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH |
+                  GPUC_SET_END_ROW | GPUC_SET_TTL | GPUC_TEMPORARY | GPUC_PERMANENT | GPUC_GONE |
+                  GPUC_READ_NEXT
 };
 
 /* The daemon refuses a field that its method does not take, but it never sees these. */

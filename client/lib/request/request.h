@@ -30,7 +30,7 @@ struct held_value {
     uint64_t handle; /* 0 if the elements came with the reply. */
     /* For a vector's value, how to find it again once the handle has gone. Otherwise NULL and 0. */
     const char *name;
-    uint64_t version;
+    uint64_t version, start_bytes;
 };
 
 static inline const struct held_value *value_of(const gpuc_value *value)

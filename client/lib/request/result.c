@@ -124,6 +124,7 @@ static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack
                                                   : GPUC_STATE_UNKNOWN;
     info->n_mappings = decode_number(decoder, map, "mappings");
     decode_life(decoder, info, map);
+    info->uncommitted = object_get(map, "uncommitted") != NULL;
     return info;
 }
 
@@ -135,6 +136,16 @@ static struct held_value *decode_value(struct reply_decoder *decoder, const msgp
 
     const msgpack_object *data = object_get(map, "data");
     uint64_t size_bytes = decode_type(decoder, &value->public.type, map);
+    if (object_get(map, "rows") && decoder->status == GPUC_OK) {
+        gpuc_type *type = &value->public.type;
+        uint64_t n_rows = decode_number(decoder, map, "rows");
+
+        if (!type->ndim || n_rows > type->shape[0])
+            decoder_refuse(decoder, "rows");
+        type->shape[0] = n_rows;
+        size_bytes = type_bytes(type);
+        value->start_bytes = decode_number(decoder, map, "row") * type_row_bytes(type);
+    }
     value->public.size_bytes = size_bytes;
     value->owner = &decoder->result->handout;
     decoder->result->has_values = true;
@@ -148,7 +159,7 @@ static struct held_value *decode_value(struct reply_decoder *decoder, const msgp
     return value;
 }
 
-/* A `get` with no `io` gives the whole vector as one value. */
+/* A `get` with no `io` gives the vector, or its rows, as one value. */
 static void decode_vector_value(struct reply_decoder *decoder, gpuc_result *out, const char *name,
                                 const msgpack_object *map)
 {

@@ -26,3 +26,4 @@ class Info:
     state: State
     mappings: int
     # Later attributes need a default, which stands where the library is of an earlier release.
+    uncommitted: bool = False

@@ -90,9 +90,23 @@ def append(
 
 
 def write(
-    name: str, array: ArrayLike, offset_bytes: int = 0, *, if_version: int | None = None
+    name: str,
+    array: ArrayLike,
+    offset_bytes: int = 0,
+    *,
+    row: int | None = None,
+    if_version: int | None = None,
 ) -> Request[Info]:
-    """Overwrite bytes in place with the array's own, which are not converted."""
+    """Overwrite rows in place from `row` on, with rows of the vector's own type and shape.
+
+    Without `row`, the array's bytes go to `offset_bytes` as they are, whatever its type.
+    """
+    if row is not None:
+        if offset_bytes:
+            raise errors.InvalidError("write takes row or offset_bytes, but not both")
+        return make_request(
+            "write", Reply.info, name=name, array=array, row=row, if_version=if_version
+        )
     return make_request(
         "write",
         Reply.info,
@@ -148,20 +162,34 @@ def ls_page(
     return make_request("ls", Reply.page, prefix=prefix, after=after, limit=limit)
 
 
-def get(name: str, out: Array | None = None, *, if_version: int | None = None) -> Request[Array]:
-    """One version of a vector, in a new array or in `out`, which needs the same type and shape."""
+def _bounds(rows: slice) -> dict[str, Any]:
+    if not isinstance(rows, slice) or rows.step not in (None, 1):
+        raise errors.InvalidError(f"rows must be a slice with no step, not {rows!r}")
+    return {"row": rows.start, "end_row": rows.stop}
+
+
+def get(
+    name: str,
+    out: Array | None = None,
+    *,
+    rows: slice | None = None,
+    if_version: int | None = None,
+) -> Request[Array]:
+    """One version of a vector or of some rows, in a new array or in `out`, which must be alike."""
     return make_request(
         "get",
         Reply.array if out is None else lambda reply: _arrays.deliver(reply.array(), out),
         name=name,
         fetch=out,
         if_version=if_version,
+        **({} if rows is None else _bounds(rows)),
     )
 
 
-def open(name: str, *, if_version: int | None = None) -> Request[Value]:
-    """One version of a vector, to be read piece by piece."""
-    return make_request("get", Value, name=name, if_version=if_version)
+def open(name: str, *, rows: slice | None = None, if_version: int | None = None) -> Request[Value]:
+    """One version of a vector or of some rows, to be read piece by piece."""
+    bounds = {} if rows is None else _bounds(rows)
+    return make_request("get", Value, name=name, if_version=if_version, **bounds)
 
 
 def read(

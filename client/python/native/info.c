@@ -14,6 +14,11 @@ static PyObject *from_u64(const void *member)
     return PyLong_FromUnsignedLongLong(*(const uint64_t *)member);
 }
 
+static PyObject *from_flag(const void *member)
+{
+    return PyBool_FromLong(*(const uint64_t *)member != 0);
+}
+
 /* The name of a user or a group need not be UTF-8. NULL gives None. */
 static PyObject *from_text(const void *member)
 {
@@ -70,6 +75,7 @@ static struct info_attribute {
     { "mode", from_u32, AT(mode) },
     { "state", from_state, AT(state) },
     { "mappings", from_u64, AT(n_mappings) },
+    { "uncommitted", from_flag, AT(uncommitted) },
 };
 
 static PyObject *info_class;

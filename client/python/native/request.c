@@ -62,6 +62,16 @@ static bool as_mapping(struct filling *filling, const struct keyword_row *keywor
     return filling_keep(filling, Py_NewRef(value));
 }
 
+/* A row's number, or None. Like the bound of a slice, one that is too large is cut down. */
+static bool as_row(struct filling *filling, const struct keyword_row *keyword, PyObject *value)
+{
+    if (value == Py_None)
+        return true;
+    *(int64_t *)filling_member(filling, keyword) = PyNumber_AsSsize_t(value, NULL);
+    *filling->flags |= keyword->flag;
+    return !PyErr_Occurred();
+}
+
 /* A tuple of Requests. */
 static bool as_parts(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
                      PyObject *value)
@@ -103,6 +113,7 @@ static struct keyword_row keywords[] = {
     { "binding_versions", as_binding_versions },
     { "bytes", as_bytes, AT(io) },
     { "capacity", as_number, AT(capacity) },
+    { "end_row", as_row, AT(end_row), GPUC_SET_END_ROW },
     { "id", as_number, AT(id), .label = "the id" },
     { "length", as_number, AT(length) },
     { "limit", as_number, AT(limit) },
@@ -112,6 +123,7 @@ static struct keyword_row keywords[] = {
     { "offset_bytes", as_number, AT(offset_bytes), .label = "the offset" },
     { "parts", as_parts },
     { "prefix", as_text, AT(prefix) },
+    { "row", as_row, AT(row) },
     { "sink", as_sink, AT(io) },
     { "to", as_text, AT(to) },
     { "type", as_type, AT(type) },

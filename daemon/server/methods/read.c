@@ -45,6 +45,34 @@ gpuc_status handle_wait(struct request *request)
     return st;
 }
 
+/* One end of a slice of `length` rows, which as in Python may lie past either end of them. */
+static uint64_t slice_bound(param_index bound, uint64_t fallback, uint64_t length)
+{
+    if (!bound.given)
+        return fallback;
+    if (bound.value < 0)
+        return length - min_u64(-(uint64_t)bound.value, length);
+    return min_u64((uint64_t)bound.value, length);
+}
+
+/* Narrow `range`, which is the whole vector, to the rows that a get asks for, and say which. */
+static gpuc_status rows_select(struct request *request, const gpuc_type *type, struct range *range)
+{
+    const struct params *params = &request->params;
+
+    if (type->ndim == 0)
+        return error_set(request->task->err, GPUC_E_TYPE, "'%s' is %s, which has no rows",
+                         params->name.spelling, type_text(type).text);
+
+    uint64_t length = type->shape[0], row = slice_bound(params->row, 0, length);
+    uint64_t n_rows = max_u64(slice_bound(params->end_row, length, length), row) - row;
+    *range =
+        (struct range){ range->offset + row * type_row_bytes(type), n_rows * type_row_bytes(type) };
+    pack_u64(pack_key(&request->result, "row"), row);
+    pack_u64(pack_key(&request->result, "rows"), n_rows);
+    return GPUC_OK;
+}
+
 /* Waits. `vector` is the snapshot of the name, or NULL. */
 static gpuc_status get_snapshot(struct request *request, struct vector *vector)
 {
@@ -59,11 +87,19 @@ static gpuc_status get_snapshot(struct request *request, struct vector *vector)
     if (st != GPUC_OK)
         return st;
 
-    uint64_t total_bytes = type_bytes(&vector->type), offset = maybe_or(params->offset, 0);
-    uint64_t size_bytes = maybe_or(params->size, total_bytes - min_u64(offset, total_bytes));
-    st = range_check(offset, size_bytes, total_bytes, "the vector", task->err);
+    bool by_row = params->row.given || params->end_row.given;
+    struct range range = vector_range(vector);
+    st = by_row ? rows_select(request, &vector->type, &range) : GPUC_OK;
+
+    uint64_t offset = maybe_or(params->offset, 0);
+    uint64_t size_bytes =
+        maybe_or(params->size, range.size_bytes - min_u64(offset, range.size_bytes));
     if (st == GPUC_OK)
-        st = deliver_from_device(task, params, vector->hold.block, offset, size_bytes, &delivery);
+        st = range_check(offset, size_bytes, range.size_bytes, by_row ? "those rows" : "the vector",
+                         task->err);
+    if (st == GPUC_OK)
+        st = deliver_from_device(task, params, vector->hold.block, range.offset + offset,
+                                 size_bytes, &delivery);
     if (st != GPUC_OK)
         return st;
 

@@ -31,6 +31,8 @@ static gpuc_status given_check(const struct method *method, uint64_t given, stru
                          method->one_of & PARAM_BIT(PARAM_UPLOAD) ? ", 'upload' and" : " and");
     if ((given & PARAM_BIT(PARAM_BUFFER_OFFSET)) && !(given & PARAM_BIT(PARAM_BUFFER)))
         return error_set(err, GPUC_E_INVALID, "'buffer_offset' needs 'buffer'");
+    if ((given & PARAM_BIT(PARAM_SHAPE)) && !(given & PARAM_BIT(PARAM_DTYPE)))
+        return error_set(err, GPUC_E_INVALID, "'shape' needs 'dtype'");
     return GPUC_OK;
 }
 

@@ -102,6 +102,8 @@ static void pack_info(struct pack_map *map, struct request *request, const struc
     pack_str(pack_key(map, "state"), vector_is_lost(vector) ? "lost"
                                      : vector->torn         ? "torn"
                                                             : "ok");
+    if (vector_is_uncommitted(vector))
+        pack_bool(pack_key(map, "uncommitted"), true);
     pack_u64(pack_key(map, "mappings"), vector->hold.block ? vector->hold.block->n_mappings : 0);
     if (vector->life.ttl_ms)
         pack_u64(pack_key(map, "ttl_ms"), vector->life.ttl_ms);

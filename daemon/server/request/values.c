@@ -17,6 +17,16 @@ gpuc_status decode_number(struct request *request, const char *key, const msgpac
     return out->given ? GPUC_OK : decode_refuse(request, key, "a whole number from 0");
 }
 
+gpuc_status decode_index(struct request *request, const char *key, const msgpack_object *value,
+                         param_index *out)
+{
+    if (value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
+        *out = (param_index){ true, value->via.i64 };
+    else if (value->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+        *out = (param_index){ true, (int64_t)min_u64(value->via.u64, INT64_MAX) };
+    return out->given ? GPUC_OK : decode_refuse(request, key, "a whole number");
+}
+
 gpuc_status decode_flag(struct request *request, const char *key, const msgpack_object *value,
                         param_flag *out)
 {

@@ -11,6 +11,7 @@
                               const msgpack_object *value, param_##kind *out)
 
 DECODER(number);
+DECODER(index);
 DECODER(flag);
 DECODER(mode);
 DECODER(group);

@@ -30,7 +30,7 @@ struct block {
     struct lock lock;    /* Shared by readers; exclusive for a write in place. */
     uint64_t generation; /* Counts the writes in place. */
     LIST_HEAD(, reader) readers;
-    size_t n_mappings;
+    size_t n_mappings, n_writable_mappings;
     struct moment unmapped;              /* When a mapping last ended. */
     void (*unheld)(struct block *block); /* Gives it back to the heap, after its last hold. */
 };

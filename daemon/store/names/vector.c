@@ -35,6 +35,7 @@ struct vector *vector_derive(const struct vector *from, const struct name *name)
     vector->mode = from->mode;
     vector->torn = from->torn;
     life_inherit(&vector->life, &from->life);
+    vector->awaits_commit = from->awaits_commit;
     hold_own(&vector->hold, from->hold.block, from->hold.quota);
     vector->hold.offset = from->hold.offset;
     return vector;

@@ -24,7 +24,8 @@ struct vector {
     uint64_t generation; /* Its block's, when it was committed. */
     struct undo
         *undo; /* Its dirty mark: the writes in place that are under way, the latest first. */
-    bool torn; /* A write in place began, and did not finish. */
+    bool awaits_commit; /* It has been mapped for writing, and no mapper has committed since. */
+    bool torn;          /* A write in place began, and did not finish. */
 
     size_t n_refs;
     RB_ENTRY(vector) node;
@@ -68,6 +69,13 @@ static inline bool prefix_covers(const struct prefix *prefix, const struct vecto
 
 /* When it was last read, written or mapped. */
 struct moment vector_last_use(const struct vector *vector);
+
+/* Whether a client that mapped it for writing has gone with no commit, perhaps in mid-write. */
+static inline bool vector_is_uncommitted(const struct vector *vector)
+{
+    return vector->awaits_commit &&
+           !(vector->hold.block && vector->hold.block->n_writable_mappings);
+}
 
 /* Whether its memory failed to survive a restart. */
 bool vector_is_lost(const struct vector *vector);

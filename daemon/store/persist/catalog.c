@@ -79,6 +79,8 @@ void catalog_pack_vector(struct pack *commit, const struct vector *vector)
     type_pack(&map, &vector->type, DTYPES_ALL);
     pack_u64(pack_key(&map, "capacity"), vector->capacity);
     life_pack(&map, &vector->life);
+    if (vector->awaits_commit)
+        pack_bool(pack_key(&map, "awaits_commit"), true);
     if (vector->torn || vector_may_tear(vector))
         pack_bool(pack_key(&map, "torn"), true);
     else if (vector->undo)
@@ -230,6 +232,7 @@ static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *e
 
     vector->gid = (gid_t)gid;
     vector->mode = (unsigned)mode;
+    vector->awaits_commit = object_get(map, "awaits_commit") != NULL;
     vector->torn = object_get(map, "torn") != NULL;
     return life_unpack(&vector->life, &entry->lifeline, &catalog->latest_creator, map, err);
 }
