@@ -1,5 +1,6 @@
 """The Python package."""
 
+import ast
 import asyncio
 import concurrent.futures
 import contextlib
@@ -20,7 +21,7 @@ import time
 import numpy as np
 import pytest
 
-from binding import gpuclient, python_env
+from binding import PACKAGE, gpuclient, python_env
 from harness import BACKEND, ROOT, SCALARS, assert_same, eventually, sample
 
 pytestmark = pytest.mark.once
@@ -260,6 +261,107 @@ def test_submitted_requests_keep_their_order_and_their_arrays(gpu):
     assert futures[1].result().shape == futures[1].result().shape == (40_000,)
     with pytest.raises(gpuclient.NotFoundError):
         futures[-1].result()
+
+
+def test_a_submitted_get_is_read_before_a_later_write_and_a_later_wait(start_daemon):
+    no_room_for_old_bytes = start_daemon("--user-limit", "4M")
+    with gpuclient.connect(no_room_for_old_bytes.path) as gpu:
+        gpu.put("x", np.zeros(4 * MIB, "u1"))
+        pair = request.batch([request.get("x"), request.get("x")])
+        gets = [request.get("x"), request.get("x", gpu.pinned(4 * MIB, "u1")), pair]
+        futures = []
+        for i, get in enumerate(gets):
+            futures.append(gpu.submit(get))
+            written = gpu.submit(request.write("x", np.uint8([i + 1]), 4 * MIB - 1))
+        value = gpu.submit(request.eval("x"))
+        gpu.submit(request.wait("never"))
+        written.result()
+        first, second, (third, fourth) = (future.result() for future in futures)
+        assert [each[-1] for each in (first, second, third, fourth)] == [0, 1, 2, 2]
+        assert value.result()[-1] == 3
+
+
+def test_a_write_behind_a_get_is_sent_by_the_time_that_the_get_is_done(gpu, client):
+    for n_bytes in (1, MIB):
+        version = gpu.put("x", np.zeros(n_bytes, "u1")).version
+        future = gpu.submit(request.get("x"))
+        gpu.submit(request.write("x", np.uint8([1])))
+        assert not future.result().any()
+        client.call("wait", name="x", version=version)
+
+
+def test_leaving_with_finishes_submitted_writes_or_says_why_not(daemon, client):
+    big = sample(8 * MIB)
+    with gpuclient.connect() as gpu:
+        gpu.submit(request.put("x", big))
+        gpu.submit(request.batch([request.append("x", big)]))
+        waiting = gpu.submit(request.wait("never"))
+    assert_same(client.get("x"), np.concatenate([big, big]))
+    with pytest.raises(gpuclient.CancelledError):
+        waiting.result()
+
+    with pytest.raises(gpuclient.VersionError), gpuclient.connect() as gpu:
+        gpu.submit(request.put("x", big, if_version=0))
+    with pytest.raises(gpuclient.CancelledError), gpuclient.connect() as gpu:
+        gpu.submit(request.wait("never"))
+        gpu.submit(request.put("behind a wait", big))
+    with pytest.raises(ZeroDivisionError), gpuclient.connect() as gpu:
+        gpu.submit(request.put("in a block that fails", big))
+        raise ZeroDivisionError
+    assert [each["name"] for each in client.call("ls")["vectors"]] == ["x"]
+
+
+def test_no_message_speaks_of_c(gpu, tmp_path):
+    gpu.put("x", [1])
+    value = gpu.open("x")
+
+    def overfill():
+        while True:
+            gpu.submit(request.stats())
+
+    for attempt in [
+        overfill,
+        lambda: gpu.put_file("x", tmp_path, prefix="p/"),
+        lambda: gpu.append_file("x", tmp_path, all_users=True),
+        lambda: gpu.save(tmp_path / "all", prefix="p/", all_users=True),
+        lambda: gpu.save(tmp_path / "all", [None]),
+        lambda: gpu.put_file(None, tmp_path),
+        lambda: gpu.map(None),
+        lambda: gpu.put(None, 1),
+        lambda: gpu.eval(None),
+        lambda: gpu.run("a", {None: 1}),
+        lambda: gpu.batch([request.wait("x")]),
+        lambda: value.read(np.empty(9)),
+        lambda: gpu.call(request.get("x"), progress=lambda *_: gpu.close()),
+    ]:
+        with pytest.raises(gpuclient.Error) as caught:
+            attempt()
+        assert not re.search("gpuc_|GPUC_|NULL|'io'", str(caught.value))
+
+
+def test_none_is_never_taken_for_0(gpu):
+    before = gpu.put("x", [1])
+    for method in (gpu.resize, gpu.reserve, gpu.chmod):
+        with pytest.raises(TypeError):
+            method("x", None)
+    assert gpu.stat("x").version == before.version
+
+
+def test_pytorchs_tensors_are_taken_in_every_type(gpu):
+    torch = pytest.importorskip("torch")
+    for name in ("bfloat16", "float8_e4m3fn", "float8_e5m2", "float16"):
+        whole = torch.arange(6.0, requires_grad=True).reshape(2, 3).to(getattr(torch, name))
+        for tensor in (whole, whole.T, whole[1, 2]):
+            assert gpu.put("x", tensor).dtype.name == name
+            assert gpu.eval("f32(x) + f32(y)", y=tensor).tolist() == (tensor.float() * 2).tolist()
+
+
+def test_the_stub_lists_what_the_modules_types_have():
+    stub = ast.parse((PACKAGE / "gpuclient/_native.pyi").read_text())
+    for kind in (node for node in stub.body if isinstance(node, ast.ClassDef)):
+        declared = {node.name for node in kind.body if isinstance(node, ast.FunctionDef)}
+        real = set(vars(getattr(gpuclient._native, kind.name)))
+        assert not [name for name in declared ^ real if not name.startswith("__")]
 
 
 def test_an_event_loop_drives_a_connection(gpu, client):

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from harness import ROOT, tool
 pytestmark = pytest.mark.once
 MAIN_JOB = """
 import gpuclient, numpy as np, sys
-assert gpuclient._abi.lib._name.startswith(sys.prefix)
+assert gpuclient._native.LIBRARY_PATH.startswith(sys.prefix) and gpuclient.aio.connect
 v = np.arange(3_000_000, dtype="f8").reshape(-1, 3) % 7
 with gpuclient.connect() as gpu:
     gpu.put("v", v)
@@ -23,6 +24,7 @@ with gpuclient.connect() as gpu:
 
 def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
     git = tool("git")
+    pytest.importorskip("auditwheel")
     if subprocess.run([tool("pkg-config"), "--exists", "jansson"]).returncode:
         pytest.skip("the library's dependencies are not installed")
     env = {k: v for k, v in daemon.env.items() if k not in ("GPUCLIENT_LIBRARY", "PYTHONPATH")}
@@ -50,7 +52,10 @@ def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
         pytest.skip("no package index answers")
 
     run(*pip, "wheel", "--no-deps", "-w", wheels, source / "client/python")
-    (wheel,) = wheels.glob("gpuclient-*-py3-none-linux_*.whl")
+    (built,) = wheels.glob("gpuclient-*-cp311-abi3-linux_*.whl")
+    env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"  # For patchelf.
+    run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", wheels, built)
+    (wheel,) = wheels.glob("gpuclient-*-cp311-abi3-manylinux*.whl")
     for origin in (wheel, f"git+file://{source}#subdirectory=client/python"):
         run(*pip, "install", os.fspath(origin))
         run(python, "-c", MAIN_JOB)

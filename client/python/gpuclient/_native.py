@@ -9,9 +9,9 @@ import os
 import sys
 from pathlib import Path
 
-_places = [str(Path(__file__).resolve().parents[3] / "build/lib")]
-if _library := os.environ.get("GPUCLIENT_LIBRARY"):
-    _places.insert(0, os.path.dirname(os.path.abspath(_library)))
+_places = [str((Path(__file__).resolve().parent / "../../../build/lib").resolve())]
+if _folder := os.path.dirname(os.environ.get("GPUCLIENT_LIBRARY", "")):
+    _places.insert(0, _folder)
 
 _spec = importlib.machinery.PathFinder.find_spec(__name__, _places)
 if not _spec or not isinstance(_spec.loader, importlib.machinery.ExtensionFileLoader):
