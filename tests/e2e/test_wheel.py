@@ -1,6 +1,5 @@
 """`pip install` into a fresh environment outside the checkout. It needs a package index."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -22,7 +21,7 @@ with gpuclient.connect() as gpu:
 """
 
 
-def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
+def test_a_wheel_that_is_built_from_git_is_manylinux_and_installs(daemon, tmp_path):
     git = tool("git")
     pytest.importorskip("auditwheel")
     if subprocess.run([tool("pkg-config"), "--exists", "jansson"]).returncode:
@@ -51,12 +50,10 @@ def test_the_package_installs_from_a_wheel_and_from_git(daemon, tmp_path):
     if run(*pip, "--retries", "0", "install", "--no-compile", "numpy", check=False):
         pytest.skip("no package index answers")
 
-    run(*pip, "wheel", "--no-deps", "-w", wheels, source / "client/python")
+    run(*pip, "wheel", "--no-deps", "-w", wheels, f"git+file://{source}#subdirectory=client/python")
     (built,) = wheels.glob("gpuclient-*-cp311-abi3-linux_*.whl")
     env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"  # For patchelf.
     run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", wheels, built)
     (wheel,) = wheels.glob("gpuclient-*-cp311-abi3-manylinux*.whl")
-    for origin in (wheel, f"git+file://{source}#subdirectory=client/python"):
-        run(*pip, "install", os.fspath(origin))
-        run(python, "-c", MAIN_JOB)
-        run(*pip, "uninstall", "--yes", "gpuclient")
+    run(*pip, "install", wheel)
+    run(python, "-c", MAIN_JOB)
