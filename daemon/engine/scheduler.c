@@ -3,7 +3,10 @@
 enum {
     /* How far short work may get ahead of long work, and how much credit an idle clock keeps. */
     SLACK_NS = 10000000,
-    CATCH_UP_MS = 2,
+    RECHECK_MS = 1,
+    /* A lane is kept for as long as the user's last job ran, but no longer than this. */
+    MAX_KEPT_NS = 2000000,
+    PROMPT_RUN = 4, /* After so many prompt requests, a connection is expected to send another. */
     CONTENDED_NS = 100000000, /* The device counts as shared for this long after users alternate. */
 };
 
@@ -14,10 +17,14 @@ void share_count(struct share *share, struct task *task, struct device_time time
         device_time_add(&share->time, time);
 }
 
-/* A share's clock for the turn's lane. */
-static struct share_clock *clock_of(struct share *share, const struct turn *turn)
+static struct turn_queue *queue_of(struct scheduler *scheduler, enum lane lane)
 {
-    return turn->lane == LANE_SHORT ? &share->short_work : &share->long_work;
+    return lane == LANE_SHORT ? &scheduler->short_work : &scheduler->long_work;
+}
+
+static struct share_clock *clock_of(struct share *share, enum lane lane)
+{
+    return lane == LANE_SHORT ? &share->short_work : &share->long_work;
 }
 
 /* Bring the figures of the work that is running up to date. */
@@ -36,7 +43,8 @@ static void scheduler_charge(struct scheduler *scheduler)
 
     share_count(turn->share, turn->task, (struct device_time){ .running_ns = spent_ns });
     for (struct share *share = turn->share; share->parent; share = share->parent) {
-        struct share_clock *clock = clock_of(share, turn), *above = clock_of(share->parent, turn);
+        struct share_clock *clock = clock_of(share, turn->lane),
+                           *above = clock_of(share->parent, turn->lane);
 
         clock->now_ns += spent_ns;
         above->children_ns = max_u64(above->children_ns, clock->now_ns);
@@ -70,7 +78,7 @@ static bool turn_is_behind(const struct turn *turn, const struct turn *other)
         a = a->parent;
         b = b->parent;
     }
-    return clock_of(a, turn)->now_ns < clock_of(b, turn)->now_ns;
+    return clock_of(a, turn->lane)->now_ns < clock_of(b, turn->lane)->now_ns;
 }
 
 /* The waiting turn that is furthest behind, and of equals the oldest. NULL if there is none. */
@@ -91,10 +99,39 @@ static void turn_grant(struct scheduler *scheduler, struct turn_queue *queue, st
     TAILQ_INSERT_TAIL(&queue->granted, turn, link);
     queue->n_granted++;
     turn->granted = true;
+    turn->granted_ns = scheduler->charged_ns;
     task_wake(turn->task);
 }
 
 static void on_timer(uv_timer_t *timer);
+
+static void recheck_soon(struct scheduler *scheduler)
+{
+    if (!uv_is_active((uv_handle_t *)&scheduler->timer))
+        uv_timer_start(&scheduler->timer, on_timer, RECHECK_MS, 0);
+}
+
+static void lane_stop_keeping(struct scheduler *scheduler, enum lane lane)
+{
+    struct turn_queue *queue = queue_of(scheduler, lane);
+
+    clock_of(queue->kept_for, lane)->now_ns += scheduler->charged_ns - queue->kept_since_ns;
+    queue->kept_for = NULL;
+}
+
+/* The turn to grant next. NULL if none waits, or the lane is being kept. */
+static struct turn *lane_choose(struct scheduler *scheduler, enum lane lane)
+{
+    struct turn_queue *queue = queue_of(scheduler, lane);
+
+    if (queue->kept_for && scheduler->charged_ns < queue->kept_until_ns) {
+        recheck_soon(scheduler);
+        return NULL;
+    }
+    if (queue->kept_for)
+        lane_stop_keeping(scheduler, lane);
+    return queue_choose(queue);
+}
 
 /* Grant all the turns that may begin. The clocks are up to date. */
 static void scheduler_grant(struct scheduler *scheduler)
@@ -102,7 +139,7 @@ static void scheduler_grant(struct scheduler *scheduler)
     struct turn_queue *long_work = &scheduler->long_work, *short_work = &scheduler->short_work;
     struct turn *turn;
 
-    if (!long_work->n_granted && (turn = queue_choose(long_work)))
+    if (!long_work->n_granted && (turn = lane_choose(scheduler, LANE_LONG)))
         turn_grant(scheduler, long_work, turn);
 
     /*
@@ -112,12 +149,13 @@ static void scheduler_grant(struct scheduler *scheduler)
      */
     size_t depth = scheduler->charged_ns < scheduler->contended_until_ns ? 1 : 2;
 
-    while (short_work->n_granted < depth && (turn = queue_choose(short_work))) {
-        if (turn->offer && short_work->n_granted)
+    while (short_work->n_granted < depth && (turn = lane_choose(scheduler, LANE_SHORT))) {
+        const struct turn *running = TAILQ_FIRST(&short_work->granted);
+
+        if (running && (turn->offer || turn->share->parent != running->share->parent))
             return;
         if (long_work->n_granted && scheduler->short_lead_ns > SLACK_NS) {
-            if (!uv_is_active((uv_handle_t *)&scheduler->timer))
-                uv_timer_start(&scheduler->timer, on_timer, CATCH_UP_MS, 0);
+            recheck_soon(scheduler);
             return;
         }
         turn_grant(scheduler, short_work, turn);
@@ -130,11 +168,6 @@ static void on_timer(uv_timer_t *timer)
 
     scheduler_charge(scheduler);
     scheduler_grant(scheduler);
-}
-
-static struct turn_queue *queue_of(struct scheduler *scheduler, enum lane lane)
-{
-    return lane == LANE_SHORT ? &scheduler->short_work : &scheduler->long_work;
 }
 
 static void turn_unlist(struct scheduler *scheduler, struct turn *turn)
@@ -157,12 +190,23 @@ static void turn_unlist(struct scheduler *scheduler, struct turn *turn)
  */
 static void turn_arrive(struct scheduler *scheduler, struct turn *turn)
 {
+    struct share *connection = turn->share;
+    bool was_expected = queue_of(scheduler, turn->lane)->kept_for == connection->parent;
+
+    if (was_expected)
+        lane_stop_keeping(scheduler, turn->lane);
+    if (connection->due_ns && scheduler->charged_ns > connection->due_ns)
+        connection->n_prompt = 0;
+    else if (connection->due_ns && connection->n_prompt < PROMPT_RUN)
+        connection->n_prompt++;
+    connection->due_ns = 0;
+
     for (struct share *share = turn->share; share->parent; share = share->parent) {
-        struct share_clock *clock = clock_of(share, turn);
-        uint64_t latest_ns = clock_of(share->parent, turn)->children_ns;
+        struct share_clock *clock = clock_of(share, turn->lane);
+        uint64_t latest_ns = clock_of(share->parent, turn->lane)->children_ns;
         uint64_t credit_ns = clock->now_ns ? min_u64(SLACK_NS, latest_ns) : 0;
 
-        if (clock->n_turns++ == 0)
+        if (clock->n_turns++ == 0 && !(was_expected && share != connection))
             clock->now_ns = max_u64(clock->now_ns, latest_ns - credit_ns);
     }
 
@@ -200,7 +244,24 @@ static void turn_leave(struct scheduler *scheduler, struct turn *turn)
     turn_unlist(scheduler, turn);
     turn->listed = false;
     for (struct share *share = turn->share; share->parent; share = share->parent)
-        clock_of(share, turn)->n_turns--;
+        clock_of(share, turn->lane)->n_turns--;
+}
+
+/* A granted turn has ended. Keeps its lane if that would go to a user who has had more. */
+static void turn_expect_next(struct scheduler *scheduler, const struct turn *turn)
+{
+    struct turn_queue *queue = queue_of(scheduler, turn->lane);
+    const struct turn *next = queue->n_granted ? NULL : queue_choose(queue);
+    struct share *connection = turn->share;
+    uint64_t now_ns = scheduler->charged_ns;
+
+    connection->due_ns = now_ns + min_u64(now_ns - turn->granted_ns, MAX_KEPT_NS);
+    if (next && next->share->parent != connection->parent && turn_is_behind(turn, next) &&
+        connection->n_prompt == PROMPT_RUN) {
+        queue->kept_for = connection->parent;
+        queue->kept_since_ns = now_ns;
+        queue->kept_until_ns = connection->due_ns;
+    }
 }
 
 void scheduler_end_turn(struct scheduler *scheduler, struct turn *turn)
@@ -208,8 +269,11 @@ void scheduler_end_turn(struct scheduler *scheduler, struct turn *turn)
     if (!turn->listed)
         return;
 
+    bool was_granted = turn->granted;
     scheduler_charge(scheduler);
     turn_leave(scheduler, turn);
+    if (was_granted)
+        turn_expect_next(scheduler, turn);
     scheduler_grant(scheduler);
 }
 

@@ -8,6 +8,10 @@
  * connections to the one that is furthest behind. A clock that has been idle is first moved up, so
  * time cannot be saved.
  *
+ * A user with one connection is never waiting at the moment when their own job ends, so they would
+ * get every other turn at best, however short their jobs. If they are behind, and are used to come
+ * back at once, the lane is therefore kept for them a moment, on their clock.
+ *
  * The short lane runs beside the long one, and the device prefers it. So time is charged to the
  * short lane while that is busy, and it pauses if it has taken more than half of late.
  */
@@ -27,6 +31,10 @@ struct share {
     struct share *parent; /* A connection's is its user's, and a user's is the scheduler's. */
     struct share_clock short_work, long_work;
     struct device_time time;
+
+    /* For a connection: a request before `due_ns` is prompt, and so many in a row have been. */
+    uint64_t due_ns;
+    unsigned n_prompt;
 };
 
 struct turn {
@@ -36,6 +44,7 @@ struct turn {
     bool listed, granted;
     struct offer *offer; /* Its job, if that may be merged with others; see merge.h. */
     bool taken_along;    /* Its wait has ended because the job runs in another's turn. */
+    uint64_t granted_ns;
     uint64_t counted_ns; /* While it waits: the time up to which that has been counted. */
     TAILQ_ENTRY(turn) link;
 };
@@ -43,6 +52,8 @@ struct turn {
 struct turn_queue {
     TAILQ_HEAD(, turn) waiting, granted;
     size_t n_granted;
+    struct share *kept_for; /* NULL, or the user for whom the lane is kept idle. */
+    uint64_t kept_since_ns, kept_until_ns;
 };
 
 struct scheduler {
@@ -51,7 +62,7 @@ struct scheduler {
     size_t n_waiting;
     uint64_t charged_ns;    /* The time up to which the granted turns have been charged. */
     uint64_t short_lead_ns; /* How much more the short lane has had than the long one beside it. */
-    uv_timer_t timer;       /* Runs while short work waits for long work to catch up. */
+    uv_timer_t timer;       /* Runs while a lane is kept, or short work waits for long work. */
 
     /* To tell whether several users want the device. */
     const struct share *last_user;

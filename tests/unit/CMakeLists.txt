@@ -23,6 +23,8 @@ endif()
 gpustage_unit_test(extents store)
 gpustage_unit_test(lock store)
 gpustage_unit_test(fiber backend)
+gpustage_unit_test(scheduler engine)
+target_link_options(test_scheduler PRIVATE -Wl,--wrap=clock_gettime)
 gpustage_unit_test(catalog store)
 set_source_files_properties(test_catalog.c PROPERTIES
                             COMPILE_DEFINITIONS CATALOGS="${PROJECT_SOURCE_DIR}/tests/fuzz/corpus/catalog")
