@@ -42,10 +42,10 @@ def no_wait():
 
 
 class Rig:
-    def __init__(self, build, gpu, plot):
-        self.build, self.gpu, self.plot = build, gpu, plot
+    def __init__(self, build, gpu, plot, keeper_pid):
+        self.build, self.gpu, self.plot, self.keeper_pid = build, gpu, plot, keeper_pid
         self._ceilings = ctypes.CDLL(build / "lib/libbench_ceilings.so")
-        self._pid = gpu.stats()["pid"]
+        self.pid = gpu.stats()["pid"]
 
     def start_client(self, *arguments, n_cores=None):
         command = [self.build / "bin/bench_client", *map(str, arguments)]
@@ -94,7 +94,7 @@ class Rig:
 
     def daemon_cpu_seconds(self, prefix=""):
         """Of the threads whose names start so."""
-        threads = Path(f"/proc/{self._pid}/task").iterdir()
+        threads = Path(f"/proc/{self.pid}/task").iterdir()
         chosen = (thread for thread in threads if (thread / "comm").read_text().startswith(prefix))
         return sum(int((thread / "schedstat").read_text().split()[0]) for thread in chosen) / 1e9
 
@@ -125,7 +125,7 @@ def open_rig(build, plot):
                     f"{gpu.hello()['device']['name']}, {len(os.sched_getaffinity(0))} cores, "
                     f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"
                 )
-                yield Rig(build, gpu, plot)
+                yield Rig(build, gpu, plot, daemon.pid)
         finally:
             daemon.terminate()
             daemon.wait()

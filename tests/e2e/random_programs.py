@@ -78,7 +78,7 @@ class Program:
         self.random, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.bindings, self.vectors, self.written = {}, {}, {}
         self.names, self.statements, self.terms, self.results = {}, [], [], []
-        self.refused = False
+        self.refused = self.is_query = False
         self.shape = [
             self.choose(1, 2, 3, 3, 4, 5, 8, 33)
             for _ in range(self.choose(0, 1, 1, 1, 2, 2, 2, 3, 4))

@@ -99,6 +99,8 @@ ERRORS = {
         ("x[:3] = x▸[i]", "out of range"),
         ("_unused = x▸[i]; x[0] = 9", "out of range"),
         ("x▸[i] = 9", "out of range for an axis of length 6"),
+        ("m[0] = 7; x▸[i] += i", "out of range for an axis of length 6"),
+        ("x[i[:2]] = 9; y = x; x *= 2; x▸[i]", "out of range"),
         ("m[:0]▸[:, i] = 1", "out of range for an axis of length 3"),
         ("x▸[i[2]] = 9", "index 9 is out of range"),
         ("_unused = i ▸** i", "negative power"),

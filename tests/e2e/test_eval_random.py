@@ -1,6 +1,6 @@
 """Seeded random programs agree with NumPy.
 
-GPUSTAGE_TEST_PROGRAMS   how many (400 on the cpu backend, and 100 on cuda, which compiles each)
+GPUSTAGE_TEST_PROGRAMS   how many of each kind (400 on the cpu backend, and 100 on cuda, which compiles each)
 GPUSTAGE_TEST_SEED       the seed of the first (0); the others count up from it
 """
 
@@ -11,6 +11,7 @@ import pytest
 from harness import BACKEND, refused
 from language import assert_equal, assert_within
 from random_programs import Program
+from random_writes import WritingProgram
 
 COUNT = int(os.environ.get("GPUSTAGE_TEST_PROGRAMS", 400 if BACKEND == "cpu" else 100))
 FIRST = int(os.environ.get("GPUSTAGE_TEST_SEED", 0))
@@ -19,16 +20,17 @@ GROUP = 20
 
 
 def check(client, program):
+    run = client.query_all if program.is_query else client.eval_all
     for name, array in program.vectors.items():
         client.put(name, array)
     if program.refused:
         with refused({"TYPE", "RANGE"}):
-            client.eval_all(program.text, **program.bindings)
+            run(program.text, **program.bindings)
         for name, array in program.vectors.items():
             assert_equal(client.get(name), array)
         return
 
-    values = client.eval_all(program.text, **program.bindings)
+    values = run(program.text, **program.bindings)
     for value, term in zip(values, program.results, strict=True):
         if term.bounds:
             assert_within(value, term.value, *term.bounds)
@@ -39,10 +41,11 @@ def check(client, program):
 
 
 @pytest.mark.parametrize("first", SEEDS[::GROUP])
-def test_random_programs_agree_with_numpy(client, first):
+@pytest.mark.parametrize("kind", [Program, WritingProgram])
+def test_random_programs_agree_with_numpy(client, kind, first):
     failures = []
     for seed in range(first, min(first + GROUP, SEEDS.stop)):
-        program = Program(seed)
+        program = kind(seed)
         try:
             check(client, program)
         except (Exception, pytest.fail.Exception) as error:
