@@ -265,6 +265,8 @@ typedef enum gpuc_binding_kind {
     GPUC_BIND_UINT = 3,   /**< `integer`, taken as a uint64_t */
     GPUC_BIND_FLOAT = 4,  /**< `real` */
     GPUC_BIND_ARRAY = 5,  /**< `type` and `data`, which travel with the request: 4 MiB in all. */
+    GPUC_BIND_VALUE =
+        6, /**< The gpuc_value at `data`, which is on the device: see gpuc_bind_value. */
 } gpuc_binding_kind;
 
 /** Make one with the functions below. This layout never changes. */
@@ -344,6 +346,13 @@ typedef struct gpuc_value {
     /** The elements, aligned, if they came with the reply; else NULL. GPUC_READ works for both. */
     const void *data;
 } gpuc_value;
+
+/** Bind a value of this connection's. One that is on the device is not copied to the host. */
+static inline gpuc_binding gpuc_bind_value(const char *ident, const gpuc_value *value)
+{
+    gpuc_binding binding = { ident, GPUC_BIND_VALUE, 0, 0, &value->type, value, 0 };
+    return value->data ? gpuc_bind_array(ident, &value->type, value->data) : binding;
+}
 
 /** A vector that a program assigned. This layout never changes. */
 typedef struct gpuc_assigned {

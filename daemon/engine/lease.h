@@ -24,6 +24,7 @@ struct lease {
 
     uint64_t offset;   /* How much of an upload has come. */
     bool writable;     /* A mapping is for writing. */
+    bool is_private;   /* No vector has a handle's block, so nothing writes to it. */
     bool spoiled;      /* An upload has lost a piece. */
     unsigned spent_in; /* The try of the present request that has used an upload up, or 0. */
     RB_ENTRY(lease) node;

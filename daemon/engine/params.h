@@ -25,7 +25,8 @@ struct binding {
     const char *identifier;
     struct operand operand; /* A number or an array; OPERAND_NONE if it is the vector `name`. */
     struct name name;
-    const void *data; /* An array's elements. */
+    const void *data;    /* An array's elements. */
+    struct maybe handle; /* Or the lease that has them on the device. */
 };
 
 /* The version that one of a program's vectors must have. */

@@ -76,6 +76,43 @@ CASE(restart_reads_are_repeated_and_unanswered_writes_are_not)
     check_vector(conn, "v", 100, 1);
 }
 
+CASE(restart_a_query_is_repeated_whatever_it_assigns)
+{
+    gpuc_result *result;
+
+    OK(gpuc_eval(conn, "v = arange(4)", NULL, 0, NULL));
+
+    pid_t pid = daemon_pid(conn);
+    daemon_freeze(pid);
+    OK(gpuc_submit(conn, &GPUC_REQUEST(GPUC_QUERY, .program = "v = v + 1; v[0] = 5; sum(v)")));
+    daemon_kill(pid);
+
+    OK(gpuc_next(conn, GPUC_FOREVER, &result));
+    CHECK(result->status == GPUC_OK && *(const int64_t *)result->values[0]->data == 14);
+    gpuc_result_free(result);
+}
+
+CASE(restart_a_value_can_be_bound_as_long_as_its_socket_lasts)
+{
+    gpuc_conn *other = connect_with(NULL);
+    gpuc_result *first, *second;
+
+    OK(gpuc_query(conn, "ones(2**20, u8), 3", NULL, 0, &first));
+    gpuc_binding bindings[] = { gpuc_bind_value("a", first->values[0]),
+                                gpuc_bind_value("k", first->values[1]) };
+    OK(gpuc_query(conn, "sum(a * k)", bindings, 2, &second));
+    CHECK(*(const uint64_t *)second->values[0]->data == 3 << 20);
+    CHECK(STATS("roads", "pinned", "down_bytes") == 0);
+    CHECK(gpuc_query(other, "a", bindings, 1, NULL) == GPUC_E_INVALID);
+
+    daemon_kill(daemon_pid(conn));
+    EXPECT(GPUC_E_DISCONNECTED, gpuc_query(conn, "a", bindings, 1, NULL));
+    OK(gpuc_query(conn, "k", bindings + 1, 1, NULL));
+    gpuc_result_free(first);
+    gpuc_result_free(second);
+    gpuc_close(other);
+}
+
 struct saboteur {
     pid_t victim;
     unsigned char *bytes;

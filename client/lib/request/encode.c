@@ -53,6 +53,14 @@ static void encode_binding(struct pack_map *map, const gpuc_binding *binding)
     case GPUC_BIND_FLOAT:
         pack_f64(pack_key(map, binding->ident), binding->real);
         break;
+    case GPUC_BIND_VALUE: {
+        const struct held_value *value = value_of(binding->data);
+        struct pack_map array = pack_map(pack_key(map, binding->ident));
+
+        type_pack(&array, &value->public.type, DTYPES_ALL);
+        pack_u64(pack_key(&array, "handle"), value->handle);
+        break;
+    }
     case GPUC_BIND_ARRAY: {
         struct pack_map array = pack_map(pack_key(map, binding->ident));
         type_pack(&array, binding->type, DTYPES_ALL);

@@ -197,6 +197,8 @@ static gpuc_status op_check_origin(struct op *op, struct error *err)
     for (size_t i = 0; i < op->request.n_parts; i++) {
         gpuc_request *part = &op->request.parts[i].fields;
 
+        if (request_check_bound_values(part, op->link, err) != GPUC_OK)
+            return err->code;
         if (part->mapping && !store_id_equal(&mapping_of(part->mapping)->handout.store, store))
             return error_set(err, GPUC_E_CHANGED, "the daemon no longer has the mapped vector");
         if (is_new_store && request_expects_version(part))

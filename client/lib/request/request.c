@@ -61,8 +61,12 @@ static gpuc_status check_bindings(const gpuc_request *fields, struct error *err)
     for (size_t i = 0; i < fields->n_bindings; i++) {
         const gpuc_binding *binding = &fields->bindings[i];
 
-        if (!binding->ident || (unsigned)binding->kind > GPUC_BIND_ARRAY)
+        if (!binding->ident || (unsigned)binding->kind > GPUC_BIND_VALUE)
             return error_set(err, GPUC_E_INVALID, "a binding needs an identifier and a kind");
+        if (binding->kind == GPUC_BIND_VALUE &&
+            (!binding->data || !value_of(binding->data)->handle))
+            return error_set(err, GPUC_E_INVALID, "'%s' is bound to no value on the device",
+                             binding->ident);
         if (binding->kind != GPUC_BIND_ARRAY)
             continue;
         if (!binding->type)
@@ -157,6 +161,25 @@ gpuc_status request_init(struct checked_request *request, struct checked_request
         part->payload.io = &part->fields.io;
         part->payload.name = part->fields.name;
         request->writes |= part->method->writes || program_writes(&part->fields);
+    }
+    return GPUC_OK;
+}
+
+gpuc_status request_check_bound_values(const gpuc_request *fields, const struct link *link,
+                                       struct error *err)
+{
+    for (size_t i = 0; i < fields->n_bindings; i++) {
+        const gpuc_binding *binding = &fields->bindings[i];
+
+        if (binding->kind != GPUC_BIND_VALUE)
+            continue;
+        if (value_of(binding->data)->owner->link != link)
+            return error_set(err, GPUC_E_INVALID, "the value '%s' belongs to another connection",
+                             binding->ident);
+        if (value_of(binding->data)->owner->epoch != link->epoch)
+            return error_set(err, GPUC_E_DISCONNECTED,
+                             "the value '%s' was lost with the connection; get it again",
+                             binding->ident);
     }
     return GPUC_OK;
 }

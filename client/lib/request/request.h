@@ -49,5 +49,9 @@ gpuc_status request_import(const struct method **method, gpuc_request *fields,
 gpuc_status request_init(struct checked_request *request, struct checked_request *batch,
                          const struct link *link, struct error *err);
 
+/* Refuse a value whose handle is not one of the link's present socket. */
+gpuc_status request_check_bound_values(const gpuc_request *fields, const struct link *link,
+                                       struct error *err);
+
 /* Whether it, or one of its bindings, has an `if_version` other than GPUC_ABSENT. */
 bool request_expects_version(const gpuc_request *fields);

@@ -63,6 +63,7 @@ class Methods:
     get = method(request.get)
     read = method(request.read)
     eval = method(request.eval)
+    query = method(request.query)
     batch = method(request.batch)
     stats = method(request.stats)
     hello = method(request.hello)

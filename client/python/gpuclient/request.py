@@ -213,10 +213,11 @@ def run(
     mode: int | None = None,
     group: Group = None,
     if_version: Mapping[str, int] | None = None,
+    query: bool = False,
 ) -> Request[Evaluation]:
-    """As `eval`, with all its options. The values stay on the device until they are read."""
+    """As `eval` or `query`, with all options. The values stay on the device until they are read."""
     return make_request(
-        "eval",
+        "query" if query else "eval",
         to_evaluation,
         program=program,
         bindings=dict(bindings or {}),
@@ -238,11 +239,19 @@ def _refuse_options(program: str, bindings: Mapping[str, object]) -> None:
 def eval(program: str, /, **bindings: object) -> Request[Any]:
     """Run a program. It gives None, an array or NumPy scalar, or a tuple of those.
 
-    A str binds a vector's name. Python's numbers are weak; anything else travels as an array.
+    A str binds a vector's name. A `Value` stays on the device. Python's numbers are weak; anything
+    else travels as an array.
     """
     if not _OPTIONS.isdisjoint(bindings):
         _refuse_options(program, bindings)
     return make_request("eval", Reply.unpack, program=program, bindings=bindings, fetch=None)
+
+
+def query(program: str, /, **bindings: object) -> Request[Any]:
+    """As `eval`, but whatever the program assigns or writes is a temporary."""
+    if not _OPTIONS.isdisjoint(bindings):
+        _refuse_options(program, bindings)
+    return make_request("query", Reply.unpack, program=program, bindings=bindings, fetch=None)
 
 
 def _decode_part(part: Request[Any], reply: Reply) -> Any:

@@ -2,6 +2,7 @@
 #include "bindings.h"
 
 #include "arrays.h"
+#include "reply.h"
 
 static bool bind_integer(gpuc_binding *binding, PyObject *value)
 {
@@ -20,8 +21,21 @@ static bool bind_integer(gpuc_binding *binding, PyObject *value)
     return raise_status(GPUC_E_RANGE, "%s does not fit in 64 bits", binding->ident);
 }
 
+/* A gpuclient.Value. */
+static bool bind_value(struct filling *filling, gpuc_binding *binding, PyObject *value)
+{
+    PyObject *place = PyObject_GetAttrString(value, "_place");
+    const gpuc_value *found = filling_keep(filling, place) ? reply_find_value(place) : NULL;
+
+    if (found)
+        *binding = gpuc_bind_value(binding->ident, found);
+    return found;
+}
+
 static bool bind(struct filling *filling, gpuc_binding *binding, PyObject *value)
 {
+    static PyObject
+        *value_class; /* Its module imports this one, so it is found when first needed. */
     gpuc_io io;
 
     if (PyUnicode_Check(value)) {
@@ -36,6 +50,10 @@ static bool bind(struct filling *filling, gpuc_binding *binding, PyObject *value
         binding->real = PyFloat_AsDouble(value);
         return true;
     }
+    if (!value_class && !(value_class = import_from("gpuclient._values", "Value")))
+        return false;
+    if ((PyObject *)Py_TYPE(value) == value_class)
+        return bind_value(filling, binding, value);
     if (!source_convert(filling, value, &binding->type, &io))
         return false;
     binding->kind = GPUC_BIND_ARRAY;

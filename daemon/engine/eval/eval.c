@@ -238,6 +238,15 @@ static const void *result_on_host(const struct eval *eval, const struct plan_val
     return result->data ? result->data : eval->space.buffers[result->buffer]->host;
 }
 
+/* Whether the eval has made the result's block, and gives it to no vector. */
+static bool result_is_private(const struct eval *eval, const struct plan_value *result)
+{
+    for (size_t i = 0; i < eval->stage->n_assignments; i++)
+        if (eval->stage->assignments[i].value.buffer == result->buffer)
+            return false;
+    return eval->space.buffers[result->buffer]->hold.block;
+}
+
 /* Waits. Bytes that the reply has no room for go to the device, so that they can have a handle. */
 static gpuc_status deliver_through_device(struct eval *eval, const void *bytes, uint64_t size_bytes,
                                           struct delivery *delivery)
@@ -273,8 +282,13 @@ gpuc_status eval_deliver(struct eval *eval, const struct plan_value *result,
         return st;
     if (host)
         return deliver_through_device(eval, result_on_host(eval, result), size_bytes, delivery);
-    return deliver_from_device(eval->task, eval->params, eval->space.buffers[result->buffer]->block,
-                               0, size_bytes, delivery);
+
+    st = deliver_from_device(eval->task, eval->params, eval->space.buffers[result->buffer]->block,
+                             0, size_bytes, delivery);
+    if (st == GPUC_OK && delivery->handle)
+        lease_lookup(eval->task->caller, delivery->handle)->is_private =
+            result_is_private(eval, result);
+    return st;
 }
 
 gpuc_status eval_commit(struct eval *eval)

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "engine/eval/held.h"
+
 /* Add the place of the symbol in the program's text to an error about it. */
 static gpuc_status blame_symbol(struct scope *scope, size_t symbol, gpuc_status st)
 {
@@ -24,7 +26,7 @@ static unsigned symbol_intents(const struct symbol *symbol)
            (symbol->in_place ? INTENT_OVERWRITE : 0);
 }
 
-/* Find what a symbol stands for: a bound value, or a name. */
+/* Waits. Finds what a symbol stands for: a bound value, or a name. */
 static gpuc_status symbol_resolve(struct task *task, const struct params *params,
                                   const struct symbol *symbol, struct referent *referent)
 {
@@ -37,7 +39,7 @@ static gpuc_status symbol_resolve(struct task *task, const struct params *params
             return error_set(task->err, GPUC_E_INVALID,
                              "cannot assign to '%s', which is bound to a value and not to a name",
                              identifier);
-        return GPUC_OK;
+        return binding->handle.given ? held_value_find(task, binding, &referent->held) : GPUC_OK;
     }
     referent->name =
         binding ? binding->name : (struct name){ task->caller->who.uid, identifier, identifier };
@@ -137,7 +139,7 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
     return st;
 }
 
-/* Parse the program, and find what each of its symbols stands for. */
+/* Waits. Parses the program, and finds what each of its symbols stands for. */
 static gpuc_status scope_resolve(struct scope *scope, const struct params *params)
 {
     struct task *task = scope->txn->task;

@@ -12,6 +12,7 @@ struct referent {
     struct name name;              /* Its text is NULL unless the symbol is a vector. */
     struct slot *slot;             /* That vector's. */
     struct vector *vector;         /* What the slot held when the program began, or NULL. */
+    struct block *held;            /* Where a value is that is bound by its handle. */
     uint64_t offset;               /* Where the workspace has put a bound array. */
 };
 

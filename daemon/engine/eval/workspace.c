@@ -26,7 +26,8 @@ static bool host_admit(struct workspace *space, uint64_t *own_bytes, uint64_t si
 
 static bool is_bound_array(const struct scope *scope, size_t symbol)
 {
-    return scope->operands[symbol].kind == OPERAND_ARRAY && !scope->referents[symbol].slot;
+    return scope->operands[symbol].kind == OPERAND_ARRAY && !scope->referents[symbol].slot &&
+           !scope->referents[symbol].held;
 }
 
 gpuc_status workspace_open(struct workspace *space, struct scope *scope)
@@ -125,6 +126,9 @@ static gpuc_status buffer_place(struct workspace *space, const struct plan_buffe
         if (referent->slot) {
             buffer->block = referent->vector->hold.block;
             *address = hold_address(&referent->vector->hold);
+        } else if (referent->held) {
+            buffer->block = referent->held;
+            *address = block_address(referent->held, 0);
         } else {
             buffer->host = referent->binding->data;
             *address = space->bound_address + referent->offset;

@@ -48,13 +48,19 @@ static gpuc_status decode_identifier(struct request *request, const char *key,
 static gpuc_status decode_array(struct request *request, struct binding *binding,
                                 const msgpack_object *map)
 {
-    static const char *const keys[] = { "dtype", "shape", "data", NULL };
+    static const char *const keys[] = { "dtype", "shape", "data", "handle", NULL };
     struct operand *operand = &binding->operand;
     param_bytes bytes;
 
     gpuc_status st = object_check_keys(map, "a bound array", keys, request->task->err);
     if (st == GPUC_OK)
         st = type_unpack(&operand->type, request->message, map, request->task->err);
+    operand->kind = OPERAND_ARRAY;
+    if (st == GPUC_OK && object_get(map, "handle"))
+        return object_get(map, "data")
+                   ? decode_refuse(request, binding->identifier,
+                                   "bound to data or a handle, not both")
+                   : decode_number(request, "handle", object_get(map, "handle"), &binding->handle);
     if (st == GPUC_OK)
         st = decode_bytes(request, "data", object_get(map, "data"), &bytes);
     if (st != GPUC_OK)
@@ -65,7 +71,6 @@ static gpuc_status decode_array(struct request *request, struct binding *binding
                          "'%s' is bound to %" PRIu64 " bytes, where %s needs %" PRIu64,
                          binding->identifier, bytes.size, type_text(&operand->type).text,
                          type_bytes(&operand->type));
-    operand->kind = OPERAND_ARRAY;
     binding->data = bytes.bytes;
     return GPUC_OK;
 }
@@ -115,7 +120,7 @@ gpuc_status decode_bindings(struct request *request, const char *key, const msgp
         st = decode_identifier(request, key, &pair->key, &binding->identifier);
         if (st == GPUC_OK)
             st = decode_binding(request, binding, &pair->val);
-        if (st == GPUC_OK && binding->operand.kind == OPERAND_ARRAY)
+        if (st == GPUC_OK && binding->operand.kind == OPERAND_ARRAY && !binding->handle.given)
             array_bytes += type_bytes(&binding->operand.type);
     }
     if (st == GPUC_OK && array_bytes > WIRE_INLINE_BYTES)
