@@ -424,6 +424,14 @@ typedef enum gpuc_method {
     GPUC_QUERY = 23,  /**< program; bindings. An eval whose assignments are all temporaries. */
     GPUC_SET = 30,    /**< name; attributes. Keeps the version. */
     GPUC_PURGE = 31,  /**< prefix; unused_ms. Removes vectors, in many commits. Not in a batch. */
+
+    /* What gpuc_file_save and gpuc_file_load are made of. See "Many vectors" in docs/protocol.md.
+     */
+    GPUC_SNAPSHOT =
+        32,            /**< ; prefix or names. Holds them as they are now. With neither, lets go. */
+    GPUC_RECALL = 33,  /**< name. Gives its value in the snapshot. */
+    GPUC_PREPARE = 34, /**< name, type, io; attributes. A put that waits for GPUC_PUBLISH. */
+    GPUC_PUBLISH = 35, /**< count. Commits all that are prepared, or for 0 drops them. */
 } gpuc_method;
 
 /** For gpuc_request.flags. */
@@ -441,10 +449,11 @@ enum {
      */
     GPUC_READ_NEXT = 1 << 7,
 
-    GPUC_SET_TTL = 1 << 8,    /**< Use `ttl_ms`, even if it is 0, which means none. */
-    GPUC_TEMPORARY = 1 << 9,  /**< The vector goes with gpuc_close, or with this process. */
-    GPUC_PERMANENT = 1 << 10, /**< The vector stops being temporary. */
-    GPUC_GONE = 1 << 11,      /**< Wait until the name has no vector. */
+    GPUC_SET_TTL = 1 << 8,      /**< Use `ttl_ms`, even if it is 0, which means none. */
+    GPUC_TEMPORARY = 1 << 9,    /**< The vector goes with gpuc_close, or with this process. */
+    GPUC_PERMANENT = 1 << 10,   /**< The vector stops being temporary. */
+    GPUC_GONE = 1 << 11,        /**< Wait until the name has no vector. */
+    GPUC_IN_SNAPSHOT = 1 << 12, /**< List the snapshot, and not the store. */
 };
 
 typedef struct gpuc_mapping gpuc_mapping;
@@ -496,6 +505,10 @@ typedef struct gpuc_request {
      * leaves out rows that do not exist; its `offset_bytes` counts from `row`.
      */
     int64_t row, end_row;
+
+    const char *const *names;
+    size_t n_names;
+    uint64_t count;
 } gpuc_request;
 
 /** In C: `&GPUC_REQUEST(GPUC_MV, .name = "a", .to = "b")`. */

@@ -67,6 +67,13 @@ typedef struct gpuc_file {
 
     uint64_t ttl_ms;      /**< For put, append and load. */
     int64_t row, end_row; /**< As in gpuc_request: both for get, and `row` for overwrite. */
+
+    /**
+     * For a save by prefix: leave out the vectors that are torn or lost, and when the rest are
+     * saved call this for each, with a message for the user. If it is NULL, such a vector fails the
+     * save.
+     */
+    void (*left_out)(void *tag, const char *name, const char *message);
 } gpuc_file;
 
 /** In C: `&GPUC_FILE(.path = "points.csv", .dtype = GPUC_F32)`. */
@@ -98,13 +105,14 @@ GPUC_API gpuc_status gpuc_file_write(gpuc_conn *conn, const gpuc_value *value,
 
 /**
  * Put every tensor of a safetensors file, in one commit. A `path` that ends in .json is the index
- * of a sharded model.
+ * of shards, and one that does not exist stands for any such index at `path`.index.json.
  */
 GPUC_API gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *file);
 
 /**
  * Write vectors to a safetensors file, with their groups, modes and record types. With NULL `names`
- * it takes all that have the prefix. GPUC_E_LIMIT if one load could not restore them all.
+ * it takes all that have the prefix. They are saved as they all were at one instant. More than
+ * 32,768 go to shards beside `path`, with an index at `path`.index.json.
  */
 GPUC_API gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_names,
                                     const gpuc_file *file);

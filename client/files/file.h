@@ -15,13 +15,14 @@ enum {
 
 /* The groups of gpuc_file's fields that only some calls use. */
 enum file_fields {
-    FILE_FORMAT = 1 << 0,    /* format, delimiter */
-    FILE_READING = 1 << 1,   /* dtype, shape, decimal, columns, skip_lines */
-    FILE_SHARING = 1 << 2,   /* group, mode, ttl_ms, and their flags */
-    FILE_CONDITION = 1 << 3, /* if_version */
-    FILE_NAMES = 1 << 4,     /* prefix, GPUC_ALL_USERS */
-    FILE_ROW = 1 << 8,       /* row */
-    FILE_END_ROW = 1 << 9,   /* end_row */
+    FILE_FORMAT = 1 << 0,       /* format, delimiter */
+    FILE_READING = 1 << 1,      /* dtype, shape, decimal, columns, skip_lines */
+    FILE_SHARING = 1 << 2,      /* group, mode, ttl_ms, and their flags */
+    FILE_CONDITION = 1 << 3,    /* if_version */
+    FILE_NAMES = 1 << 4,        /* prefix, GPUC_ALL_USERS */
+    FILE_ROW = 1 << 8,          /* row */
+    FILE_END_ROW = 1 << 9,      /* end_row */
+    FILE_LEAVING_OUT = 1 << 12, /* left_out */
 };
 
 /*

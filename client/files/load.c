@@ -3,16 +3,18 @@
  * thread.
  *
  * Every header is read and checked first, which yields one put for each tensor. The files stay
- * open, and the puts go as one atomic batch that reads the elements straight from them.
+ * open, and the puts read the elements straight from them. They go as one atomic batch if one
+ * message holds them. Otherwise they are prepared, in many batches, and then published.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/archive.h"
 #include "files/file.h"
 #include "files/io/hint.h"
 #include "files/io/path.h"
-#include "files/safetensors/safetensors.h"
+#include "files/message_room.h"
 #include "lib/connection/hold.h"
 #include "wire/type.h"
 
@@ -28,8 +30,9 @@ struct load {
     struct error *err;
     struct shard *shards;
     json_t *weight_map; /* From the index, if any: the tensors that are still to be found. */
-    gpuc_request *puts; /* These own their names. */
+    gpuc_request *puts; /* These own their names, and with them their groups. */
     size_t n_puts;
+    uint64_t done_bytes, total_bytes;
 };
 
 static gpuc_status add_put(struct load *load, const struct shard *shard,
@@ -37,6 +40,7 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
 {
     const gpuc_file *file = load->file;
     bool own_mode = file->mode || (file->flags & GPUC_SET_MODE);
+    const char *group = file->group ? file->group : tensor->group;
     char *name;
 
     /* Otherwise a downloaded file, loaded by root, could replace any user's vectors. */
@@ -44,15 +48,16 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
         return error_set(load->err, GPUC_E_DENIED,
                          "tensor '%.255s' names a user's vector; allow that with %s", tensor->name,
                          hint(file, HINT_ALL_USERS));
-    if (asprintf(&name, "%s%s", file->prefix, tensor->name) < 0)
+    if (asprintf(&name, "%s%s%c%s", file->prefix, tensor->name, 0, group ? group : "") < 0)
         return error_no_memory(load->err);
 
+    load->total_bytes += type_bytes(&tensor->type);
     load->puts[load->n_puts++] = GPUC_REQUEST(
         GPUC_PUT,
         .flags = (file->flags & FILE_REQUEST_FLAGS) | (tensor->has_mode ? GPUC_SET_MODE : 0),
         .name = name, .type = &tensor->type,
         .io = gpuc_io_file(shard->in.fd, tensor->offset_bytes, type_bytes(&tensor->type)),
-        .group = file->group ? file->group : tensor->group,
+        .group = group ? name + strlen(name) + 1 : NULL,
         .mode = own_mode ? file->mode : tensor->mode, .ttl_ms = file->ttl_ms);
     return GPUC_OK;
 }
@@ -87,16 +92,18 @@ static gpuc_status add_shard(struct load *load, const char *path, const char *sh
         json_object_del(load->weight_map, tensor->name);
         st = add_put(load, shard, tensor);
     }
+    safetensors_drop_names(&shard->contents); /* They take far more memory than the puts do. */
     return st;
 }
 
-static gpuc_status add_indexed_shards(struct load *load)
+static gpuc_status add_indexed_shards(struct load *load, const char *index_path)
 {
+    bool is_saved;
     struct input in;
-    gpuc_status st = input_open(&in, load->file->path, -1, load->err);
+    gpuc_status st = input_open(&in, index_path, -1, load->err);
 
     if (st == GPUC_OK)
-        st = safetensors_read_index(&load->weight_map, &in, load->err);
+        st = safetensors_read_index(&load->weight_map, &is_saved, &in, load->err);
     input_close(&in);
 
     /* Add the shard of the first tensor left. That frees its entry, so keep both of its names. */
@@ -105,7 +112,7 @@ static gpuc_status add_indexed_shards(struct load *load)
         json_t *shard = json_incref(json_object_iter_value(first));
         const char *name = json_string_value(shard);
         char *tensor = strdup(json_object_iter_key(first));
-        char *path = path_beside(load->file->path, name);
+        char *path = path_beside(index_path, name);
 
         st = tensor && path ? add_shard(load, path, name) : error_no_memory(load->err);
         if (st == GPUC_OK && json_object_get(load->weight_map, tensor))
@@ -118,21 +125,83 @@ static gpuc_status add_indexed_shards(struct load *load)
     return st;
 }
 
-static gpuc_status commit(gpuc_conn *conn, const struct load *load)
+/* Turn the progress of one batch into that of the whole load. */
+static void report_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+    const struct load *load = context;
+
+    (void)total_bytes;
+    if (load->file->progress)
+        load->file->progress(load->file->tag, load->done_bytes + done_bytes, load->total_bytes);
+}
+
+static gpuc_status send_batch(gpuc_conn *conn, struct load *load, const gpuc_request *puts,
+                              size_t n_puts, uint32_t flags)
 {
     gpuc_result *result = NULL;
     gpuc_status st =
         gpuc_call(conn,
-                  &GPUC_REQUEST(GPUC_BATCH, .flags = GPUC_ATOMIC, .requests = load->puts,
-                                .n_requests = load->n_puts, .progress = load->file->progress,
-                                .tag = load->file->tag),
+                  &GPUC_REQUEST(GPUC_BATCH, .flags = flags, .requests = puts, .n_requests = n_puts,
+                                .progress = report_progress, .tag = load),
                   &result);
 
-    if (st != GPUC_OK && result && result->failed_index < load->n_puts)
-        error_format(load->err, "cannot load '%.300s': %s", load->puts[result->failed_index].name,
+    if (st != GPUC_OK && result && result->failed_index < n_puts)
+        error_format(load->err, "cannot load '%.300s': %s", puts[result->failed_index].name,
                      load->err->message);
     gpuc_result_free(result);
+    for (size_t i = 0; i < n_puts; i++)
+        load->done_bytes += puts[i].io.size_bytes;
     return file_blame_io(load->file, st, load->err);
+}
+
+/* How many puts, from number `first` on, one batch takes. */
+static gpuc_status count_batch(const struct load *load, size_t first, size_t *n_puts)
+{
+    struct message_room room = { 0 };
+    gpuc_status st = GPUC_OK;
+    bool fits = true;
+
+    for (*n_puts = 0; st == GPUC_OK && fits && first + *n_puts < load->n_puts;) {
+        const gpuc_request *put = &load->puts[first + *n_puts];
+
+        st = message_room_add(&room, put->type, put->group, 2, &fits, load->err);
+        *n_puts += fits || !*n_puts;
+    }
+    return st;
+}
+
+static gpuc_status prepare_and_publish(gpuc_conn *conn, struct load *load)
+{
+    gpuc_status st = GPUC_OK;
+
+    for (size_t i = 0; i < load->n_puts; i++)
+        load->puts[i].method = GPUC_PREPARE;
+    for (size_t at = 0, n; st == GPUC_OK && at < load->n_puts; at += n)
+        if ((st = count_batch(load, at, &n)) == GPUC_OK)
+            st = send_batch(conn, load, load->puts + at, n, 0);
+    if (st == GPUC_OK)
+        return gpuc_call(conn, &GPUC_REQUEST(GPUC_PUBLISH, .count = load->n_puts), NULL);
+
+    struct error cause = *load->err;
+    if (conn_is_connected(conn))
+        gpuc_call(conn, &GPUC_REQUEST(GPUC_PUBLISH), NULL);
+    *load->err = cause;
+    return st;
+}
+
+static gpuc_status commit(gpuc_conn *conn, struct load *load)
+{
+    size_t n_first;
+
+    gpuc_status st = count_batch(load, 0, &n_first);
+    if (st == GPUC_OK && n_first < load->n_puts) {
+        /* This drops any that were prepared before. Release 0.1.0 has only the atomic batch. */
+        st = gpuc_call(conn, &GPUC_REQUEST(GPUC_PUBLISH), NULL);
+        if (st != GPUC_E_UNSUPPORTED)
+            return st == GPUC_OK ? prepare_and_publish(conn, load) : st;
+        st = GPUC_OK;
+    }
+    return st == GPUC_OK ? send_batch(conn, load, load->puts, load->n_puts, GPUC_ATOMIC) : st;
 }
 
 static void load_deinit(struct load *load)
@@ -159,8 +228,11 @@ gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *given)
     if (st != GPUC_OK)
         return conn_unhold(conn, st);
 
-    st = path_has_extension(file.path, ".json") ? add_indexed_shards(&load)
-                                                : add_shard(&load, file.path, NULL);
+    char *index_path;
+    st = archive_find_index(file.path, &index_path, load.err);
+    if (st == GPUC_OK)
+        st = index_path ? add_indexed_shards(&load, index_path) : add_shard(&load, file.path, NULL);
+    free(index_path);
     if (file_blame(&file, st, load.err) == GPUC_OK && load.n_puts)
         st = commit(conn, &load);
     load_deinit(&load);

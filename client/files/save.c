@@ -1,170 +1,174 @@
 /*
- * gpuc_file_save: vectors to a safetensors file. The connection's thread.
+ * gpuc_file_save: vectors to a safetensors file, or to shards with an index. The connection's
+ * thread.
  *
- * The names are gathered, and one batch of gets holds a version of each, so that the header stays
- * true whatever happens to the names. Then the header is written, and each vector is read into its
- * place.
+ * A selection holds the vectors as they were at one instant, so that each header stays true
+ * whatever happens to the names. They are cut into parts, and each part is a header and then its
+ * elements.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/archive.h"
 #include "files/file.h"
 #include "files/io/hint.h"
-#include "files/io/output.h"
-#include "files/safetensors/safetensors.h"
+#include "files/message_room.h"
+#include "files/selection.h"
 #include "lib/connection/hold.h"
-#include "wire/scan.h"
+#include "wire/limits.h"
 #include "wire/type.h"
-#include "wire/type_codec.h"
 
-enum {
-    MAX_VECTORS = 32768, /* As many as one load can restore, with the longest names and shapes. */
-    /* The most that a put adds to a message beside its type, its group and its elements. */
-    PUT_BYTES = WIRE_NAME_BYTES + 64,
-    PUT_ITEMS = 12,
-};
-
-struct save_entry {
-    const char *name;       /* In the file. */
-    const gpuc_result *got; /* Holds the version that is saved. */
-};
+enum { MAX_TRIES = 4 };
 
 struct save {
     gpuc_conn *conn;
     const gpuc_file *file;
     struct error *err;
-    gpuc_request *gets; /* These own their names. */
-    size_t n_gets;
-    gpuc_result *held;          /* The batch's result, which owns each entry's `got`. */
-    struct save_entry *entries; /* One for each get, in the file's order. */
+    struct selection selection;
+    struct archive archive;
+
+    struct save_part {
+        struct selected *vectors;
+        size_t n_vectors;
+        char *header;
+        size_t header_bytes;
+    } * parts;
+    size_t n_parts;
     uint64_t done_bytes, total_bytes;
 };
 
-static gpuc_status add_name(struct save *save, const char *name)
+/* Planning */
+
+static gpuc_status begin_part(struct save *save, struct selected *first)
 {
-    const char *prefix = save->file->prefix;
-
-    if (save->n_gets == MAX_VECTORS)
-        return error_set(save->err, GPUC_E_LIMIT,
-                         "one file takes at most %d vectors; save them in parts, by prefix",
-                         MAX_VECTORS);
-    if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
-        return error_set(save->err, GPUC_E_INVALID, "'%.300s' does not start with the prefix",
-                         name ? name : "");
-
-    char *copy = strdup(name);
-    if (!copy)
+    struct save_part *parts = reallocarray(save->parts, save->n_parts + 1, sizeof *parts);
+    if (!parts)
         return error_no_memory(save->err);
-    save->gets[save->n_gets++] = GPUC_REQUEST(GPUC_GET, .name = copy);
+
+    save->parts = parts;
+    parts[save->n_parts++] = (struct save_part){ first };
     return GPUC_OK;
 }
 
-/* The length of the "~user/" that `name` starts with, or 0. */
-static int user_length(const char *name)
+/* Each part is what one message can load, so that release 0.1.0 reads it too. A stream has one. */
+static gpuc_status cut_parts(struct save *save)
 {
-    const char *slash = name[0] == '~' ? strchr(name, '/') : NULL;
+    const struct selection *selection = &save->selection;
+    struct message_room room = { 0 };
+    gpuc_status st = begin_part(save, selection->vectors);
 
-    return slash ? (int)(slash + 1 - name) : 0;
-}
+    for (size_t i = 0; st == GPUC_OK && i < selection->n_whole;) {
+        struct selected *vector = &selection->vectors[i];
+        bool fits;
 
-/* Add every vector that has the prefix. */
-static gpuc_status add_listed(struct save *save)
-{
-    const char *prefix = save->file->flags & GPUC_ALL_USERS ? "~" : save->file->prefix;
-    int user_bytes = user_length(prefix);
-    gpuc_status st = GPUC_OK;
-
-    for (bool more = true; st == GPUC_OK && more;) {
-        const char *after = save->n_gets ? save->gets[save->n_gets - 1].name : NULL;
-        gpuc_result *page = NULL;
-
-        st = gpuc_call(save->conn, &GPUC_REQUEST(GPUC_LS, .prefix = prefix, .after = after), &page);
-        for (size_t i = 0; st == GPUC_OK && i < page->n_vectors; i++) {
-            const char *listed = page->vectors[i]->name;
-            char name[4 * WIRE_NAME_BYTES];
-
-            /* ls may spell "~user/" otherwise than the prefix does, and omits the caller's own. */
-            snprintf(name, sizeof name, "%.*s%s", user_bytes, prefix,
-                     listed + (user_bytes ? user_length(listed) : 0));
-            st = add_name(save, name);
+        st = message_room_add(&room, &vector->type, vector->group, 1, &fits, save->err);
+        if (st == GPUC_OK && !fits && !selection->has_snapshot)
+            return error_set(save->err, GPUC_E_LIMIT,
+                             "this daemon could load only %zu of these %zu vectors; upgrade it, "
+                             "or save them in parts, by prefix",
+                             i, selection->n_whole);
+        if (st == GPUC_OK && !fits && save->archive.file_path) {
+            room = (struct message_room){ 0 };
+            st = begin_part(save, vector);
+        } else {
+            save->parts[save->n_parts - 1].n_vectors++;
+            save->total_bytes += type_bytes(&vector->type);
+            i++;
         }
-        more = st == GPUC_OK && page->more;
-        gpuc_result_free(page);
     }
-    /* A save just after a reboot must not replace the last good file with an empty one. */
-    if (st == GPUC_OK && !save->n_gets)
-        return error_set(save->err, GPUC_E_NOT_FOUND, "there is no vector to save");
     return st;
 }
 
 /* The widest elements go first, so that every tensor is aligned without padding. */
-static int entry_compare(const void *a, const void *b)
+static int width_order(const void *a, const void *b)
 {
-    const struct save_entry *x = a, *y = b;
-    size_t x_bytes = dtype_bytes(x->got->info->type.dtype),
-           y_bytes = dtype_bytes(y->got->info->type.dtype);
+    const struct selected *x = a, *y = b;
+    int order = compare_u64(dtype_bytes(y->type.dtype), dtype_bytes(x->type.dtype));
 
-    return x_bytes != y_bytes ? (x_bytes < y_bytes ? 1 : -1) : strcmp(x->name, y->name);
+    return order ? order : strcmp(x->name, y->name);
 }
 
-static gpuc_status get_versions(struct save *save)
+static gpuc_status make_header(struct save *save, struct save_part *part)
 {
-    gpuc_status st = gpuc_call(
-        save->conn, &GPUC_REQUEST(GPUC_BATCH, .requests = save->gets, .n_requests = save->n_gets),
-        &save->held);
-    if (st != GPUC_OK)
-        return st;
-
-    save->entries = calloc(save->n_gets + 1, sizeof *save->entries);
-    if (!save->entries)
+    struct tensor *tensors = calloc(part->n_vectors + 1, sizeof *tensors);
+    if (!tensors)
         return error_no_memory(save->err);
-    for (size_t i = 0; i < save->n_gets; i++) {
-        save->entries[i] = (struct save_entry){ save->gets[i].name + strlen(save->file->prefix),
-                                                save->held->results[i] };
-        save->total_bytes += save->held->results[i]->info->size_bytes;
+
+    qsort(part->vectors, part->n_vectors, sizeof *part->vectors, width_order);
+    for (size_t i = 0; i < part->n_vectors; i++) {
+        const struct selected *vector = &part->vectors[i];
+
+        tensors[i] =
+            (struct tensor){ selected_name(&save->selection, vector), vector->type,
+                             .group = vector->group, .has_mode = true, .mode = vector->mode };
     }
-    qsort(save->entries, save->n_gets, sizeof *save->entries, entry_compare);
-    for (size_t i = 1; i < save->n_gets; i++)
-        if (strcmp(save->entries[i - 1].name, save->entries[i].name) == 0)
-            return error_set(save->err, GPUC_E_INVALID, "'%s' is named twice",
-                             save->entries[i].name);
-    return GPUC_OK;
-}
 
-/*
- * Refuse to write a file that load could not restore. Load sends all of the types in one message,
- * and records can fill that well before MAX_VECTORS, so measure each type as it would be packed.
- */
-static gpuc_status check_loadable(const struct save *save)
-{
-    const struct scan_limits limits = { WIRE_MESSAGE_BYTES, WIRE_MESSAGE_ITEMS };
-    size_t size_bytes = WIRE_INLINE_BYTES + PUT_BYTES, n_items = PUT_ITEMS;
-    struct pack pack = { 0 };
-    gpuc_status st = GPUC_OK;
-
-    for (size_t i = 0; st == GPUC_OK && i < save->n_gets; i++) {
-        const gpuc_info *info = save->entries[i].got->info;
-        struct pack_map map = pack_map(&pack);
-        struct scan scan = { 0 };
-
-        type_pack(&map, &info->type, DTYPES_ALL);
-        st = pack.failed ? error_no_memory(save->err)
-                         : scan_resume(&scan, pack.bytes, pack.size, limits, save->err);
-        pack_truncate(&pack, 0);
-        size_bytes += PUT_BYTES + strlen(info->group) + scan.size;
-        n_items += PUT_ITEMS + scan.n_items;
-        if (st == GPUC_OK && (size_bytes > limits.size_bytes || n_items > limits.n_items))
-            st = error_set(save->err, GPUC_E_LIMIT,
-                           "one load could take back only %zu of these %zu vectors; save them in "
-                           "parts, by prefix",
-                           i, save->n_gets);
-    }
-    pack_deinit(&pack);
+    gpuc_status st = safetensors_make_header(&part->header, &part->header_bytes, tensors,
+                                             part->n_vectors, save->err);
+    free(tensors);
+    if (st == GPUC_E_LIMIT && !save->archive.file_path)
+        error_format(save->err, "%s; save to a path, so that there can be shards",
+                     save->err->message);
     return st;
 }
 
-/* Turn the progress of one vector's read into that of the whole file. */
+/* Torn and lost vectors */
+
+static gpuc_status describe_damage(const struct selected *vector, struct error *err)
+{
+    if (vector->state == GPUC_STATE_LOST)
+        return error_set(err, GPUC_E_LOST, "'%s' is lost: its memory did not survive a restart",
+                         vector->name);
+    return error_set(err, GPUC_E_TORN, "'%s' is torn: a write in place did not finish",
+                     vector->name);
+}
+
+/* They are left out only if the caller will hear of it, and never at the cost of a good copy. */
+static gpuc_status prepare_to_leave_out(struct save *save)
+{
+    const struct selection *selection = &save->selection;
+    const struct selected *damaged = selection->vectors + selection->n_whole;
+    size_t n_damaged = selection->n_vectors - selection->n_whole;
+    uint64_t latest_version = 0;
+
+    if (!n_damaged)
+        return GPUC_OK;
+    if (!save->file->left_out || !selection->n_whole) {
+        gpuc_status st = describe_damage(damaged, save->err);
+        return error_set(save->err, st, "%s; replace or remove it", save->err->message);
+    }
+
+    const char **names = calloc(n_damaged, sizeof *names);
+    if (!names)
+        return error_no_memory(save->err);
+    for (size_t i = 0; i < n_damaged; i++) {
+        names[i] = selected_name(selection, &damaged[i]);
+        latest_version = max_u64(latest_version, damaged[i].version);
+    }
+
+    gpuc_status st = archive_keep_old(&save->archive, names, n_damaged, latest_version, save->err);
+    free(names);
+    return st;
+}
+
+static void report_left_out(const struct save *save)
+{
+    const struct selection *selection = &save->selection;
+    const char *kept = save->archive.kept_path;
+    struct error why;
+
+    for (size_t i = selection->n_whole; i < selection->n_vectors; i++) {
+        describe_damage(&selection->vectors[i], &why);
+        error_format(&why, "%s, so it is not saved%s%s", why.message,
+                     kept ? "; the last save is kept as " : "", kept ? kept : "");
+        save->file->left_out(save->file->tag, selection->vectors[i].name, why.message);
+    }
+}
+
+/* Writing */
+
+/* Turn the progress of one vector's read into that of the whole save. */
 static void report_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
     const struct save *save = context;
@@ -174,85 +178,126 @@ static void report_progress(void *context, uint64_t done_bytes, uint64_t total_b
         save->file->progress(save->file->tag, save->done_bytes + done_bytes, save->total_bytes);
 }
 
-static gpuc_status write_file(struct save *save)
+static gpuc_status write_value(struct save *save, struct output *out, const gpuc_value *value)
 {
-    struct output out;
-    char *header;
-    size_t header_bytes;
-    struct tensor *tensors = calloc(save->n_gets + 1, sizeof *tensors);
-    if (!tensors)
-        return error_no_memory(save->err);
+    gpuc_request read =
+        GPUC_REQUEST(GPUC_READ, .value = value, .progress = report_progress, .tag = save);
+    gpuc_status st;
 
-    for (size_t i = 0; i < save->n_gets; i++) {
-        const gpuc_info *info = save->entries[i].got->info;
-
-        tensors[i] = (struct tensor){ save->entries[i].name, info->type, .group = info->group,
-                                      .has_mode = true, .mode = info->mode };
+    if (value->data) {
+        st = output_write(out, value->data, value->size_bytes, save->err);
+        report_progress(save, value->size_bytes, 0);
+    } else if ((st = output_reserve(out, value->size_bytes, &read.io, save->err)) == GPUC_OK) {
+        st = gpuc_call(save->conn, &read, NULL);
     }
+    save->done_bytes += value->size_bytes;
+    return st;
+}
 
-    /* The file is opened after this, so that no draft is left if jansson's allocator exits. */
-    gpuc_status st =
-        safetensors_make_header(&header, &header_bytes, tensors, save->n_gets, save->err);
-    free(tensors);
-    if (st != GPUC_OK)
-        return st;
+/* How many to fetch at once: no more than one reply has room for, if they are small. */
+static size_t count_next_fetch(const struct selected *vectors, size_t n_left)
+{
+    uint64_t size_bytes = 0;
+    size_t n = 0;
 
-    st = output_open(&out, save->file->path, save->file->fd, save->err);
-    if (st == GPUC_OK)
-        st = output_write(&out, header, header_bytes, save->err);
-    free(header);
-    for (size_t i = 0; st == GPUC_OK && i < save->n_gets; i++) {
-        const gpuc_value *value = save->entries[i].got->values[0];
-        gpuc_request read =
-            GPUC_REQUEST(GPUC_READ, .value = value, .progress = report_progress, .tag = save);
+    while (n < min_u64(n_left, SELECTION_FETCH_VECTORS) && size_bytes < WIRE_INLINE_BYTES / 2)
+        size_bytes += type_bytes(&vectors[n++].type);
+    return n;
+}
 
-        st = output_reserve(&out, value->size_bytes, &read.io, save->err);
-        if (st == GPUC_OK)
-            st = gpuc_call(save->conn, &read, NULL);
-        save->done_bytes += value->size_bytes;
+static gpuc_status write_part(struct save *save, size_t index)
+{
+    const struct save_part *part = &save->parts[index];
+    struct output *out = &save->archive.parts[index].out;
+    gpuc_status st = output_write(out, part->header, part->header_bytes, save->err);
+
+    for (size_t at = 0, n; st == GPUC_OK && at < part->n_vectors; at += n) {
+        const struct selected *vectors = part->vectors + at;
+        gpuc_result *fetched;
+
+        n = count_next_fetch(vectors, part->n_vectors - at);
+        st = selection_fetch(&save->selection, vectors, n, &fetched);
+        for (size_t i = 0; st == GPUC_OK && i < n; i++) {
+            st =
+                write_value(save, out, fetched ? fetched->results[i]->values[0] : vectors[i].value);
+            if (st == GPUC_OK)
+                st = archive_note(&save->archive, index,
+                                  selected_name(&save->selection, &vectors[i]), save->err);
+        }
+        gpuc_result_free(fetched);
     }
+    return st;
+}
+
+static gpuc_status write_archive(struct save *save)
+{
+    const gpuc_file *file = save->file;
+
+    gpuc_status st = archive_init(&save->archive, file->path, save->err);
     if (st == GPUC_OK)
-        st = output_commit(&out, save->err);
-    output_close(&out);
-    return file_blame_io(save->file, st, save->err);
+        st = cut_parts(save);
+    /* The files are opened after this, so that no draft is left if jansson's allocator exits. */
+    for (size_t i = 0; st == GPUC_OK && i < save->n_parts; i++)
+        st = make_header(save, &save->parts[i]);
+    if (st == GPUC_OK)
+        st = prepare_to_leave_out(save);
+    if (st == GPUC_OK)
+        st = archive_open(&save->archive, file->path, file->fd, save->n_parts, save->total_bytes,
+                          save->err);
+    for (size_t i = 0; st == GPUC_OK && i < save->n_parts; i++)
+        st = write_part(save, i);
+    if (st == GPUC_OK)
+        st = archive_commit(&save->archive, save->err);
+    if (st == GPUC_OK)
+        report_left_out(save);
+    return file_blame_io(file, st, save->err);
+}
+
+/* One try. Once a stream has been given any bytes, there can be no other. */
+static gpuc_status save_once(gpuc_conn *conn, const gpuc_file *file, const char *const *names,
+                             size_t n_names, bool *may_repeat)
+{
+    struct save save = { conn, file, conn_error(conn) };
+
+    gpuc_status st = selection_take(&save.selection, conn, file, names, n_names);
+    *may_repeat = true;
+    if (st == GPUC_OK) {
+        st = write_archive(&save);
+        *may_repeat = save.archive.file_path != NULL;
+        archive_close(&save.archive);
+    }
+    for (size_t i = 0; i < save.n_parts; i++)
+        free(save.parts[i].header);
+    free(save.parts);
+    selection_deinit(&save.selection);
+    return st;
 }
 
 static gpuc_status save_vectors(gpuc_conn *conn, const char *const *names, size_t n_names,
                                 const gpuc_file *given)
 {
+    struct error *err = conn_error(conn);
     gpuc_file file;
-    struct save save = { conn, &file, conn_error(conn) };
-    gpuc_status st = file_adopt(&file, given, "gpuc_file_save", FILE_NAMES, save.err);
+
+    gpuc_status st = file_adopt(&file, given, "gpuc_file_save", FILE_NAMES | FILE_LEAVING_OUT, err);
     if (st != GPUC_OK)
         return st;
     if (n_names && !names)
-        return error_set(save.err, GPUC_E_INVALID, "'names' is NULL");
+        return error_set(err, GPUC_E_INVALID, "'names' is NULL");
     if (names && !n_names)
-        return error_set(save.err, GPUC_E_INVALID, "there are no names to save; NULL saves all");
+        return error_set(err, GPUC_E_INVALID, "there are no names to save; NULL saves all");
     if ((file.flags & GPUC_ALL_USERS) && (n_names || file.prefix[0]))
-        return error_set(save.err, GPUC_E_INVALID, "%s takes no names and no prefix",
+        return error_set(err, GPUC_E_INVALID, "%s takes no names and no prefix",
                          hint(&file, HINT_ALL_USERS));
 
-    save.gets = calloc(MAX_VECTORS, sizeof *save.gets);
-    if (!save.gets)
-        return error_no_memory(save.err);
-    for (size_t i = 0; st == GPUC_OK && i < n_names; i++)
-        st = add_name(&save, names[i]);
-    if (!n_names)
-        st = add_listed(&save);
-    if (st == GPUC_OK)
-        st = get_versions(&save);
-    if (st == GPUC_OK)
-        st = check_loadable(&save);
-    if (st == GPUC_OK)
-        st = write_file(&save);
+    /* The instant is lost to a restart, or to a write in place with no room for its old bytes. */
+    for (unsigned n_tries = 1;; n_tries++) {
+        bool may_repeat;
 
-    for (size_t i = 0; i < save.n_gets; i++)
-        free((void *)save.gets[i].name);
-    free(save.gets);
-    free(save.entries);
-    gpuc_result_free(save.held);
-    return st;
+        st = save_once(conn, &file, names, n_names, &may_repeat);
+        if (st != GPUC_E_CHANGED || !may_repeat || n_tries == MAX_TRIES)
+            return st;
+    }
 }
 
 gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_names,

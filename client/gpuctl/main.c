@@ -122,7 +122,8 @@ static const struct cli_command commands[] = {
       BIT(PREFIX) | BIT(ALL_USERS),
       .summary = "write vectors to a safetensors file",
       .details = "With no NAME it takes all of yours that have the prefix, which is left off in\n"
-                 "the file. Groups, modes and record types are kept for load.",
+                 "the file. Groups, modes and record types are kept for load. It is one instant\n"
+                 "of the store. Past 32,768 vectors it writes shards, and FILE.index.json.",
       .examples = "gpuctl save before-reboot.safetensors\n"
                   "gpuctl save model.safetensors --prefix model/" },
     { "stats", run_stats, "", 0, 0, .options = BIT(JSON) | BIT(PROMETHEUS), .timeout_ms = 10000,

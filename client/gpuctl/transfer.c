@@ -219,6 +219,13 @@ int run_load(struct cli_call *call)
     return transfer_finish(&transfer, call, gpuc_file_load(call->conn, &transfer.file));
 }
 
+static void warn_left_out(void *progress, const char *name, const char *message)
+{
+    (void)name;
+    progress_finish(progress);
+    fail("warning: %s", message);
+}
+
 int run_save(struct cli_call *call)
 {
     size_t n_names = (size_t)call->n_operands - 1;
@@ -227,6 +234,8 @@ int run_save(struct cli_call *call)
     int status = transfer_start(&transfer, call, call->operands[0], STDOUT_FILENO);
     if (status)
         return status;
+    transfer.file.left_out = warn_left_out;
+    transfer.file.tag = &transfer.progress;
     return transfer_finish(&transfer, call,
                            gpuc_file_save(call->conn, names, n_names, &transfer.file));
 }

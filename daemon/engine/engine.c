@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+/* A user's hoards may hold this many times as many names as the user may have, or a million. */
+enum { HOARDED_PER_NAME = 4, LEAST_HOARDED_NAMES = 1000000 };
+
 static int user_compare(const struct user *a, const struct user *b)
 {
     return compare_u64(a->uid, b->uid);
@@ -27,6 +30,17 @@ static struct user *engine_get_user(struct engine *engine, uid_t uid)
     return user;
 }
 
+/* Memory has been given back, and it may have been any user's. */
+static void on_hoard_freed(struct hoard_bin *bin)
+{
+    struct engine *engine = CONTAINER_OF(bin, struct engine, bin);
+    struct user *user;
+
+    memory_line_wake(&engine->memory);
+    RB_FOREACH(user, user_tree, &engine->users)
+        memory_line_wake(&user->memory);
+}
+
 void engine_init(struct engine *engine, struct store *store, const struct options *options)
 {
     struct device *device = store->device;
@@ -41,6 +55,7 @@ void engine_init(struct engine *engine, struct store *store, const struct option
     runner_init(&engine->runner, device->loop);
     scheduler_init(&engine->scheduler, device->loop);
     memory_line_init(&engine->memory);
+    hoard_bin_init(&engine->bin, device->loop, on_hoard_freed);
 }
 
 void engine_deinit(struct engine *engine)
@@ -51,6 +66,7 @@ void engine_deinit(struct engine *engine)
         RB_REMOVE(user_tree, &engine->users, user);
         free(user);
     }
+    hoard_bin_deinit(&engine->bin);
     scheduler_deinit(&engine->scheduler);
     runner_deinit(&engine->runner);
     program_cache_deinit(&engine->programs);
@@ -68,6 +84,11 @@ gpuc_status engine_add_caller(struct engine *engine, struct caller *caller, stru
         return st;
 
     caller->quota->used[RESOURCE_CONNECTIONS]++;
+    /* Root saves every user's vectors at once. */
+    uint64_t n_names = caller->who.privileged
+                           ? UINT32_MAX
+                           : min_u64(caller->quota->limits[RESOURCE_NAMES], UINT32_MAX);
+    caller->user->hoarded.limit = max_u64(HOARDED_PER_NAME * n_names, LEAST_HOARDED_NAMES);
     caller->engine = engine;
     caller->share.parent = &caller->user->share;
     caller->id = ++engine->last_caller_id;
@@ -82,6 +103,8 @@ void engine_remove_caller(struct caller *caller)
     caller->quota->used[RESOURCE_CONNECTIONS]--;
     TAILQ_REMOVE(&caller->engine->callers, caller, link);
     caller->engine->n_callers--;
+    hoard_discard(&caller->engine->bin, caller->snapshot);
+    hoard_discard(&caller->engine->bin, caller->prepared);
     creator_unref(caller->creator);
     lifeline_detach(caller->lifeline);
     memory_line_wake(&caller->engine->memory); /* Its leases have gone. */

@@ -1,6 +1,7 @@
 /* What all requests share, and what those of one connection share. Loop thread. */
 #pragma once
 
+#include "engine/hoard.h"
 #include "engine/memory_line.h"
 #include "engine/names.h"
 #include "engine/program_cache.h"
@@ -26,6 +27,7 @@ struct user {
     uid_t uid;
     struct share share;
     struct memory_line memory;
+    struct hoard_account hoarded;
     RB_ENTRY(user) node;
 };
 
@@ -44,6 +46,7 @@ struct caller {
     RB_HEAD(lease_tree, lease) leases;
     size_t n_leases;
     uint64_t last_lease_id;
+    struct hoard *snapshot, *prepared; /* Each may be NULL. */
 
     /* For `stats`. */
     uint64_t id, opened_ns, n_requests, pinned_bytes;
@@ -62,6 +65,10 @@ struct engine {
     struct names names;
     struct program_cache programs;
     uint64_t eval_host_bytes; /* What all evals keep in the bounce area; see eval/workspace.c. */
+
+    struct hoard_bin bin;
+    LIST_HEAD(, snapshot) scans; /* These three are snapshot.c's. */
+    size_t n_scans_waiting, n_committing;
 
     RB_HEAD(user_tree, user) users;
     TAILQ_HEAD(, caller) callers;

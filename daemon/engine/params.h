@@ -65,6 +65,11 @@ typedef struct {
     const struct version_condition *items;
 } param_versions;
 
+typedef struct {
+    size_t count;
+    struct name *items;
+} param_names;
+
 struct params {
     const struct method *method;
     gpuc_type type; /* From `dtype` and `shape`. */

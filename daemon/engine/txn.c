@@ -7,6 +7,7 @@
 #include "engine/attempt.h"
 #include "engine/attributes.h"
 #include "engine/await.h"
+#include "engine/snapshot.h"
 
 enum { MAX_COPIED_NAMES = 1 << 20 };
 
@@ -433,6 +434,7 @@ gpuc_status txn_commit(struct txn *txn)
 {
     struct update *updates = NULL;
 
+    snapshots_enter_commit(txn->task, txn->n_slots);
     for (struct slot *slot = txn->slots; slot < txn->slots + txn->n_slots; slot++) {
         struct vector *after = slot->update.after;
 
@@ -440,15 +442,16 @@ gpuc_status txn_commit(struct txn *txn)
             assert(!slot->access_denied);
             if (after && after->hold.block)
                 after->generation = after->hold.block->generation;
+            snapshots_preserve(task_engine(txn->task), &slot->update);
             slot->update.next = updates;
             updates = &slot->update;
         }
     }
-    if (!updates)
-        return GPUC_OK;
 
-    gpuc_status st = store_commit(task_store(txn->task), updates, txn->task->err);
-    txn->committed = st == GPUC_OK;
+    gpuc_status st =
+        updates ? store_commit(task_store(txn->task), updates, txn->task->err) : GPUC_OK;
+    txn->committed = updates && st == GPUC_OK;
+    snapshots_leave_commit(txn->task);
     return st;
 }
 

@@ -4,7 +4,6 @@
 #include "store/persist/catalog.h"
 
 enum {
-    FIELDS_PER_NAME = 8,           /* So many fields of a record count as one more name. */
     REWRITE_NAMES = 256,           /* In each commit of a rewritten catalog. */
     KEPT_COMMIT_BYTES = 256 << 10, /* More than any one entry needs. */
 };
@@ -33,12 +32,9 @@ struct vector *store_next(struct vector *vector)
     return RB_NEXT(vector_tree, NULL, vector);
 }
 
-/* How many names a vector is charged as. Nothing else would bound the host memory of its fields. */
 static uint64_t vector_weight(const struct vector *vector)
 {
-    if (!vector)
-        return 0;
-    return 1 + (vector->type.record ? vector->type.record->n_fields / FIELDS_PER_NAME : 0);
+    return vector ? type_weight(&vector->type) : 0;
 }
 
 static void store_count_in(struct store *store, struct vector *vector)

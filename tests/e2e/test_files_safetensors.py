@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import struct
 import urllib.request
 
@@ -179,37 +178,6 @@ def test_a_failed_save_leaves_the_old_file(gpuctl, client, tmp_path, names, caus
     (tmp_path / "old").write_text("old")
     assert cause in gpuctl("save", tmp_path / "old", *names.split(), status=1).stderr
     assert (tmp_path / "old").read_text() == "old"
-
-
-@pytest.mark.large
-def test_the_most_vectors_that_save_takes_also_load(gpuctl, client, tmp_path):
-    names = [f"{i:0255}" for i in range(32768)]
-    shape = {"dtype": "f32", "shape": [1] * 8}
-    client.call("batch", requests=[("create", {"name": n, **shape}) for n in names], atomic=True)
-
-    gpuctl("save", tmp_path / "all")
-    gpuctl("rm", "--prefix", "0")
-    gpuctl("load", tmp_path / "all")
-    assert client.names() == names
-    client.put("one more", np.int8(1))
-    assert "at most 32768" in gpuctl("save", tmp_path / "all", status=1).stderr
-
-
-@pytest.mark.once
-@pytest.mark.parametrize(("name_bytes", "too_many"), [(3, 460), (255, 230)])
-def test_save_refuses_more_records_than_load_could_take(
-    gpuctl, client, tmp_path, name_bytes, too_many
-):
-    fields = [{"name": f"{i:0{name_bytes}}", "dtype": "u8", "offset": i} for i in range(256)]
-    names = [f"{i:03}" for i in range(too_many)]
-    for name in names:
-        client.call("create", name=name, dtype={"size": 256, "fields": fields}, shape=[1])
-
-    refusal = gpuctl("save", tmp_path / "all", status=1).stderr
-    most = int(re.search(r"only (\d+) of", refusal)[1])
-    assert (most > too_many / 2, os.listdir(tmp_path)) == (True, [])
-    gpuctl("save", tmp_path / "most", *names[:most])
-    gpuctl("load", tmp_path / "most")
 
 
 @pytest.fixture

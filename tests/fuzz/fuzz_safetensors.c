@@ -28,7 +28,7 @@ static void read_index(struct input *in)
 {
     json_t *weight_map;
     struct error err;
-    gpuc_status st = safetensors_read_index(&weight_map, in, &err);
+    gpuc_status st = safetensors_read_index(&weight_map, &(bool){ false }, in, &err);
 
     if (st != GPUC_OK)
         require_message(st, &err);

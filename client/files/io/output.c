@@ -148,8 +148,6 @@ static bool draft_open(struct output *out, const struct stat *old)
     mode_t mode = old ? 0600 : 0666; /* Private until it has the old file's permissions. */
 
     out->positioned = true;
-    if (old && access(out->target, W_OK) != 0)
-        return false;
     if (access("/proc/self/fd", F_OK) == 0)
         out->fd = open_folder(out, O_WRONLY | O_TMPFILE, mode);
     if (out->fd < 0 && !draft_name(out, mode))
@@ -177,7 +175,7 @@ static bool target_open(struct output *out, const char *path)
      * with the old one.
      */
     if (S_ISREG(old.st_mode) && !path_is_in_proc(out->target))
-        return draft_open(out, &old);
+        return access(out->target, W_OK) == 0 && draft_open(out, &old);
 
     free(out->target);
     out->target = NULL;
@@ -192,6 +190,22 @@ gpuc_status output_open(struct output *out, const char *path, int fd, struct err
     if (!out->buffer)
         return error_no_memory(err);
     return !path || target_open(out, path) ? GPUC_OK : write_failed(out, err);
+}
+
+gpuc_status output_open_like(struct output *out, const char *path, const struct stat *like,
+                             struct error *err)
+{
+    gpuc_status st = output_open(out, NULL, -1, err);
+    if (st != GPUC_OK)
+        return st;
+
+    out->owns_fd = true;
+    out->target = strdup(path);
+    if (!out->target)
+        return error_no_memory(err);
+    return (access(path, W_OK) == 0 || errno == ENOENT) && draft_open(out, like)
+               ? GPUC_OK
+               : write_failed(out, err);
 }
 
 gpuc_status output_open_spool(struct output *out, struct error *err)

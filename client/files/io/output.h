@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/stat.h>
 
 #include "wire/error.h"
 
@@ -26,6 +27,10 @@ struct output {
 /* Open `path`, or if it is NULL borrow `fd`. Call output_close even after a failure. */
 gpuc_status output_open(struct output *out, const char *path, int fd, struct error *err);
 gpuc_status output_open_spool(struct output *out, struct error *err);
+
+/* A draft for `path`, with the owner and mode of `like` unless that is NULL. */
+gpuc_status output_open_like(struct output *out, const char *path, const struct stat *like,
+                             struct error *err);
 
 /* Flush. A draft is then synced, and renamed to its target. */
 gpuc_status output_commit(struct output *out, struct error *err);

@@ -53,12 +53,12 @@ gpuc_status document_parse(json_t **object, const char *text, size_t size_bytes,
     return st;
 }
 
-gpuc_status document_read(json_t **object, struct input *in, uint64_t size_bytes, const char *what,
-                          struct error *err)
+gpuc_status document_read(json_t **object, struct input *in, uint64_t size_bytes,
+                          unsigned max_bytes, const char *what, struct error *err)
 {
     *object = NULL;
-    if (size_bytes > DOCUMENT_MAX_BYTES)
-        return error_set(err, GPUC_E_LIMIT, "%s has more than %d bytes", what, DOCUMENT_MAX_BYTES);
+    if (size_bytes > max_bytes)
+        return error_set(err, GPUC_E_LIMIT, "%s has more than %u bytes", what, max_bytes);
 
     char *text = malloc(size_bytes + 1);
     gpuc_status st = text ? input_read(in, text, size_bytes, err) : error_no_memory(err);

@@ -152,7 +152,8 @@ static gpuc_status read_header(struct safetensors *file, struct input *in, struc
         return error_set(err, GPUC_E_FORMAT,
                          "it is not a safetensors file, or was cut short: its header would "
                          "run past its end");
-    if ((st = document_read(&file->header, in, size_bytes, "the header", err)) != GPUC_OK)
+    if ((st = document_read(&file->header, in, size_bytes, DOCUMENT_MAX_BYTES, "the header",
+                            err)) != GPUC_OK)
         return st;
 
     const json_t *metadata = json_object_get(file->header, metadata_key);
@@ -214,24 +215,32 @@ gpuc_status safetensors_read(struct safetensors *file, struct input *in, struct 
     return GPUC_OK;
 }
 
+void safetensors_drop_names(struct safetensors *file)
+{
+    json_decref(file->header);
+    json_decref(file->metadata);
+    file->header = file->metadata = NULL;
+}
+
 void safetensors_deinit(struct safetensors *file)
 {
     for (size_t i = 0; i < file->n_tensors; i++)
         type_deinit(&file->tensors[i].type);
     free(file->tensors);
-    json_decref(file->header);
-    json_decref(file->metadata);
+    safetensors_drop_names(file);
 }
 
-gpuc_status safetensors_read_index(json_t **weight_map, struct input *in, struct error *err)
+gpuc_status safetensors_read_index(json_t **weight_map, bool *is_saved, struct input *in,
+                                   struct error *err)
 {
     json_t *index = NULL, *shard;
     const char *name;
     gpuc_status st = input_make_regular(in, err);
 
     if (st == GPUC_OK)
-        st = document_read(&index, in, input_left_bytes(in), "the index", err);
+        st = document_read(&index, in, input_left_bytes(in), INDEX_MAX_BYTES, "the index", err);
     *weight_map = json_incref(json_object_get(index, "weight_map"));
+    *is_saved = json_object_get(json_object_get(index, "metadata"), "gpustage");
     json_decref(index);
     if (st != GPUC_OK)
         return st;

@@ -24,6 +24,9 @@ struct safetensors {
 gpuc_status safetensors_read(struct safetensors *file, struct input *in, struct error *err);
 void safetensors_deinit(struct safetensors *file);
 
+/* Free the tensors' names and groups ahead of the rest. */
+void safetensors_drop_names(struct safetensors *file);
+
 /*
  * Make all that comes before the elements, which are to follow in the order of `tensors`. Their
  * offsets are ignored. On success the caller frees `*bytes`.
@@ -33,6 +36,7 @@ gpuc_status safetensors_make_header(char **bytes, size_t *size, const struct ten
 
 /*
  * Read the index of a sharded model. `*weight_map` maps each tensor's name to the name of its file.
- * The caller decrefs it, even after a failure.
+ * The caller decrefs it, even after a failure. `*is_saved` says whether a save wrote the index.
  */
-gpuc_status safetensors_read_index(json_t **weight_map, struct input *in, struct error *err);
+gpuc_status safetensors_read_index(json_t **weight_map, bool *is_saved, struct input *in,
+                                   struct error *err);

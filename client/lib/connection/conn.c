@@ -65,6 +65,11 @@ gpuc_status conn_unhold(gpuc_conn *conn, gpuc_status st)
     return conn_leave(conn, st);
 }
 
+bool conn_is_connected(const gpuc_conn *conn)
+{
+    return conn->pump.link.greeted;
+}
+
 struct error *conn_error(gpuc_conn *conn)
 {
     return &conn->err;

@@ -107,6 +107,12 @@ static void encode_fields(struct pack_map *params, const struct method *method,
         pack_bool(pack_key(params, "replace"), false);
     if (fields->flags & (GPUC_TEMPORARY | GPUC_PERMANENT))
         pack_bool(pack_key(params, "temporary"), fields->flags & GPUC_TEMPORARY);
+    if (fields->flags & GPUC_IN_SNAPSHOT)
+        pack_bool(pack_key(params, "snapshot"), true);
+    if (fields->n_names)
+        pack_array(pack_key(params, "names"), fields->n_names);
+    for (size_t i = 0; i < fields->n_names; i++)
+        pack_str(params->pack, fields->names[i]);
     if (fields->flags & GPUC_GONE)
         pack_bool(pack_key(params, "gone"), true);
     if (fields->row)

@@ -10,7 +10,7 @@
 enum {
     KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH |
                   GPUC_SET_END_ROW | GPUC_SET_TTL | GPUC_TEMPORARY | GPUC_PERMANENT | GPUC_GONE |
-                  GPUC_READ_NEXT
+                  GPUC_IN_SNAPSHOT | GPUC_READ_NEXT
 };
 
 /* The daemon refuses a field that its method does not take, but it never sees these. */
@@ -23,6 +23,9 @@ static gpuc_status check_references(const struct method *method, const gpuc_requ
         return error_set(err, GPUC_E_INVALID, "commit, and no other method, needs a 'mapping'");
     if (fields->n_requests && (!method_takes(method, PARAM_REQUESTS) || !fields->requests))
         return error_set(err, GPUC_E_INVALID, "batch, and no other method, needs 'requests'");
+    for (size_t i = 0; i < fields->n_names; i++)
+        if (!fields->names || !fields->names[i])
+            return error_set(err, GPUC_E_INVALID, "'names' is NULL, or holds one");
     if (fields->n_requests > WIRE_BATCH_REQUESTS)
         return error_set(err, GPUC_E_LIMIT, "a batch has at most %d requests", WIRE_BATCH_REQUESTS);
     return GPUC_OK;

@@ -1,4 +1,5 @@
 /* The ls method: one page of the names under a prefix. */
+#include "engine/snapshot.h"
 #include "server/methods/handlers.h"
 #include "wire/limits.h"
 
@@ -53,6 +54,32 @@ static bool page_pack(struct request *request, uint64_t limit)
     return waited_for_names;
 }
 
+/* Waits. A snapshot does not change meanwhile. */
+static void snapshot_page_pack(struct request *request, uint64_t limit)
+{
+    const param_prefix *prefix = &request->params.prefix;
+    const struct name *after = &request->params.after;
+    bool resumes = after->text && name_compare(after, &prefix->name) >= 0;
+    struct snapshot_entry *entry =
+        snapshot_seek(request->task->caller, resumes ? after : &prefix->name);
+    struct pack_list list = pack_list(pack_key(&request->result, "vectors"));
+
+    if (entry && resumes && name_compare(&entry->vector->name, after) == 0)
+        entry = snapshot_next(entry);
+    for (size_t round = 0; entry && prefix_covers(prefix, entry->vector); round++) {
+        if (!entry->is_hidden &&
+            (list.n_items == limit || list.pack->size - list.start > WIRE_INLINE_BYTES))
+            break;
+        if (!entry->is_hidden) {
+            struct pack_map info = pack_map(pack_item(&list));
+            reply_vector(&info, request, entry->vector);
+        }
+        entry = snapshot_next(entry);
+        task_pace(request->task, round);
+    }
+    pack_bool(pack_key(&request->result, "more"), entry && prefix_covers(prefix, entry->vector));
+}
+
 gpuc_status handle_ls(struct request *request)
 {
     struct task *task = request->task;
@@ -64,6 +91,14 @@ gpuc_status handle_ls(struct request *request)
                          "'limit' must be from 1 to %d", MAX_LIMIT);
     if (!prefix->name.text)
         prefix->name = (struct name){ task->caller->who.uid, "", "" };
+
+    if (maybe_or(request->params.snapshot, false)) {
+        gpuc_status st = snapshot_check(task);
+
+        if (st == GPUC_OK)
+            snapshot_page_pack(request, limit);
+        return st;
+    }
 
     /* A page that had to wait is made again, with the names at hand, so as to show one instant. */
     struct pack *reply = request->result.pack;

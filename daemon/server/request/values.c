@@ -169,6 +169,24 @@ gpuc_status decode_name(struct request *request, const char *key, const msgpack_
     return st == GPUC_OK ? name_check(out->text, strlen(out->text), request->task->err) : st;
 }
 
+gpuc_status decode_names(struct request *request, const char *key, const msgpack_object *value,
+                         param_names *out)
+{
+    gpuc_status st = GPUC_OK;
+
+    if (value->type != MSGPACK_OBJECT_ARRAY || !value->via.array.size)
+        return decode_refuse(request, key, "an array of one or more names");
+    out->count = value->via.array.size;
+    out->items = message_alloc(request->message, out->count * sizeof *out->items);
+    if (!out->items)
+        return error_no_memory(request->task->err);
+    for (size_t i = 0; st == GPUC_OK && i < out->count; i++) {
+        st = decode_name(request, key, &value->via.array.ptr[i], &out->items[i]);
+        task_pace(request->task, i);
+    }
+    return st;
+}
+
 gpuc_status decode_prefix(struct request *request, const char *key, const msgpack_object *value,
                           param_prefix *out)
 {

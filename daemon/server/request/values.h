@@ -16,6 +16,7 @@ DECODER(flag);
 DECODER(mode);
 DECODER(group);
 DECODER(name);
+DECODER(names);
 DECODER(prefix);
 DECODER(bytes);
 DECODER(program);

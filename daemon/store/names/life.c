@@ -46,4 +46,6 @@ void life_deinit(struct life *life)
 {
     creator_unref(life->creator);
     lifeline_unref(life->lifeline);
+    life->creator = NULL;
+    life->lifeline = NULL;
 }

@@ -48,6 +48,20 @@ struct vector *vector_ref(struct vector *vector)
     return vector;
 }
 
+struct vector *vector_pin(struct vector *vector)
+{
+    vector->n_pins++;
+    return vector;
+}
+
+void vector_unpin(struct vector *vector)
+{
+    if (--vector->n_pins || vector->n_refs)
+        return;
+    type_deinit(&vector->type);
+    free(vector);
+}
+
 void vector_unref(struct vector *vector)
 {
     if (!vector || --vector->n_refs)
@@ -57,9 +71,9 @@ void vector_unref(struct vector *vector)
         undo_free(undo);
     }
     hold_release(&vector->hold);
+    vector->undo = NULL;
     life_deinit(&vector->life);
-    type_deinit(&vector->type);
-    free(vector);
+    vector_unpin(vector_pin(vector)); /* That frees it, unless there is another pin. */
 }
 
 gpuc_status vector_set_block(struct vector *vector, struct block *block, struct error *err)

@@ -27,7 +27,7 @@ struct vector {
     bool awaits_commit; /* It has been mapped for writing, and no mapper has committed since. */
     bool torn;          /* A write in place began, and did not finish. */
 
-    size_t n_refs;
+    size_t n_refs, n_pins;
     RB_ENTRY(vector) node;
     char text[]; /* What `name` points to. */
 };
@@ -40,6 +40,18 @@ struct vector *vector_derive(const struct vector *from, const struct name *name)
 
 struct vector *vector_ref(struct vector *vector); /* Takes NULL. */
 void vector_unref(struct vector *vector);         /* Takes NULL. */
+
+/* A pin keeps a vector's description, but lets its memory, creator and lifeline go. */
+struct vector *vector_pin(struct vector *vector);
+void vector_unpin(struct vector *vector);
+
+/* How many names a vector is charged as. Nothing else would bound the host memory of its fields. */
+static inline uint64_t type_weight(const gpuc_type *type)
+{
+    enum { FIELDS_PER_NAME = 8 };
+
+    return 1 + (type->record ? type->record->n_fields / FIELDS_PER_NAME : 0);
+}
 
 /* Replace the block of a vector that is not committed yet, if its owner's quota allows. */
 gpuc_status vector_set_block(struct vector *vector, struct block *block, struct error *err);

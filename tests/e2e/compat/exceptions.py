@@ -103,6 +103,18 @@ EXCEPTIONS = {
             "ls --json has gained the time of the last use, which its own reads move",
         ),
         Excepted(
+            "test_files_safetensors.py::test_save_refuses_more_records_than_load_could_take*",
+            "daemon+gpuctl",
+            Why.LIFTED,
+            "such a save is sharded",
+        ),
+        Excepted(
+            "test_files_safetensors.py::test_the_most_vectors_that_save_takes_also_load",
+            "daemon+gpuctl",
+            Why.LIFTED,
+            "a save of more vectors is sharded",
+        ),
+        Excepted(
             "test_gpuctl.py::test_ls_describes_each_vector",
             "daemon+gpuctl",
             Why.GROWN,
