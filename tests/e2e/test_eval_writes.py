@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import SCALARS, assert_same, in_parallel, refused, sample, to_wire
+from harness.hooks import Hook
 from language import NAMESPACE
 
 M = np.arange(40 * 24, dtype=np.int32).reshape(40, 24)
@@ -150,6 +151,12 @@ def test_a_lone_write_to_a_view_needs_no_room(start_daemon):
     for program in ("m[:, 3] = 1", "m[::100, 4] = 2", "m += 1"):
         client.eval(program)
     assert client.eval("sum(m)") == (1 << 22) + (1 << 14) + 2 * 164
+
+
+def test_a_program_that_starts_over_for_the_compiler_writes_once(start_hooked):
+    daemon, hooks = start_hooked()
+    with hooks.armed(Hook.HANG, step=1 << 40):  # It never fires, but each stage must be compiled.
+        check(daemon.connect(), "x[i] += 1; m[b] *= 2; x[b] += m[b, 1]; m += 1", **OPERANDS)
 
 
 @pytest.mark.threads

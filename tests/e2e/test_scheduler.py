@@ -39,6 +39,21 @@ def test_short_work_passes_long_work_that_is_running(start_daemon):
     assert n_compute(quick) == 1
 
 
+@pytest.mark.gpu
+def test_a_query_passes_another_clients_sorts_on_the_gpu(start_daemon):
+    daemon = start_daemon()
+    slow, quick = daemon.connect(), daemon.connect()
+    quick.eval("m = ones((2**16, 384), f16); q = m[0]; x = sin(arange(2**26)).astype(f32)")
+    quick.eval("_t = sort(-x); _t[0], topk(m @ q, 10)")
+    quick.eval("topk(m @ q, 10)")
+    slow.send("eval", program="_t = x;" + "_t = sort(-_t);" * 250 + "_t[0]")
+    eventually(lambda: any(request["device_us"] for request in quick.ps()))
+    for _ in range(3):
+        assert quick.eval("topk(m @ q, 10)")[0].tolist() == [384] * 10
+    assert n_compute(quick) == 1
+    slow.receive()
+
+
 def test_short_work_does_not_pay_for_the_long_work_that_another_has_waited_for(start_daemon):
     daemon = start_daemon(backend="cpu")
     first, second, quick = daemon.connect(), daemon.connect(), daemon.connect()
