@@ -1,6 +1,6 @@
 """Seeded random programs agree with NumPy.
 
-GPUSTAGE_TEST_PROGRAMS   how many of each kind (400 on the cpu backend, and 100 on cuda, which compiles each)
+GPUSTAGE_TEST_PROGRAMS   how many of each kind (400 on cpu, and 100 on cuda, which compiles each)
 GPUSTAGE_TEST_SEED       the seed of the first (0); the others count up from it
 """
 

@@ -129,8 +129,9 @@ static gpuc_status find_memory(struct run *run, const struct plan_stage *stage)
 static void mark_overwritten(const struct run *run, const struct plan_stage *stage, size_t symbol,
                              bool *marks)
 {
-    for (const struct plan_overwrite *at = stage->overwrites;
-         at < stage->overwrites + stage->n_overwrites; at++) {
+    for (size_t k = 0; k < stage->n_overwrites; k++) {
+        const struct plan_overwrite *at = &stage->overwrites[k];
+
         for (uint64_t i = 0; at->symbol == symbol && i < max_u64(at->n_pieces, 1); i++) {
             uint64_t start = at->n_pieces ? ((uint64_t *)run->memory[at->places])[i] : at->offset;
             uint64_t size_bytes = at->n_pieces ? at->piece_bytes : at->size_bytes;

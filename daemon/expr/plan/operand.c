@@ -11,9 +11,9 @@ static struct array *operand_array(struct plan *plan, uint16_t symbol)
         return array_zeros(plan, &operand->type);
     if (operand->writer) {
         symbol = (uint16_t)(operand->writer - plan->operands);
-        for (uint16_t buffer = 0; buffer < plan->buffers.n; buffer++)
-            if (plan->buffers.items[buffer].symbol == symbol)
-                return array_in_buffer(plan, &operand->type, buffer);
+        for (size_t i = 0; i < plan->buffers.n; i++)
+            if (plan->buffers.items[i].symbol == symbol)
+                return array_in_buffer(plan, &operand->type, (uint16_t)i);
     }
 
     uint16_t buffer = plan_add_buffer(plan, type_bytes(&operand->type), symbol);
