@@ -48,6 +48,28 @@ static void cuda_unmap(struct backend *be, struct memory *memory)
     gpu_memory_unmap(&cuda_of(be)->cu, memory);
 }
 
+static gpuc_status cuda_reserve(struct backend *be, uint64_t size_bytes, uint64_t *address,
+                                struct error *err)
+{
+    return gpu_memory_reserve(&cuda_of(be)->cu, size_bytes, be->granularity_bytes, address, err);
+}
+
+static void cuda_unreserve(struct backend *be, uint64_t address, uint64_t size_bytes)
+{
+    gpu_memory_unreserve(&cuda_of(be)->cu, address, size_bytes);
+}
+
+static gpuc_status cuda_map_at(struct backend *be, uint64_t address, const struct memory *memory,
+                               struct error *err)
+{
+    return gpu_memory_map_at(&cuda_of(be)->cu, address, memory, err);
+}
+
+static void cuda_unmap_at(struct backend *be, uint64_t address, uint64_t size_bytes)
+{
+    gpu_memory_unmap_at(&cuda_of(be)->cu, address, size_bytes);
+}
+
 static gpuc_status cuda_pin(struct backend *be, void *host, size_t size, uint64_t *address,
                             struct error *err)
 {
@@ -107,6 +129,10 @@ static const struct backend_ops cuda_ops = {
     .alloc = cuda_alloc,
     .import = cuda_import,
     .unmap = cuda_unmap,
+    .reserve = cuda_reserve,
+    .unreserve = cuda_unreserve,
+    .map_at = cuda_map_at,
+    .unmap_at = cuda_unmap_at,
     .pin = cuda_pin,
     .unpin = cuda_unpin,
     .compile = cuda_compile,

@@ -328,6 +328,7 @@ typedef struct gpuc_info {
     uint32_t mode;
     gpuc_state state;
     uint64_t n_mappings;
+    uint64_t first_row; /**< How many rows have been dropped by appends with `keep`. */
 
     uint64_t ttl_ms; /**< 0 if it has none. */
     int temporary;
@@ -498,6 +499,7 @@ typedef struct gpuc_request {
 
     uint64_t ttl_ms;    /**< The vector goes once it has not been used for this long. */
     uint64_t unused_ms; /**< Purge only those that have not been used for this long. */
+    uint64_t keep;      /**< For an append: only this many rows stay, the last ones. 0: all. */
 
     /**
      * The first row of a get, or of a write that has a `type`; and the row before which a get ends,

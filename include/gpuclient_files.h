@@ -67,6 +67,7 @@ typedef struct gpuc_file {
 
     uint64_t ttl_ms;      /**< For put, append and load. */
     int64_t row, end_row; /**< As in gpuc_request: both for get, and `row` for overwrite. */
+    uint64_t keep;        /**< For append, as in gpuc_request. */
 
     /**
      * For a save by prefix: leave out the vectors that are torn or lost, and when the rest are

@@ -52,6 +52,7 @@ gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *func
         { FILE_END_ROW, file->end_row || file->flags & GPUC_SET_END_ROW, "end_row" },
         { FILE_CONDITION, file->if_version != 0, "if_version" },
         { FILE_LEAVING_OUT, file->left_out != NULL, "left_out" },
+        { FILE_WINDOW, file->keep != 0, "keep" },
         { FILE_NAMES, file->prefix[0] || file->flags & GPUC_ALL_USERS, "prefix or all_users" },
     };
     for (size_t i = 0; i < ARRAY_LEN(kinds); i++)

@@ -20,6 +20,7 @@ enum file_fields {
     FILE_SHARING = 1 << 2,      /* group, mode, ttl_ms, and their flags */
     FILE_CONDITION = 1 << 3,    /* if_version */
     FILE_NAMES = 1 << 4,        /* prefix, GPUC_ALL_USERS */
+    FILE_WINDOW = 1 << 7,       /* keep */
     FILE_ROW = 1 << 8,          /* row */
     FILE_END_ROW = 1 << 9,      /* end_row */
     FILE_LEAVING_OUT = 1 << 12, /* left_out */

@@ -23,7 +23,8 @@ static gpuc_status upload(gpuc_conn *conn, gpuc_method method, const char *name,
                                      .name = name, .if_version = file->if_version,
                                      .type = &array.type, .io = array.io, .group = file->group,
                                      .mode = file->mode, .ttl_ms = file->ttl_ms, .row = file->row,
-                                     .progress = file->progress, .tag = file->tag),
+                                     .progress = file->progress, .tag = file->tag,
+                                     .keep = file->keep),
                        NULL);
         /* The library's message says only that the callback failed. The array knows why. */
         if (array.failure.code != GPUC_OK)
@@ -65,7 +66,8 @@ gpuc_status gpuc_file_append(gpuc_conn *conn, const char *name, const gpuc_file 
         return GPUC_E_INVALID;
 
     gpuc_file file;
-    gpuc_status st = file_adopt(&file, given, __func__, UPLOAD_FIELDS, conn_error(conn));
+    gpuc_status st =
+        file_adopt(&file, given, __func__, UPLOAD_FIELDS | FILE_WINDOW, conn_error(conn));
 
     return conn_unhold(conn, st == GPUC_OK ? upload_rows(conn, GPUC_APPEND, name, &file) : st);
 }

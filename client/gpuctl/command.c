@@ -14,6 +14,7 @@ const struct option_spec option_specs[N_OPTIONS] = {
     [OPT_DECIMAL] = { "decimal", 0, "C", WORD_OTHER, "text: the decimal mark, . or ," },
     [OPT_ROW] = { "row", 0, "N", WORD_OTHER, "the first row to write (0); -1 is the last" },
     [OPT_ROWS] = { "rows", 0, "A:B", WORD_OTHER, "only these, as in Python: 10:20, :5, -5: or 7" },
+    [OPT_KEEP] = { "keep", 0, "ROWS", WORD_OTHER, "drop all but this many rows, the last ones" },
     [OPT_BIND] = { "bind", 'b', "IDENT=VALUE", WORD_OTHER, "a number, a vector's NAME, or @NAME" },
     [OPT_OUTPUT] = { "output", 'o', "FILE", WORD_FILE, "write a value there; one for each value" },
     [OPT_PREFIX] = { "prefix", 0, "P", WORD_NAME, "the text that the vectors' names start with" },

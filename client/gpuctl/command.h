@@ -21,6 +21,7 @@ enum option_id {
     OPT_DECIMAL,
     OPT_ROW,
     OPT_ROWS,
+    OPT_KEEP,
     OPT_BIND,
     OPT_OUTPUT,
     OPT_PREFIX,

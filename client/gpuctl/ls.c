@@ -202,6 +202,7 @@ static gpuc_status print_json(struct cli_call *call, const gpuc_result *page, vo
                       (json_int_t)v->uid, "group", v->group, "gid", (json_int_t)v->gid, "mode",
                       (int)v->mode, "state", state_name(v), "mappings", (json_int_t)v->n_mappings);
 
+        json_object_set_new(item, "first_row", json_integer((json_int_t)v->first_row));
         add_life(item, v);
         if (v->uncommitted)
             json_object_set_new(item, "uncommitted", json_true());

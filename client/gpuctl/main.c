@@ -63,11 +63,11 @@ static const struct cli_command commands[] = {
       .details = "It is eval, but whatever the program assigns or writes is a temporary.\n"
                  "So it needs only permission to read.",
       .examples = "gpuctl query 'x = m @ q; max(x), argmax(x)'" },
-    { "append", run_append, "NAME FILE|-", 2, 2, WORD_NAME, WORD_FILE, READING,
+    { "append", run_append, "NAME FILE|-", 2, 2, WORD_NAME, WORD_FILE, READING | BIT(KEEP),
       .summary = "add a file's rows to a vector, or make it",
       .details = "Text and raw files are read as the type and the row that the vector has.",
       .examples = "gpuctl append v more.npy\n"
-                  "echo 0.5 1 2 | gpuctl append v -" },
+                  "echo 0.5 1 2 | gpuctl append v - --keep 1000" },
     { "write", run_write, "NAME FILE|-", 2, 2, WORD_NAME, WORD_FILE,
       (READING & ~ATTRIBUTES) | BIT(ROW),
       .summary = "overwrite rows of a vector with a file's",

@@ -118,6 +118,8 @@ static bool take_option(struct file_transfer *transfer, enum option_id id, const
         return parse_rows(value, file);
     if (id == OPT_SKIP)
         return parse_count(value, &file->skip_lines);
+    if (id == OPT_KEEP)
+        return parse_count(value, &file->keep) && file->keep;
     if (id == OPT_DELIMITER)
         return (file->delimiter = parse_mark(value, "\t ,;|:")) != 0;
     if (id == OPT_DECIMAL)

@@ -27,29 +27,38 @@ gpuc_status gpu_memory_granularity(struct driver *cu, uint64_t *granularity_byte
     return driver_check(cu, result, "query the GPU's page size", err);
 }
 
-/* Gives the allocation an address. It takes over the handle, and releases it on failure. */
-static CUresult gpu_memory_map(struct driver *cu, struct memory *memory,
+/* A new mapping grants no access, not even to its own device. */
+static CUresult map_for_access(struct driver *cu, CUdeviceptr address, size_t size,
                                CUmemGenericAllocationHandle handle)
 {
     CUmemAccessDesc access = { gpu_memory_properties(cu).location,
                                CU_MEM_ACCESS_FLAGS_PROT_READWRITE };
+    CUresult result = cu->cuMemMap(address, size, 0, handle, 0);
+    if (result)
+        return result;
+
+    result = cu->cuMemSetAccess(address, size, &access, 1);
+    if (result)
+        driver_note(cu, cu->cuMemUnmap(address, size));
+    return result;
+}
+
+/* Gives the allocation an address. It takes over the handle, and releases it on failure. */
+static CUresult gpu_memory_map(struct driver *cu, struct memory *memory,
+                               CUmemGenericAllocationHandle handle)
+{
     CUdeviceptr address = 0;
 
     CUresult result = cu->cuMemAddressReserve(&address, memory->size_bytes, 0, 0, 0);
     if (result)
         goto release;
-    result = cu->cuMemMap(address, memory->size_bytes, 0, handle, 0);
+    result = map_for_access(cu, address, memory->size_bytes, handle);
     if (result)
         goto free_address;
-    result = cu->cuMemSetAccess(address, memory->size_bytes, &access, 1);
-    if (result)
-        goto unmap;
     memory->handle = handle;
     memory->address = address;
     return CUDA_SUCCESS;
 
-unmap:
-    driver_note(cu, cu->cuMemUnmap(address, memory->size_bytes));
 free_address:
     driver_note(cu, cu->cuMemAddressFree(address, memory->size_bytes));
 release:
@@ -98,6 +107,37 @@ void gpu_memory_unmap(struct driver *cu, struct memory *memory)
     driver_note(cu, cu->cuMemUnmap(memory->address, memory->size_bytes));
     driver_note(cu, cu->cuMemAddressFree(memory->address, memory->size_bytes));
     driver_note(cu, cu->cuMemRelease(memory->handle));
+}
+
+gpuc_status gpu_memory_reserve(struct driver *cu, uint64_t size_bytes, uint64_t alignment_bytes,
+                               uint64_t *address, struct error *err)
+{
+    CUdeviceptr start = 0;
+
+    driver_enter(cu);
+    CUresult result = cu->cuMemAddressReserve(&start, size_bytes, alignment_bytes, 0, 0);
+    *address = start;
+    return driver_check(cu, result, "reserve device addresses", err);
+}
+
+void gpu_memory_unreserve(struct driver *cu, uint64_t address, uint64_t size_bytes)
+{
+    driver_enter(cu);
+    driver_note(cu, cu->cuMemAddressFree(address, size_bytes));
+}
+
+gpuc_status gpu_memory_map_at(struct driver *cu, uint64_t address, const struct memory *memory,
+                              struct error *err)
+{
+    driver_enter(cu);
+    return driver_check(cu, map_for_access(cu, address, memory->size_bytes, memory->handle),
+                        "map device memory", err);
+}
+
+void gpu_memory_unmap_at(struct driver *cu, uint64_t address, uint64_t size_bytes)
+{
+    driver_enter(cu);
+    driver_note(cu, cu->cuMemUnmap(address, size_bytes));
 }
 
 gpuc_status gpu_memory_pin(struct driver *cu, void *host, size_t size, uint64_t *address,

@@ -107,6 +107,17 @@ struct backend_ops {
     gpuc_status (*import)(struct backend *be, struct memory *memory, struct error *err);
     void (*unmap)(struct backend *be, struct memory *memory);
 
+    /*
+     * Slow. A range of addresses with nothing behind it, and further mappings of memory, each of
+     * all its bytes, within such a range. Sizes and addresses are multiples of the granularity.
+     */
+    gpuc_status (*reserve)(struct backend *be, uint64_t size_bytes, uint64_t *address,
+                           struct error *err);
+    void (*unreserve)(struct backend *be, uint64_t address, uint64_t size_bytes);
+    gpuc_status (*map_at)(struct backend *be, uint64_t address, const struct memory *memory,
+                          struct error *err);
+    void (*unmap_at)(struct backend *be, uint64_t address, uint64_t size_bytes);
+
     /* Slow. Pins whole pages of a shared mapping, and gives the address that jobs use for them. */
     gpuc_status (*pin)(struct backend *be, void *host, size_t size, uint64_t *address,
                        struct error *err);

@@ -89,6 +89,11 @@ void attempt_note_block(struct task *task, uint64_t size_bytes, struct quota *pa
         attempt->taken_bytes += size_bytes;
 }
 
+void attempt_forget_shortage(struct task *task)
+{
+    task->attempt->setback = SETBACK_NONE;
+}
+
 void attempt_leave_line(struct task *task)
 {
     struct attempt *attempt = task->attempt;
@@ -180,17 +185,36 @@ static void attempt_await_opening(struct attempt *attempt)
     }
 }
 
+/* Anyone's request may be charged to the owner of a vector, so then all of them count. */
+static enum line_kind line_for_shortage(const struct attempt *attempt, gpuc_status st)
+{
+    bool own_limit = st == GPUC_E_QUOTA && attempt->payer == attempt->task->caller->quota;
+
+    return own_limit ? LINE_USER : LINE_DEVICE;
+}
+
+/* Whether the request may fit once other requests have ended. */
+static bool attempt_has_hope(const struct attempt *attempt, gpuc_status st)
+{
+    enum line_kind kind = line_for_shortage(attempt, st);
+
+    return attempt_would_fit(attempt, others_memory_bytes(attempt)) &&
+           !memory_line_was_alone(line_of(attempt->task, kind), &attempt->holders[kind]);
+}
+
+bool attempt_needs_spare(const struct attempt *attempt, gpuc_status st, uint64_t spare_bytes)
+{
+    return st != GPUC_OK && attempt->setback == SETBACK_SHORT && !attempt->task->writing_in_place &&
+           !attempt_has_hope(attempt, st) &&
+           attempt_would_fit(attempt, others_memory_bytes(attempt) + spare_bytes);
+}
+
 /* Waits. The try has ended for lack of memory. False if there is no point in another. */
 static bool attempt_outwait_shortage(struct attempt *attempt, gpuc_status st)
 {
     struct task *task = attempt->task;
-    /* Anyone's request may be charged to the owner of a vector, so then all of them count. */
-    bool own_limit = st == GPUC_E_QUOTA && attempt->payer == task->caller->quota;
-    enum line_kind kind = own_limit ? LINE_USER : LINE_DEVICE;
-    struct memory_line *line = line_of(task, kind);
-    bool has_hope = attempt_would_fit(attempt, others_memory_bytes(attempt)) &&
-                    !memory_line_was_alone(line, &attempt->holders[kind]) &&
-                    ++attempt->n_shortages <= MAX_SHORTAGES;
+    struct memory_line *line = line_of(task, line_for_shortage(attempt, st));
+    bool has_hope = attempt_has_hope(attempt, st) && ++attempt->n_shortages <= MAX_SHORTAGES;
 
     attempt_release_memory(task);
     if (has_hope) {

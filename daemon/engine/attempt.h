@@ -41,6 +41,7 @@ struct attempt {
     uint64_t needed_bytes; /* See attempt_expect_memory. */
     uint64_t short_bytes;  /* After a shortage: the least that has to be free, and who would pay. */
     struct quota *payer;
+    uint64_t crowding_bytes; /* It has not taken a block of this size yet: see spare.h. */
     enum { SETBACK_NONE, SETBACK_START_OVER, SETBACK_SHUT_OUT, SETBACK_SHORT } setback;
 };
 
@@ -61,6 +62,15 @@ void attempt_expect_memory(struct task *task, uint64_t size_bytes);
 /* The heap has answered a request for a block. Running short is what can earn another try. */
 void attempt_note_block(struct task *task, uint64_t size_bytes, struct quota *payer,
                         gpuc_status st);
+
+/* The request has found a way round its shortage, so a later failure earns no other try. */
+void attempt_forget_shortage(struct task *task);
+
+/*
+ * Whether the try that has just ended with `st` lacked memory that no waiting would bring it, and
+ * would have enough if `spare_bytes` were given back besides.
+ */
+bool attempt_needs_spare(const struct attempt *attempt, gpuc_status st, uint64_t spare_bytes);
 
 /* The request has all its memory, or must wait for something else. The next in line may try. */
 void attempt_leave_line(struct task *task);

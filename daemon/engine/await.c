@@ -5,6 +5,7 @@
 #include "engine/await.h"
 
 #include "engine/attempt.h"
+#include "store/spares.h"
 
 enum {
     EXPRESS_COST = 1 << 22,      /* A stage this cheap runs for a few tens of microseconds. */
@@ -76,6 +77,10 @@ static gpuc_status await_heap(struct task *task, uint64_t size_bytes, bool whole
     gpuc_status st = size_bytes ? attempt_hold_memory(task) : GPUC_OK;
     if (st != GPUC_OK || !size_bytes)
         return st;
+    if (!task->writing_in_place && spares_find_at_risk(task_store(task), size_bytes)) {
+        task->attempt->crowding_bytes = size_bytes;
+        return attempt_start_over(task);
+    }
 
     heap_acquire(&task_store(task)->heap, &pending.heap);
     st = pending_await(&pending, TASK_AWAITING_MEMORY);
@@ -102,8 +107,31 @@ gpuc_status await_spare_block(struct task *task, uint64_t size_bytes, struct quo
 
     if (st != GPUC_E_NO_MEMORY && st != GPUC_E_QUOTA && st != GPUC_E_LIMIT)
         return st;
-    task->attempt->setback = SETBACK_NONE; /* This shortage is no reason to run again. */
+    attempt_forget_shortage(task);
     return GPUC_OK;
+}
+
+gpuc_status await_unpaid_block(struct task *task, uint64_t size_bytes, struct hold *hold)
+{
+    struct pending pending = { task,
+                               .heap = { size_bytes, true, NULL, hold, task->err, on_block } };
+
+    heap_acquire(&task_store(task)->heap, &pending.heap);
+    return pending_await(&pending, TASK_AWAITING_MEMORY);
+}
+
+static gpuc_status await_span(struct span_opener *opener, struct span *span)
+{
+    struct task *task = CONTAINER_OF(opener, struct task_opener, opener)->task;
+    struct pending pending = { task, .heap = { .err = task->err, .done = on_block, .span = span } };
+
+    heap_acquire(&task_store(task)->heap, &pending.heap);
+    return pending_await(&pending, TASK_AWAITING_MEMORY);
+}
+
+struct task_opener task_opener(struct task *task)
+{
+    return (struct task_opener){ { await_span, task->err }, task };
 }
 
 static void on_segment(struct pool_request *request, gpuc_status status)

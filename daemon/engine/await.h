@@ -6,6 +6,7 @@
 #pragma once
 
 #include "engine/engine.h"
+#include "store/memory/pieces.h"
 
 /* The claims just made for `task->claimant`. Release them even after a failure. */
 gpuc_status await_claims(struct task *task);
@@ -22,6 +23,17 @@ gpuc_status await_whole_block(struct task *task, uint64_t size_bytes, struct quo
  * empty. */
 gpuc_status await_spare_block(struct task *task, uint64_t size_bytes, struct quota *quota,
                               struct hold *hold);
+
+/* The same, of just this size, and charged to no one. A shortage earns the request no other try. */
+gpuc_status await_unpaid_block(struct task *task, uint64_t size_bytes, struct hold *hold);
+
+/* What the functions of store/memory/pieces.h wait with. */
+struct task_opener {
+    struct span_opener opener;
+    struct task *task;
+};
+
+struct task_opener task_opener(struct task *task);
 
 /* Pinned memory for the caller to borrow. Unless `min_bytes` is 0, that much will do. */
 gpuc_status await_segment(struct task *task, uint64_t size_bytes, uint64_t min_bytes,

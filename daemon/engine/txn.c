@@ -22,7 +22,8 @@ static uint64_t txn_stale_bytes(const struct txn *txn)
             continue;
 
         const struct vector *now = store_find(task_store(txn->task), &then->name);
-        if (!now || now->hold.block != then->hold.block)
+        /* A window that has moved on needs no second block once its old rows have no reader. */
+        if (!now || now->hold.block != then->hold.block || now->hold.offset != then->hold.offset)
             total_bytes += then->hold.block->size_bytes;
     }
     return total_bytes;
@@ -290,10 +291,21 @@ static void slot_note_use(const struct txn *txn, const struct slot *slot)
         vector->life.used = moment_now();
 }
 
+/* Only the writer of a name grows its block, so whatever the snapshot lacks is this one's doing. */
+static void slot_take_back_growth(const struct slot *slot)
+{
+    const struct vector *before = slot->update.before;
+
+    if (slot->name_claim.lock && slot->name_claim.exclusive && before)
+        hold_take_back_growth(&before->hold);
+}
+
 void txn_unlock(struct txn *txn)
 {
     undo_log_end(&txn->undo, txn->committed);
     for (size_t i = 0; i < txn->n_slots; i++) {
+        if (!txn->committed)
+            slot_take_back_growth(&txn->slots[i]);
         claim_release(&txn->slots[i].block_claim);
         claim_release(&txn->slots[i].name_claim);
         slot_note_use(txn, &txn->slots[i]);

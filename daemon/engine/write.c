@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "engine/append.h"
 #include "engine/await.h"
 #include "engine/growth.h"
 #include "engine/overwrite.h"

@@ -7,7 +7,10 @@
 
 #include "ir/step.h"
 
-/* Every buffer starts at a multiple of this, and its first contents are arbitrary. */
+/*
+ * Every buffer starts at a multiple of this, and its first contents are arbitrary. A vector may
+ * start a whole number of its rows further on, as a slice of it would.
+ */
 enum { IR_BUFFER_ALIGN = 256 };
 
 /* Buffer 0 of every stage is its report. The host zeroes it before the run, and reads it after. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/attempt.h"
+#include "engine/spare.h"
 #include "server/methods/handlers.h"
 #include "server/request/decode.h"
 
@@ -104,11 +105,11 @@ static gpuc_status request_run(struct request *request)
 
     attempt_begin(&attempt, task);
 
-    gpuc_status st = request_try(request);
+    gpuc_status st = spare_give_up(task, request_try(request));
     while (attempt_again(&attempt, &st)) {
         pack_truncate(reply, reply_bytes);
         task->inline_left_bytes = inline_left_bytes;
-        st = request_try(request);
+        st = spare_give_up(task, request_try(request));
     }
     return st;
 }

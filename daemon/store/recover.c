@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "store/memory/pieces.h"
 #include "store/persist/catalog.h"
 #include "store/rollback.h"
 
@@ -55,6 +56,50 @@ static gpuc_status recover_places(struct store *store, struct catalog_place **pl
     return GPUC_OK;
 }
 
+struct blocking_opener {
+    struct span_opener opener;
+    struct backend *backend;
+    bool failed;
+};
+
+static gpuc_status open_span_now(struct span_opener *opener, struct span *span)
+{
+    struct blocking_opener *blocking = CONTAINER_OF(opener, struct blocking_opener, opener);
+    gpuc_status st = span_open(span, blocking->backend, opener->err);
+
+    blocking->failed = st != GPUC_OK;
+    return st;
+}
+
+/* Map a block's pieces as one array again. If any cannot be imported or mapped, the block is lost.
+ */
+static gpuc_status recover_range(struct store *store, const struct catalog_entry *entry,
+                                 struct error *err)
+{
+    struct blocking_opener blocking = { { open_span_now, err }, store->device->backend };
+    struct block *block = entry->place->hold.block;
+    struct quota *owner = entry->vector->hold.quota;
+    const struct catalog_place *piece;
+
+    for (piece = entry->place->next_piece; piece; piece = piece->next_piece)
+        block->is_lost |= piece->hold.block->is_lost;
+
+    for (piece = entry->place->next_piece; piece || block->is_ring != entry->is_ring;) {
+        gpuc_status st = piece ? block_add_piece(block, piece->hold.block, owner, &blocking.opener)
+                               : block_close_ring(block, owner, &blocking.opener);
+        if (blocking.failed) {
+            log_error("'%s' of user %u is lost: %s", entry->vector->text, owner->uid, err->message);
+            block->is_lost = true;
+            blocking.failed = false;
+        } else if (st != GPUC_OK) {
+            return st;
+        } else if (piece) {
+            piece = piece->next_piece;
+        }
+    }
+    return GPUC_OK;
+}
+
 /* Give an entry's vector its block and its name. */
 static gpuc_status recover_vector(struct store *store, struct catalog_entry *entry,
                                   struct error *err)
@@ -64,8 +109,13 @@ static gpuc_status recover_vector(struct store *store, struct catalog_entry *ent
     if (entry->lifeline.given &&
         !(vector->life.lifeline = lifeline_recover(&store->lifelines, entry->lifeline.id)))
         return error_no_memory(err);
-    if (entry->place)
+    if (entry->place) {
+        gpuc_status st = recover_range(store, entry, err);
+        if (st != GPUC_OK)
+            return st;
         hold_own(&vector->hold, entry->place->hold.block, vector->hold.quota);
+        vector->hold.offset = entry->offset;
+    }
     if (vector_is_exposed(vector))
         heap_count_exposed(vector->hold.block->allocation, vector->hold.quota);
     store_link(store, vector);

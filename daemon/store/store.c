@@ -45,6 +45,8 @@ static void store_count_in(struct store *store, struct vector *vector)
     store->n_torn += vector->torn;
     store->n_lost += vector_is_lost(vector);
     expiry_add(&store->expiry, &vector->life);
+    if (vector->spare_bytes)
+        LIST_INSERT_HEAD(&store->with_spare, vector, spare_link);
 }
 
 static void store_count_out(struct store *store, struct vector *vector)
@@ -54,6 +56,8 @@ static void store_count_out(struct store *store, struct vector *vector)
     store->n_torn -= vector->torn;
     store->n_lost -= vector_is_lost(vector);
     expiry_remove(&store->expiry, &vector->life);
+    if (vector->spare_bytes)
+        LIST_REMOVE(vector, spare_link);
     vector_unref(vector);
 }
 

@@ -33,6 +33,7 @@ struct store {
 
     RB_HEAD(vector_tree, vector) vectors;
     size_t n_vectors, n_torn, n_lost;
+    LIST_HEAD(, vector) with_spare; /* Those that could give memory back. */
     uint64_t last_version;
     size_t n_snapshots; /* While there is one, any vector may get a reader at any time. */
     struct expiry expiry;

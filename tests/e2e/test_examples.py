@@ -96,8 +96,11 @@ def test_stream_is_consumed_as_it_is_produced(daemon, client):
     with running(daemon, sys.executable, EXAMPLES / "stream/consumer.py", 30) as consumer:
         eventually(lambda: client.stats()["clients"] == 2)
         run(daemon, program("example_stream"), 30)
-        assert re.search(r" to 3000000: mean 50\d\.\d+, .* peak 1008\n$", output(consumer))
-    assert_same(client.get("stream"), (np.arange(3_000_000) % 1009).astype(np.float32))
+        lines = output(consumer)
+    assert re.search(r" to 3000000: mean 50\d\.\d+, .* peak 1008\n$", lines)
+    starts, ends = zip(*re.findall(r"^(\d+) to (\d+):", lines, re.M), strict=True)
+    assert starts == ("0", *ends[:-1])  # Each sample is either seen or counted as missed.
+    assert_same(client.get("stream"), (np.arange(2_000_000, 3_000_000) % 1009).astype(np.float32))
     assert client.stats()["roads"]["pinned"]["up_bytes"] - before == 12_000_000
 
 

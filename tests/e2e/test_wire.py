@@ -22,7 +22,7 @@ ATTRIBUTES = "mode group ttl_ms temporary"
 PARAMETERS = {
     "create": f"name dtype shape capacity {ATTRIBUTES} if_version",
     "put": f"name dtype shape data buffer buffer_offset upload {ATTRIBUTES} if_version",
-    "append": f"name dtype shape data buffer buffer_offset upload {ATTRIBUTES} if_version",
+    "append": f"name dtype shape data buffer buffer_offset upload {ATTRIBUTES} if_version keep",
     "write": "name data buffer buffer_offset upload offset size dtype shape row if_version",
     "reserve": "name capacity if_version",
     "resize": "name length if_version",

@@ -1,9 +1,13 @@
-/* Appends blocks of samples to the vector `stream`, filling one buffer while the other goes up. */
+/*
+ * Appends blocks of samples to the vector `stream`, which keeps the latest of them. It fills one
+ * buffer while the other goes up.
+ */
 #include "example.h"
 
 enum { BLOCK_SAMPLES = 100000, PERIOD = 1009 }; /* As in consumer.py. */
+enum { WINDOW_SAMPLES = 10 * BLOCK_SAMPLES };
 
-/* Wait for the oldest append, which frees its buffer. Gives the vector's length. */
+/* Wait for the oldest append, which frees its buffer. Gives the number of samples so far. */
 static uint64_t append_finish(gpuc_conn *conn)
 {
     gpuc_result *result;
@@ -12,9 +16,9 @@ static uint64_t append_finish(gpuc_conn *conn)
     if (result->status != GPUC_OK)
         die(result->message);
 
-    uint64_t length = result->info->type.shape[0];
+    uint64_t n_samples = result->info->first_row + result->info->type.shape[0];
     gpuc_result_free(result);
-    return length;
+    return n_samples;
 }
 
 int main(int argc, char **argv)
@@ -32,10 +36,10 @@ int main(int argc, char **argv)
 
         for (uint64_t i = 0; i < BLOCK_SAMPLES; i++)
             samples[i] = (float)((n * BLOCK_SAMPLES + i) % PERIOD);
-        must(conn,
-             gpuc_submit(conn,
-                         &GPUC_REQUEST(n ? GPUC_APPEND : GPUC_PUT, .name = "stream", .type = &block,
-                                       .io = gpuc_io_memory(samples, buffers[0]->size_bytes))));
+        must(conn, gpuc_submit(
+                       conn, &GPUC_REQUEST(n ? GPUC_APPEND : GPUC_PUT, .name = "stream",
+                                           .type = &block, .keep = n ? WINDOW_SAMPLES : 0,
+                                           .io = gpuc_io_memory(samples, buffers[0]->size_bytes))));
         if (n)
             append_finish(conn);
     }

@@ -112,6 +112,7 @@ static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack
     info->name = decode_text(decoder, object_get(map, "name"), "name");
     info->size_bytes = decode_type(decoder, &info->type, map);
     info->capacity = decode_number(decoder, map, "capacity");
+    object_u64(object_get(map, "first_row"), &info->first_row); /* It is left out if it is 0. */
     info->version = decode_number(decoder, map, "version");
     info->owner = decode_text(decoder, object_get(map, "owner"), "owner");
     info->group = decode_text(decoder, object_get(map, "group"), "group");

@@ -139,10 +139,14 @@ class Connection(Methods, Blocking):
         _files.check_reading("put_file", reading)
         _files.invoke(self._link, "put", file, name=name, **reading)
 
-    def append_file(self, name: str, file: File, **reading: "Unpack[Reading]") -> None:
-        """Add a file's rows to a vector, or make it."""
+    def append_file(
+        self, name: str, file: File, *, keep: int | None = None, **reading: "Unpack[Reading]"
+    ) -> None:
+        """Add a file's rows to a vector, or make it. `keep` is as for `append`."""
+        if keep == 0:
+            raise InvalidError("keep must be at least 1")
         _files.check_reading("append_file", reading)
-        _files.invoke(self._link, "append", file, name=name, **reading)
+        _files.invoke(self._link, "append", file, name=name, keep=keep, **reading)
 
     def get_file(
         self,

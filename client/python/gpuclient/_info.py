@@ -27,3 +27,4 @@ class Info:
     mappings: int
     # Later attributes need a default, which stands where the library is of an earlier release.
     uncommitted: bool = False
+    first_row: int = 0

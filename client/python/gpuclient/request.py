@@ -73,16 +73,23 @@ def append(
     name: str,
     array: ArrayLike,
     *,
+    keep: int | None = None,
     mode: int | None = None,
     group: Group = None,
     if_version: int | None = None,
 ) -> Request[Info]:
-    """Add rows, or one row, at the end. Makes the vector if there is none."""
+    """Add rows, or one row, at the end. Makes the vector if there is none.
+
+    With `keep`, only that many rows stay, the last ones. `Info.first_row` counts those that went.
+    """
+    if keep == 0:
+        raise errors.InvalidError("keep must be at least 1")
     return make_request(
         "append",
         Reply.info,
         name=name,
         array=array,
+        keep=keep,
         mode=mode,
         group=group,
         if_version=if_version,

@@ -67,6 +67,7 @@ static struct keyword_row keywords[] = {
     { "names", as_texts, AT(names) },
     { "path", as_path, AT(file.path) },
     { "prefix", as_text, AT(file.prefix) },
+    { "keep", as_optional_number, AT(file.keep) },
     { "progress", as_progress },
     { "shape", as_file_shape },
     { "skip_lines", as_number, AT(file.skip_lines) },

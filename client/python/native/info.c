@@ -76,6 +76,7 @@ static struct info_attribute {
     { "state", from_state, AT(state) },
     { "mappings", from_u64, AT(n_mappings) },
     { "uncommitted", from_flag, AT(uncommitted) },
+    { "first_row", from_u64, AT(first_row) },
 };
 
 static PyObject *info_class;

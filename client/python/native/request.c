@@ -115,6 +115,7 @@ static struct keyword_row keywords[] = {
     { "capacity", as_number, AT(capacity) },
     { "end_row", as_row, AT(end_row), GPUC_SET_END_ROW },
     { "id", as_number, AT(id), .label = "the id" },
+    { "keep", as_optional_number, AT(keep) },
     { "length", as_number, AT(length) },
     { "limit", as_number, AT(limit) },
     { "mapping", as_mapping, AT(mapping) },

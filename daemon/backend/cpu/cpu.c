@@ -65,6 +65,44 @@ static void cpu_unmap(struct backend *be, struct memory *memory)
     munmap(pointer_at(memory->address), memory->size_bytes);
 }
 
+static gpuc_status cpu_reserve(struct backend *be, uint64_t size_bytes, uint64_t *address,
+                               struct error *err)
+{
+    void *host = mmap(NULL, size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    (void)be;
+    if (host == MAP_FAILED)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot reserve %s of addresses: %m",
+                         size_text(size_bytes).text);
+    *address = (uintptr_t)host;
+    return GPUC_OK;
+}
+
+static void cpu_unreserve(struct backend *be, uint64_t address, uint64_t size_bytes)
+{
+    (void)be;
+    munmap(pointer_at(address), size_bytes);
+}
+
+static gpuc_status cpu_map_at(struct backend *be, uint64_t address, const struct memory *memory,
+                              struct error *err)
+{
+    (void)be;
+    if (mmap(pointer_at(address), memory->size_bytes, PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_FIXED, memory->fd, 0) == MAP_FAILED)
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot map %s: %m",
+                         size_text(memory->size_bytes).text);
+    return GPUC_OK;
+}
+
+/* The addresses must stay reserved, so an empty mapping takes the memory's place. */
+static void cpu_unmap_at(struct backend *be, uint64_t address, uint64_t size_bytes)
+{
+    (void)be;
+    (void)mmap(pointer_at(address), size_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+               -1, 0);
+}
+
 static gpuc_status cpu_pin(struct backend *be, void *host, size_t size, uint64_t *address,
                            struct error *err)
 {
@@ -169,6 +207,10 @@ static const struct backend_ops cpu_ops = {
     .alloc = cpu_alloc,
     .import = cpu_import,
     .unmap = cpu_unmap,
+    .reserve = cpu_reserve,
+    .unreserve = cpu_unreserve,
+    .map_at = cpu_map_at,
+    .unmap_at = cpu_unmap_at,
     .pin = cpu_pin,
     .unpin = cpu_unpin,
     .find_kernels = cpu_find_kernels,

@@ -283,8 +283,9 @@ gpuc_status eval_deliver(struct eval *eval, const struct plan_value *result,
     if (host)
         return deliver_through_device(eval, result_on_host(eval, result), size_bytes, delivery);
 
-    st = deliver_from_device(eval->task, eval->params, eval->space.buffers[result->buffer]->block,
-                             0, size_bytes, delivery);
+    const struct eval_buffer *buffer = eval->space.buffers[result->buffer];
+    st = deliver_from_device(eval->task, eval->params, buffer->block, buffer->offset, size_bytes,
+                             delivery);
     if (st == GPUC_OK && delivery->handle)
         lease_lookup(eval->task->caller, delivery->handle)->is_private =
             result_is_private(eval, result);

@@ -125,6 +125,7 @@ static gpuc_status buffer_place(struct workspace *space, const struct plan_buffe
 
         if (referent->slot) {
             buffer->block = referent->vector->hold.block;
+            buffer->offset = referent->vector->hold.offset;
             *address = hold_address(&referent->vector->hold);
         } else if (referent->held) {
             buffer->block = referent->held;

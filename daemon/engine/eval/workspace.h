@@ -12,6 +12,7 @@
 struct eval_buffer {
     /* Where its elements are: in a block, or else on the host. */
     struct block *block;
+    uint64_t offset;
     const void *host;
 
     /* What the eval owns of that. A vector's block and a bound array are only borrowed. */

@@ -93,6 +93,8 @@ static void pack_info(struct pack_map *map, struct request *request, const struc
     pack_str(pack_key(map, "name"), name);
     reply_type(map, request, &vector->type);
     pack_u64(pack_key(map, "capacity"), vector->capacity);
+    if (vector->first_row)
+        pack_u64(pack_key(map, "first_row"), vector->first_row);
     pack_u64(pack_key(map, "version"), vector->version);
     pack_str(pack_key(map, "owner"), owner);
     pack_u64(pack_key(map, "uid"), vector->name.uid);

@@ -18,6 +18,25 @@ static void block_recharge(struct block *block, struct quota *former)
         payer->used[RESOURCE_DEVICE_BYTES] += block->size_bytes;
 }
 
+void block_set_size(struct block *block, uint64_t size_bytes)
+{
+    struct quota *payer = block_payer(block);
+
+    if (payer)
+        payer->used[RESOURCE_DEVICE_BYTES] += size_bytes - block->size_bytes;
+    block->size_bytes = size_bytes;
+}
+
+uint64_t block_first_held(const struct block *block)
+{
+    const struct hold *hold;
+    uint64_t offset = UINT64_MAX;
+
+    TAILQ_FOREACH(hold, &block->holds, link)
+        offset = min_u64(offset, hold->offset);
+    return offset;
+}
+
 gpuc_status block_check_owner(const struct block *block, const struct quota *quota,
                               struct error *err)
 {
@@ -33,6 +52,12 @@ gpuc_status block_check_borrower(const struct block *block, const struct quota *
                                        : quota_check(quota, RESOURCE_DEVICE_BYTES, 0, err);
 }
 
+void hold_note_growth(struct hold *hold)
+{
+    hold->block_bytes = hold->block->size_bytes;
+    hold->is_ring = hold->block->is_ring;
+}
+
 void hold_own(struct hold *hold, struct block *block, struct quota *quota)
 {
     *hold = (struct hold){ .block = block, .quota = quota };
@@ -40,6 +65,7 @@ void hold_own(struct hold *hold, struct block *block, struct quota *quota)
         return;
 
     struct quota *former = block_payer(block);
+    hold_note_growth(hold);
     TAILQ_INSERT_HEAD(&block->holds, hold, link);
     block_recharge(block, former);
 }
@@ -47,6 +73,7 @@ void hold_own(struct hold *hold, struct block *block, struct quota *quota)
 void hold_borrow(struct hold *hold, struct block *block, struct quota *quota)
 {
     *hold = (struct hold){ .block = block, .quota = quota };
+    hold_note_growth(hold);
     TAILQ_INSERT_TAIL(&block->holds, hold, link);
 }
 

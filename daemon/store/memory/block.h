@@ -17,14 +17,20 @@ struct hold {
     struct quota *quota; /* NULL if nobody pays through this hold. */
     /* Where the holder's bytes start. A window reuses no byte from here on while the hold lasts. */
     uint64_t offset;
+    /* The block as the holder knows it. A write may have grown it since, and may yet fail. */
+    uint64_t block_bytes;
+    bool is_ring;
     TAILQ_ENTRY(hold) link;
 };
 
 struct block {
-    struct allocation *allocation;
+    struct allocation *allocation; /* The first, if it has grown by pieces. */
     struct extent *extent;
     uint64_t address;
-    uint64_t size_bytes; /* What is charged, and may be used. */
+    uint64_t size_bytes;       /* What is charged, and may be used. */
+    struct block_range *range; /* NULL until it grows: see pieces.h. */
+    bool is_ring;              /* Offsets go on counting past its size, and wrap round. */
+    bool is_lost;              /* Some of its memory failed to survive a restart. */
 
     TAILQ_HEAD(, hold) holds;
     struct lock lock;    /* Shared by readers; exclusive for a write in place. */
@@ -52,13 +58,24 @@ gpuc_status block_check_borrower(const struct block *block, const struct quota *
 /* Hold a block, and pay only once the earlier holders have gone. */
 void hold_borrow(struct hold *hold, struct block *block, struct quota *quota);
 
+/* Bring the holder's knowledge of its block up to date. */
+void hold_note_growth(struct hold *hold);
+
 /* Does nothing to an empty hold. Releasing a block's last hold frees the block. */
 void hold_release(struct hold *hold);
+
+/* Change the size, and the payer's charge with it. This checks no limit. */
+void block_set_size(struct block *block, uint64_t size_bytes);
+
+/* The lowest offset of any hold. No one can see the bytes before it. */
+uint64_t block_first_held(const struct block *block);
 
 /* The address of the bytes from `offset` on. `block` may be NULL. */
 static inline uint64_t block_address(const struct block *block, uint64_t offset)
 {
-    return block ? block->address + offset : 0;
+    if (!block)
+        return 0;
+    return block->address + (block->is_ring ? offset % block->size_bytes : offset);
 }
 
 static inline uint64_t hold_address(const struct hold *hold)

@@ -15,6 +15,10 @@ enum {
 
 #define HEAP_OF(pointer) CONTAINER_OF(pointer, struct heap, recycler)
 #define ALLOCATION_OF(item) CONTAINER_OF(item, struct allocation, recyclable)
+#define SPAN_OF(item) CONTAINER_OF(item, struct span, recyclable)
+
+/* Spans take their turn with allocations, so that what is unmapped is free before more is asked. */
+enum { ITEM_ALLOCATION, ITEM_SPAN };
 
 /* Allocations */
 
@@ -108,6 +112,7 @@ static struct block *block_new(struct extent *room, uint64_t offset, uint64_t si
     block->allocation = allocation;
     block->address = allocation->memory.address + offset;
     block->size_bytes = size_bytes;
+    block->is_lost = allocation_is_lost(allocation);
     block->unheld = block_free;
     TAILQ_INIT(&block->holds);
     lock_init(&block->lock);
@@ -123,7 +128,31 @@ struct block *heap_place(struct allocation *allocation, uint64_t offset, uint64_
     return block_new(region_last(&allocation->region), offset, size_bytes);
 }
 
+void heap_resize(struct block *block, uint64_t size_bytes)
+{
+    assert(size_bytes <= block->extent->size_bytes);
+    block->allocation->heap->used_bytes += size_bytes - block->size_bytes;
+    block_set_size(block, size_bytes);
+}
+
+void heap_close_span(struct heap *heap, struct span *span)
+{
+    span->recyclable.kind = ITEM_SPAN;
+    recycler_discard(&heap->recycler, &span->recyclable);
+}
+
 /* Requests */
+
+uint64_t heap_small_bytes(const struct heap *heap)
+{
+    return heap->slab_bytes / MIN_BLOCKS_PER_SLAB;
+}
+
+uint64_t heap_room_bytes(const struct heap *heap, const struct quota *quota)
+{
+    return min_u64(heap->limit_bytes - min_u64(heap->used_bytes, heap->limit_bytes),
+                   quota_left(quota, RESOURCE_DEVICE_BYTES));
+}
 
 /* The size of the smallest allocation that would hold the request. */
 static uint64_t request_whole_bytes(const struct heap *heap, const struct heap_request *request)
@@ -133,7 +162,7 @@ static uint64_t request_whole_bytes(const struct heap *heap, const struct heap_r
 
 static bool request_is_small(const struct heap *heap, const struct heap_request *request)
 {
-    return !request->whole && request->size_bytes <= heap->slab_bytes / MIN_BLOCKS_PER_SLAB;
+    return !request->whole && request->size_bytes <= heap_small_bytes(heap);
 }
 
 /* Serve or refuse a request, and set `status`. Returns false if it needs a new allocation. */
@@ -142,8 +171,11 @@ static bool heap_try(struct heap *heap, struct heap_request *request, gpuc_statu
     uint64_t whole_bytes = request_whole_bytes(heap, request);
     uint64_t block_bytes =
         request->whole ? whole_bytes : round_up(request->size_bytes, IR_BUFFER_ALIGN);
+    uint64_t most_bytes = request->quota ? quota_left(request->quota, RESOURCE_DEVICE_BYTES) : 0;
 
-    *status = quota_check(request->quota, RESOURCE_DEVICE_BYTES, block_bytes, request->err);
+    *status = request->quota
+                  ? quota_check(request->quota, RESOURCE_DEVICE_BYTES, block_bytes, request->err)
+                  : GPUC_OK;
     if (*status != GPUC_OK)
         return true;
 
@@ -155,8 +187,11 @@ static bool heap_try(struct heap *heap, struct heap_request *request, gpuc_statu
         if (!room || room->size_bytes > whole_bytes + whole_bytes / 8)
             return false;
     }
+    if (request->whole && room->size_bytes > max_u64(most_bytes, block_bytes))
+        return false;
 
-    struct block *block = block_new(room, room->offset, block_bytes);
+    struct block *block =
+        block_new(room, room->offset, request->whole ? room->size_bytes : block_bytes);
     if (block)
         hold_own(request->hold, block, request->quota);
     else
@@ -218,8 +253,13 @@ static void heap_advance(struct recycler *recycler)
     while (!recycler->busy && (request = TAILQ_FIRST(&heap->waiting))) {
         gpuc_status status;
 
-        if (heap_try(heap, request, &status) || (status = heap_grow(heap, request)) != GPUC_OK)
+        if (request->span) {
+            request->span->recyclable.kind = ITEM_SPAN;
+            recycler_start_call(recycler, &request->span->recyclable);
+        } else if (heap_try(heap, request, &status) ||
+                   (status = heap_grow(heap, request)) != GPUC_OK) {
             heap_finish(heap, request, status);
+        }
     }
     recycler_sweep(recycler);
 }
@@ -230,7 +270,7 @@ void heap_acquire(struct heap *heap, struct heap_request *request)
 
     if (request->size_bytes > heap->limit_bytes) {
         request->done(request, heap_refuse(heap, request));
-    } else if (request->size_bytes == 0 || heap_try(heap, request, &status)) {
+    } else if (!request->span && (request->size_bytes == 0 || heap_try(heap, request, &status))) {
         request->done(request, status);
     } else {
         TAILQ_INSERT_TAIL(&heap->waiting, request, link);
@@ -245,8 +285,10 @@ static gpuc_status heap_create(struct recycler *recycler, struct recyclable *ite
                                struct error *err)
 {
     struct heap *heap = HEAP_OF(recycler);
-    struct allocation *allocation = ALLOCATION_OF(item);
+    if (item->kind == ITEM_SPAN)
+        return span_open(SPAN_OF(item), heap->backend, err);
 
+    struct allocation *allocation = ALLOCATION_OF(item);
     gpuc_status st = heap->backend->ops->alloc(heap->backend, &allocation->memory, err);
     if (st != GPUC_OK)
         return st;
@@ -263,9 +305,16 @@ static void heap_created(struct recycler *recycler, struct recyclable *item,
                          const struct error *failure)
 {
     struct heap *heap = HEAP_OF(recycler);
-    struct allocation *allocation = ALLOCATION_OF(item);
     struct heap_request *request = TAILQ_FIRST(&heap->waiting);
 
+    if (item->kind == ITEM_SPAN) {
+        if (failure)
+            *request->err = *failure;
+        heap_finish(heap, request, failure ? failure->code : GPUC_OK);
+        return;
+    }
+
+    struct allocation *allocation = ALLOCATION_OF(item);
     if (!failure) {
         if (!heap_adopt(heap, allocation))
             heap_finish(heap, request, error_no_memory(request->err));
@@ -296,6 +345,10 @@ static void heap_destroy(struct recycler *recycler, struct recyclable *item)
 {
     struct heap *heap = HEAP_OF(recycler);
 
+    if (item->kind == ITEM_SPAN) {
+        span_close(SPAN_OF(item), heap->backend);
+        return;
+    }
     allocation_close(ALLOCATION_OF(item), heap->backend);
     if (!heap->closing)
         supervisor_forget(heap->supervisor, allocation_name(ALLOCATION_OF(item)->id).text);
@@ -303,6 +356,10 @@ static void heap_destroy(struct recycler *recycler, struct recyclable *item)
 
 static void heap_destroyed(struct recycler *recycler, struct recyclable *item)
 {
+    if (item->kind == ITEM_SPAN) {
+        free(SPAN_OF(item));
+        return;
+    }
     HEAP_OF(recycler)->reserved_bytes -= ALLOCATION_OF(item)->memory.size_bytes;
     HEAP_OF(recycler)->n_allocations--;
     free(ALLOCATION_OF(item));
@@ -336,6 +393,7 @@ void heap_init(struct heap *heap, struct device *device, struct supervisor *supe
     uint64_t smallest_whole_bytes = heap->limit_bytes / max_u64(heap->allocation_limit / 2, 1);
     uint64_t slab_bytes = max_u64(smallest_whole_bytes * MIN_BLOCKS_PER_SLAB,
                                   min_u64(SMALL_SLAB_BYTES, heap->limit_bytes / 8));
+    heap->least_piece_bytes = round_up(smallest_whole_bytes, heap->backend->granularity_bytes);
     heap->slab_bytes = round_up(max_u64(slab_bytes, 1), heap->backend->granularity_bytes);
 }
 

@@ -10,16 +10,18 @@
 
 #include "service/supervisor.h"
 #include "store/memory/block.h"
+#include "store/memory/span.h"
 
 /* The new block is not cleared: it holds whatever its last user left there. */
 struct heap_request {
     uint64_t size_bytes;
-    bool whole;          /* The block needs an allocation of its own, so that it can be exposed. */
-    struct quota *quota; /* Who pays. */
+    bool whole;          /* The block must fill an allocation, to be exposed or to be a piece. */
+    struct quota *quota; /* Who pays. With NULL nobody does, and no byte is wasted. */
     struct hold *hold;   /* Receives the block. */
     struct error *err;
     /* Called once, perhaps before heap_acquire returns. It must not call the heap. */
     void (*done)(struct heap_request *request, gpuc_status status);
+    struct span *span; /* If this is set, the request is to open it, and not for a block. */
 
     /* The heap's own. */
     bool driver_refused; /* So the next try asks for no more than the block needs. */
@@ -30,6 +32,8 @@ struct heap {
     struct backend *backend;
     struct supervisor *supervisor;
     uint64_t limit_bytes, slab_bytes;
+    /* A device full of allocations of this size takes half of the descriptor store. */
+    uint64_t least_piece_bytes;
     size_t allocation_limit; /* Each takes a place in the descriptor store. */
 
     uint64_t last_id;
@@ -61,7 +65,20 @@ static inline size_t heap_descriptors_left(const struct heap *heap)
     return heap->allocation_limit - min_u64(n_stored, heap->allocation_limit);
 }
 
+/* The most that a block may have, and still be cut from a slab. */
+uint64_t heap_small_bytes(const struct heap *heap);
+
+/* How much more the limits let a user have. Other programs may leave less of the card than that. */
+uint64_t heap_room_bytes(const struct heap *heap, const struct quota *quota);
+
 void heap_acquire(struct heap *heap, struct heap_request *request);
+
+/* Resize a block within the whole allocation that it has. It has no pieces. This checks no limit.
+ */
+void heap_resize(struct block *block, uint64_t size_bytes);
+
+/* Have the next slow call close and free a span, before it opens one or frees later allocations. */
+void heap_close_span(struct heap *heap, struct span *span);
 
 /* Before a client maps a block, mark its whole allocation as exposed. `owner` is charged. */
 gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *owner,

@@ -19,6 +19,7 @@ struct recycler;
 
 /* A member of the thing that is recycled. */
 struct recyclable {
+    int kind;            /* For an owner that has items of several kinds. */
     uint64_t expires_ms; /* When it is retired, if it is still idle. */
     TAILQ_ENTRY(recyclable) link;
 };

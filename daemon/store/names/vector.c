@@ -30,6 +30,8 @@ struct vector *vector_derive(const struct vector *from, const struct name *name)
         return NULL;
 
     vector->capacity = from->capacity;
+    vector->first_row = from->first_row;
+    vector->spare_bytes = from->spare_bytes;
     vector->version = from->version;
     vector->gid = from->gid;
     vector->mode = from->mode;
@@ -84,6 +86,7 @@ gpuc_status vector_set_block(struct vector *vector, struct block *block, struct 
     if (st == GPUC_OK) {
         hold_release(&vector->hold);
         hold_own(&vector->hold, block, owner);
+        vector->spare_bytes = 0;
     }
     return st;
 }
@@ -101,7 +104,7 @@ struct moment vector_last_use(const struct vector *vector)
 
 bool vector_is_lost(const struct vector *vector)
 {
-    return vector->hold.block && allocation_is_lost(vector->hold.block->allocation);
+    return vector->hold.block && vector->hold.block->is_lost;
 }
 
 bool vector_is_exposed(const struct vector *vector)

@@ -14,7 +14,9 @@ enum { VECTOR_DEFAULT_MODE = 0600, VECTOR_MODE_BITS = 0666 };
 struct vector {
     struct name name;
     gpuc_type type;
-    uint64_t capacity; /* In rows. */
+    uint64_t capacity;    /* In rows. */
+    uint64_t first_row;   /* How many rows `keep` has dropped from its front. */
+    uint64_t spare_bytes; /* At the end of its last piece, which nobody has asked for. */
     uint64_t version;
     gid_t gid;
     unsigned mode;
@@ -27,9 +29,12 @@ struct vector {
     bool awaits_commit; /* It has been mapped for writing, and no mapper has committed since. */
     bool torn;          /* A write in place began, and did not finish. */
 
+    bool kept_spare; /* It has failed to give up its spare bytes before they were needed. */
+
     size_t n_refs, n_pins;
     RB_ENTRY(vector) node;
-    char text[]; /* What `name` points to. */
+    LIST_ENTRY(vector) spare_link; /* In the store's list, if it has spare bytes. */
+    char text[];                   /* What `name` points to. */
 };
 
 /* The new vector has one reference and no block. Returns NULL if memory runs out. */
@@ -53,7 +58,7 @@ static inline uint64_t type_weight(const gpuc_type *type)
     return 1 + (type->record ? type->record->n_fields / FIELDS_PER_NAME : 0);
 }
 
-/* Replace the block of a vector that is not committed yet, if its owner's quota allows. */
+/* Put a vector that is not committed yet at the start of a block, if its owner's quota allows. */
 gpuc_status vector_set_block(struct vector *vector, struct block *block, struct error *err);
 
 static inline uint64_t vector_capacity_bytes(const struct vector *vector)

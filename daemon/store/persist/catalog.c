@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "store/memory/pieces.h"
 #include "store/persist/journal.h"
 #include "wire/scan.h"
 #include "wire/type_codec.h"
@@ -32,14 +33,43 @@ void catalog_pack_removal(struct pack *commit, const struct name *name)
     entry_begin(commit, name);
 }
 
-static void place_pack(struct pack *commit, const struct block *block)
+static void place_pack_sized(struct pack *commit, const struct block *block, uint64_t size_bytes)
 {
     pack_array(commit, 5);
     pack_u64(commit, block->allocation->id);
     pack_u64(commit, block->allocation->memory.size_bytes);
     pack_u64(commit, block->allocation->kind);
     pack_u64(commit, block->extent->offset);
-    pack_u64(commit, block->size_bytes);
+    pack_u64(commit, size_bytes);
+}
+
+static void place_pack(struct pack *commit, const struct block *block)
+{
+    place_pack_sized(commit, block, block->size_bytes);
+}
+
+/* A write that is still under way may have grown the block, and may yet take that back. */
+static void entry_pack_memory(struct pack_map *map, const struct vector *vector)
+{
+    const struct hold *hold = &vector->hold;
+    const struct block *block = hold->block;
+    const struct piece *first = block_first_piece(block), *end = first;
+    size_t n_pieces = 0;
+
+    place_pack_sized(pack_key(map, "place"), block,
+                     min_u64(hold->block_bytes, block->extent->size_bytes));
+    for (; end && end->start < hold->block_bytes; end = TAILQ_NEXT(end, link))
+        n_pieces++;
+    if (n_pieces)
+        pack_array(pack_key(map, "pieces"), n_pieces);
+    for (const struct piece *piece = first; piece != end; piece = TAILQ_NEXT(piece, link))
+        place_pack(map->pack, piece->hold.block);
+    if (hold->is_ring)
+        pack_bool(pack_key(map, "ring"), true);
+    if (hold->offset)
+        pack_u64(pack_key(map, "offset"), hold->offset);
+    if (vector->spare_bytes)
+        pack_u64(pack_key(map, "spare"), vector->spare_bytes);
 }
 
 /* Packs the undos from `undo` up to `end`, the latest first. */
@@ -71,7 +101,6 @@ void catalog_pack_mark(struct pack *commit, const struct vector *vector)
 void catalog_pack_vector(struct pack *commit, const struct vector *vector)
 {
     struct pack_map map = entry_begin(commit, &vector->name);
-    const struct block *block = vector->hold.block;
 
     pack_u64(pack_key(&map, "version"), vector->version);
     pack_u64(pack_key(&map, "gid"), vector->gid);
@@ -85,8 +114,10 @@ void catalog_pack_vector(struct pack *commit, const struct vector *vector)
         pack_bool(pack_key(&map, "torn"), true);
     else if (vector->undo)
         undos_pack(pack_key(&map, "undo"), vector->undo, NULL);
-    if (block)
-        place_pack(pack_key(&map, "place"), block);
+    if (vector->first_row)
+        pack_u64(pack_key(&map, "first_row"), vector->first_row);
+    if (vector->hold.block)
+        entry_pack_memory(&map, vector);
 }
 
 /* Reading */
@@ -207,28 +238,81 @@ static gpuc_status entry_add_undos(struct catalog *catalog, struct catalog_entry
     return st;
 }
 
+/* Leaves `value` alone if the key is absent. */
+static bool optional_u64(const msgpack_object *map, const char *key, uint64_t *value)
+{
+    return !object_get(map, key) || object_u64(object_get(map, key), value);
+}
+
+/* Whether the entry's rows lie within its pieces, which are fit to be mapped one after another. */
+static bool entry_fits_memory(const struct catalog_entry *entry)
+{
+    const struct vector *vector = entry->vector;
+    bool has_pieces = entry->place && entry->place->next_piece;
+    uint64_t row_bytes = type_row_bytes(&vector->type), size_bytes = 0, last_bytes = 0, end;
+
+    for (const struct catalog_place *place = entry->place; place; place = place->next_piece) {
+        bool is_piece =
+            place->kind == ALLOCATION_WHOLE && place->size_bytes == place->allocation_bytes;
+
+        if (((has_pieces || entry->is_ring) && !is_piece) ||
+            (place->kind == ALLOCATION_EXPOSED && entry->offset) ||
+            place->size_bytes > INT64_MAX / 4 - size_bytes)
+            return false;
+        last_bytes = place->size_bytes;
+        size_bytes += last_bytes;
+    }
+    if (vector->capacity < type_rows(&vector->type) ||
+        __builtin_mul_overflow(vector->capacity, row_bytes, &end) ||
+        __builtin_add_overflow(end, entry->offset, &end) || entry->offset % max_u64(row_bytes, 1))
+        return false;
+    if (entry->is_ring)
+        return size_bytes && end - entry->offset <= size_bytes && !vector->spare_bytes;
+    return end <= size_bytes && vector->spare_bytes <= (has_pieces ? last_bytes - 1 : 0) &&
+           entry->offset + type_bytes(&vector->type) <= size_bytes - vector->spare_bytes;
+}
+
+static gpuc_status entry_unpack_memory(struct catalog *catalog, struct catalog_entry *entry,
+                                       const msgpack_object *map, struct error *err)
+{
+    const msgpack_object *place = object_get(map, "place"), *pieces = object_get(map, "pieces");
+
+    entry->is_ring = object_get(map, "ring") != NULL;
+    if (!optional_u64(map, "offset", &entry->offset) ||
+        !optional_u64(map, "spare", &entry->vector->spare_bytes) ||
+        (pieces && !(place && object_is(pieces, MSGPACK_OBJECT_ARRAY))))
+        return journal_damaged(err, "an entry is malformed");
+
+    gpuc_status st = place ? entry_add_place(catalog, entry, place, &entry->place, err) : GPUC_OK;
+    struct catalog_place *last = entry->place;
+    for (uint32_t i = 0; st == GPUC_OK && pieces && i < pieces->via.array.size; i++) {
+        st = entry_add_place(catalog, entry, &pieces->via.array.ptr[i], &last->next_piece, err);
+        last = last->next_piece;
+    }
+    if (st == GPUC_OK && !entry_fits_memory(entry))
+        return journal_damaged(err, "a vector is larger than its memory");
+    return st;
+}
+
 static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *entry,
                                 const msgpack_object *map, struct error *err)
 {
     struct vector *vector = entry->vector;
-    const msgpack_object *place = object_get(map, "place");
-    uint64_t gid, mode, capacity_bytes;
+    uint64_t gid, mode;
 
     if (!object_u64(object_get(map, "version"), &vector->version) ||
         !object_u64(object_get(map, "capacity"), &vector->capacity) ||
+        !optional_u64(map, "first_row", &vector->first_row) ||
+        vector->first_row > UINT64_MAX - type_rows(&vector->type) ||
         !object_u64(object_get(map, "gid"), &gid) || gid > UINT32_MAX ||
         !object_u64(object_get(map, "mode"), &mode) || (mode & ~(uint64_t)VECTOR_MODE_BITS))
         return journal_damaged(err, "an entry is malformed");
     if (!vector->version || vector->version > catalog->counters.version)
         return journal_damaged(err, "an entry is ahead of the counters");
 
-    gpuc_status st = place ? entry_add_place(catalog, entry, place, &entry->place, err) : GPUC_OK;
+    gpuc_status st = entry_unpack_memory(catalog, entry, map, err);
     if (st != GPUC_OK)
         return st;
-    if (vector->capacity < type_rows(&vector->type) ||
-        __builtin_mul_overflow(vector->capacity, type_row_bytes(&vector->type), &capacity_bytes) ||
-        capacity_bytes > (place ? entry->place->size_bytes : 0))
-        return journal_damaged(err, "a vector is larger than its memory");
 
     vector->gid = (gid_t)gid;
     vector->mode = (unsigned)mode;

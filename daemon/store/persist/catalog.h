@@ -25,6 +25,7 @@ struct catalog_place {
     uint64_t allocation, allocation_bytes, kind, offset, size_bytes;
     struct hold hold; /* Recovery's hold on the block, which catalog_deinit releases. */
     LIST_ENTRY(catalog_place) link;
+    struct catalog_place *next_piece;
 };
 
 /* Old bytes that recovery has to put back. */
@@ -39,6 +40,8 @@ struct catalog_entry {
     LIST_HEAD(, catalog_place) places;
     struct catalog_place *place; /* The vector's own, or NULL if it has no memory. */
     struct catalog_undo *undo;   /* The latest, or NULL. */
+    uint64_t offset;             /* Of the first row, in the pieces that start with `place`. */
+    bool is_ring;
     struct lifeline_key lifeline;
     RB_ENTRY(catalog_entry) node;
 };

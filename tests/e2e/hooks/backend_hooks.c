@@ -32,6 +32,18 @@ static gpuc_status hooked_import(struct backend *be, struct memory *memory, stru
     return refuses("import", err) ? err->code : real->import(be, memory, err);
 }
 
+static gpuc_status hooked_reserve(struct backend *be, uint64_t size_bytes, uint64_t *address,
+                                  struct error *err)
+{
+    return refuses("reserve", err) ? err->code : real->reserve(be, size_bytes, address, err);
+}
+
+static gpuc_status hooked_map_at(struct backend *be, uint64_t address, const struct memory *memory,
+                                 struct error *err)
+{
+    return refuses("map", err) ? err->code : real->map_at(be, address, memory, err);
+}
+
 static gpuc_status hooked_pin(struct backend *be, void *host, size_t size, uint64_t *address,
                               struct error *err)
 {
@@ -121,6 +133,8 @@ static gpuc_status hooked_open(backend_open_fn *open, const struct backend_confi
     ops = *real;
     ops.alloc = hooked_alloc;
     ops.import = hooked_import;
+    ops.reserve = hooked_reserve;
+    ops.map_at = hooked_map_at;
     ops.pin = hooked_pin;
     ops.find_kernels = hooked_find_kernels;
     ops.compile = hooked_compile;
