@@ -111,6 +111,11 @@ static void cuda_submit(struct backend *be, struct job *job)
     job_queue_push(&cuda_of(be)->device.queue, job);
 }
 
+static void cuda_expect_jobs(struct backend *be, bool soon)
+{
+    device_thread_expect_jobs(&cuda_of(be)->device, soon);
+}
+
 static gpuc_status cuda_close(struct backend *be, struct error *err)
 {
     struct cuda_backend *cuda = cuda_of(be);
@@ -140,6 +145,7 @@ static const struct backend_ops cuda_ops = {
     .release_kernels = cuda_release_kernels,
     .scratch_bytes = cuda_scratch_bytes,
     .submit = cuda_submit,
+    .expect_jobs = cuda_expect_jobs,
     .close = cuda_close,
 };
 
@@ -151,7 +157,7 @@ static gpuc_status cuda_start(struct cuda_backend *cuda, const struct backend_co
     if (driver_open(cu, config->device, &cuda->base, err))
         return err->code;
     if (gpu_memory_granularity(cu, &cuda->base.granularity_bytes, err) ||
-        device_thread_start(&cuda->device, cu, config->poll_ns, err)) {
+        device_thread_start(&cuda->device, cu, config, err)) {
         driver_close(cu, &(struct error){ 0 });
         return err->code;
     }

@@ -14,7 +14,7 @@ static bool device_thread_advance(struct device_thread *device)
 {
     bool advanced = false;
 
-    for (struct job *job = job_queue_take(&device->queue), *next; job; job = next) {
+    for (struct job *job = job_list_take(&device->queue.jobs), *next; job; job = next) {
         next = job->next;
         stream_add(&device->streams[job->lane], job);
     }
@@ -39,8 +39,26 @@ static void device_thread_pause(struct device_thread *device, uint64_t quiet_ns)
         cpu_relax();
         return;
     }
-    job_queue_wait(&device->queue, 0,
-                   min_u64(max_u64(quiet_ns / NAP_FRACTION, NAP_MIN_NS), NAP_MAX_NS));
+    job_queue_sleep(&device->queue, -1,
+                    min_u64(max_u64(quiet_ns / NAP_FRACTION, NAP_MIN_NS), NAP_MAX_NS));
+}
+
+/* For when there is no job. Gives the time from which the thread has been awake and idle. */
+static uint64_t device_thread_rest(struct device_thread *device, uint64_t since_ns)
+{
+    if (device->expects_jobs || clock_now_ns() - since_ns < device->poll_ns) {
+        cpu_relax();
+        return since_ns;
+    }
+    job_queue_sleep(&device->queue, device->loop_fd, UINT64_MAX);
+    return clock_now_ns();
+}
+
+void device_thread_expect_jobs(struct device_thread *device, bool soon)
+{
+    device->expects_jobs = soon;
+    if (soon)
+        job_queue_wake(&device->queue);
 }
 
 static void *device_thread_run(void *argument)
@@ -56,7 +74,9 @@ static void *device_thread_run(void *argument)
             advanced_ns = clock_now_ns();
         else if (!device_thread_is_idle(device))
             device_thread_pause(device, clock_now_ns() - advanced_ns);
-        else if (!job_queue_wait(&device->queue, device->poll_ns, UINT64_MAX))
+        else if (!job_queue_is_over(&device->queue))
+            advanced_ns = device_thread_rest(device, advanced_ns);
+        else
             return NULL;
     }
 }
@@ -68,14 +88,16 @@ static void device_thread_deinit(struct device_thread *device)
     job_queue_deinit(&device->queue);
 }
 
-gpuc_status device_thread_start(struct device_thread *device, struct driver *cu, uint64_t poll_ns,
-                                struct error *err)
+gpuc_status device_thread_start(struct device_thread *device, struct driver *cu,
+                                const struct backend_config *config, struct error *err)
 {
     CUresult result = CUDA_SUCCESS;
 
     device->cu = cu;
-    device->poll_ns = poll_ns;
-    job_queue_init(&device->queue);
+    device->poll_ns = config->poll_ns;
+    device->loop_fd = config->poll_ns ? config->loop_fd : -1;
+    if (!job_queue_init(&device->queue))
+        return error_set(err, GPUC_E_NO_MEMORY, "cannot start the device thread: %m");
     for (enum lane lane = 0; lane < LANE_COUNT && !result; lane++)
         result = stream_init(&device->streams[lane], cu, lane);
 

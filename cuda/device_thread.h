@@ -1,8 +1,14 @@
 /*
  * The one thread that issues jobs and sees them finish. It polls events, since the driver's own
  * ways to wait take some 20 microseconds longer, and its callbacks never come after a fault.
+ *
+ * Waking a thread can take longer than a whole small request. So this one does not wait to be woken
+ * by a job: it sleeps on the loop's own descriptor, wakes side by side with the loop, and then
+ * polls for as long as the loop does.
  */
 #pragma once
+
+#include <pthread.h>
 
 #include "backend/job_queue.h"
 #include "stream.h"
@@ -10,14 +16,18 @@
 struct device_thread {
     struct driver *cu;
     uint64_t poll_ns;
+    int loop_fd; /* -1 if polling is off. */
+    atomic_bool expects_jobs;
     struct job_queue queue; /* Any thread pushes. */
     struct stream streams[LANE_COUNT];
     pthread_t thread;
 };
 
 /* `device` must be zeroed, and the caller must be in the driver's context. */
-gpuc_status device_thread_start(struct device_thread *device, struct driver *cu, uint64_t poll_ns,
-                                struct error *err);
+gpuc_status device_thread_start(struct device_thread *device, struct driver *cu,
+                                const struct backend_config *config, struct error *err);
+
+void device_thread_expect_jobs(struct device_thread *device, bool soon); /* Any thread. */
 
 /* It returns once every job that was pushed has finished. */
 void device_thread_stop(struct device_thread *device);

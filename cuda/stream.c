@@ -8,6 +8,9 @@
 /* An express copy up to this size is a kernel, since a copy engine ignores priority. */
 enum { KERNEL_COPY_BYTES = 1 << 20 };
 
+/* The first of the jobs that share an event is held up by all the others. */
+enum { JOBS_PER_EVENT = 8 };
+
 CUresult stream_init(struct stream *stream, struct driver *cu, enum lane lane)
 {
     *stream = (struct stream){ .cu = cu, .lane = lane, .waiting_end = &stream->waiting };
@@ -64,46 +67,62 @@ static CUresult stream_queue_work(struct stream *stream, struct job *job)
 }
 
 /* If an event cannot be recorded or queried, the context has a sticky error, and runs no more. */
-static void stream_mark_fatal(const struct stream *stream, struct job *job, CUresult result)
+static void stream_mark_fatal(const struct stream *stream, struct job *jobs, CUresult result)
 {
-    driver_check(stream->cu, result, "go on using the GPU", job->err);
-    job->status = job->err->code = GPUC_E_DEVICE;
-    job->fatal = true;
+    for (struct job *job = jobs; job; job = job->next) {
+        driver_check(stream->cu, result, "go on using the GPU", job->err);
+        job->status = job->err->code = GPUC_E_DEVICE;
+        job->fatal = true;
+    }
+}
+
+/* Take the jobs that are to share an event from the front of those that wait. */
+static struct job *stream_take_waiting(struct stream *stream)
+{
+    struct job *first = stream->waiting, *last = first;
+
+    for (size_t n = 1; stream->lane == LANE_EXPRESS && n < JOBS_PER_EVENT && last->next; n++)
+        last = last->next;
+    stream->waiting = last->next;
+    last->next = NULL;
+    if (!stream->waiting)
+        stream->waiting_end = &stream->waiting;
+    return first;
 }
 
 /* A job that fails halfway still waits for its event, since its first steps have been queued. */
 static void stream_issue(struct stream *stream)
 {
-    struct job *job = stream->waiting;
     unsigned slot = (stream->oldest + stream->n_issued++) % STREAM_DEPTH;
+    struct job *jobs = stream->issued[slot].jobs = stream_take_waiting(stream);
+    CUresult result;
 
-    stream->waiting = job->next;
-    if (!stream->waiting)
-        stream->waiting_end = &stream->waiting;
-    stream->issued[slot].job = job;
-
-    CUresult result = stream_queue_work(stream, job);
-    job->status = driver_check(stream->cu, result, "start work on the GPU", job->err);
-    job->started = !result || job->kind == JOB_RUN;
-    job->fatal = false;
-
+    for (struct job *job = jobs; job; job = job->next) {
+        result = stream_queue_work(stream, job);
+        job->status = driver_check(stream->cu, result, "start work on the GPU", job->err);
+        job->started = !result || job->kind == JOB_RUN;
+        job->fatal = false;
+    }
     result = stream->cu->cuEventRecord(stream->issued[slot].done, stream->handle);
     if (result)
-        stream_mark_fatal(stream, job, result);
+        stream_mark_fatal(stream, jobs, result);
 }
 
 static bool stream_finish_oldest(struct stream *stream)
 {
-    struct job *job = stream->issued[stream->oldest].job;
+    struct job *jobs = stream->issued[stream->oldest].jobs;
     CUresult result = stream->cu->cuEventQuery(stream->issued[stream->oldest].done);
 
     if (result == CUDA_ERROR_NOT_READY)
         return false;
     if (result)
-        stream_mark_fatal(stream, job, result);
+        stream_mark_fatal(stream, jobs, result);
     stream->oldest = (stream->oldest + 1) % STREAM_DEPTH;
     stream->n_issued--;
-    job->finished(job);
+    for (struct job *job = jobs, *next; job; job = next) {
+        next = job->next;
+        job->finished(job);
+    }
     return true;
 }
 

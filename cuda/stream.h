@@ -1,6 +1,8 @@
 /*
  * One lane: its CUDA stream, the jobs that have been issued on it, and those that wait for room. An
- * event follows each job on the stream, and shows when that job is done. Device thread.
+ * event follows each job on the stream, and shows when that job is done. Express jobs that are
+ * issued together share one event, since each event costs a call to record and more to poll. Device
+ * thread.
  */
 #pragma once
 
@@ -17,7 +19,7 @@ struct stream {
 
     struct job *waiting, **waiting_end;
     struct {
-        struct job *job;
+        struct job *jobs; /* Linked by `next`. */
         CUevent done;
     } issued[STREAM_DEPTH]; /* A circular queue, of `n_issued` from `oldest` on. */
     unsigned oldest, n_issued;

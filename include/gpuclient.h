@@ -264,9 +264,8 @@ typedef enum gpuc_binding_kind {
     GPUC_BIND_INT = 2,    /**< `integer` */
     GPUC_BIND_UINT = 3,   /**< `integer`, taken as a uint64_t */
     GPUC_BIND_FLOAT = 4,  /**< `real` */
-    GPUC_BIND_ARRAY = 5,  /**< `type` and `data`, which travel with the request: 4 MiB in all. */
-    GPUC_BIND_VALUE =
-        6, /**< The gpuc_value at `data`, which is on the device: see gpuc_bind_value. */
+    GPUC_BIND_ARRAY = 5,  /**< `type` and `data`, which travel with the request. */
+    GPUC_BIND_VALUE = 6,  /**< The gpuc_value at `data`, on the device: see gpuc_bind_value. */
 } gpuc_binding_kind;
 
 /** Make one with the functions below. This layout never changes. */

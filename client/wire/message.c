@@ -34,24 +34,29 @@ void message_free(struct message *message)
     free(message);
 }
 
-static char *alloc_aligned(struct message *message, size_t size)
+/* msgpack-c aligns to 4 bytes at best, so this takes more and aligns that, to a power of two. */
+static char *alloc_aligned(struct message *message, size_t size, size_t alignment)
 {
-    /* msgpack-c aligns to 4 bytes at best, so take 7 more and align to 8 here. */
-    char *memory = msgpack_zone_malloc_no_align(&message->zone, size + 7);
+    char *memory = msgpack_zone_malloc_no_align(&message->zone, size + alignment - 1);
 
-    return memory ? memory + (-(uintptr_t)memory & 7) : NULL;
+    return memory ? memory + (-(uintptr_t)memory & (alignment - 1)) : NULL;
+}
+
+void *message_alloc_elements(struct message *message, size_t size)
+{
+    return alloc_aligned(message, size, 64);
 }
 
 void *message_alloc(struct message *message, size_t size)
 {
-    char *memory = alloc_aligned(message, size);
+    char *memory = alloc_aligned(message, size, 8);
 
     return memory ? memset(memory, 0, size) : NULL;
 }
 
 char *message_copy(struct message *message, const char *bytes, size_t size)
 {
-    char *copy = alloc_aligned(message, size + 1);
+    char *copy = alloc_aligned(message, size + 1, 8);
 
     if (copy)
         *(char *)mempcpy(copy, bytes, size) = '\0';

@@ -18,6 +18,9 @@ void message_free(struct message *message);
 /* Zeroed memory, aligned for pointers and 64-bit numbers, that lives as long as the message. */
 void *message_alloc(struct message *message, size_t size);
 
+/* The same, but not zeroed, and aligned to a cache line. */
+void *message_alloc_elements(struct message *message, size_t size);
+
 /* A copy of the bytes, followed by a NUL, that lives as long as the message. */
 char *message_copy(struct message *message, const char *bytes, size_t size);
 

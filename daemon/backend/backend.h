@@ -133,6 +133,10 @@ struct backend_ops {
     void (*release_kernels)(struct backend *be, struct kernels *kernels);
     void (*submit)(struct backend *be, struct job *job);
 
+    /* Quick, and optional. The loop has begun or ceased to poll, and so may the backend's thread.
+     */
+    void (*expect_jobs)(struct backend *be, bool soon);
+
     /* Quick, and valid once the stage's kernels have been found or compiled. */
     uint64_t (*scratch_bytes)(struct backend *be, const struct ir_stage *stage);
 
@@ -158,6 +162,7 @@ struct backend_config {
     const char *cache_dir; /* For compiled kernels, made when first needed; NULL for none. */
     uint64_t cache_limit_bytes;
     uint64_t poll_ns; /* How long a thread with nothing to do polls before it sleeps. */
+    int loop_fd;      /* It polls readable when something is about to wake the loop. */
 };
 
 typedef gpuc_status backend_open_fn(const struct backend_config *config, struct backend **be,

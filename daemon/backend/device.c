@@ -86,7 +86,7 @@ static void job_retire(struct device *device, struct device_job *job)
 
 static void device_collect(struct device *device)
 {
-    struct job *job = job_queue_take(&device->finished);
+    struct job *job = job_list_take(&device->finished);
 
     if (!job)
         return;
@@ -102,13 +102,22 @@ static void on_wake(uv_async_t *wake)
     device_collect(CONTAINER_OF(wake, struct device, wake));
 }
 
+static void device_set_polling(struct device *device, bool polling)
+{
+    struct backend *be = device->backend;
+
+    device->polling = polling;
+    if (be->ops->expect_jobs)
+        be->ops->expect_jobs(be, polling);
+}
+
 static void on_poll(uv_idle_t *poller)
 {
     struct device *device = CONTAINER_OF(poller, struct device, poller);
 
     /* Clear the flag before the last look at the queue, so that any later job wakes the loop. */
     if (clock_now_ns() >= device->poll_until_ns) {
-        device->polling = false;
+        device_set_polling(device, false);
         uv_idle_stop(poller);
     }
     device_collect(device);
@@ -121,7 +130,7 @@ void device_stay_awake(struct device *device)
     device->poll_until_ns =
         clock_now_ns() + max_u64(device_has_jobs(device) ? JOB_POLL_NS : 0, device->config.poll_ns);
     if (!device->polling) {
-        device->polling = true;
+        device_set_polling(device, true);
         uv_idle_start(&device->poller, on_poll);
     }
 }
@@ -131,7 +140,7 @@ static void job_finished(struct job *job)
 {
     struct device *device = CONTAINER_OF(job, struct device_job, job)->device;
 
-    job_queue_push(&device->finished, job);
+    job_list_push(&device->finished, job);
     if (!device->polling)
         uv_async_send(&device->wake);
 }
@@ -210,7 +219,6 @@ gpuc_status device_init(struct device *device, uv_loop_t *loop, struct backend *
         TAILQ_INIT(&device->lanes[lane]);
     TAILQ_INIT(&device->calls);
     TAILQ_INIT(&device->waiting_compiles);
-    job_queue_init(&device->finished);
     return GPUC_OK;
 }
 
@@ -219,5 +227,4 @@ void device_deinit(struct device *device)
     uv_close((uv_handle_t *)&device->wake, NULL);
     uv_close((uv_handle_t *)&device->poller, NULL);
     uv_close((uv_handle_t *)&device->watch, NULL);
-    job_queue_deinit(&device->finished);
 }

@@ -65,7 +65,7 @@ struct device {
     TAILQ_HEAD(, device_call) calls, waiting_compiles;
     size_t n_calls, n_compiles;
 
-    struct job_queue finished;
+    struct job_list finished;
     uv_async_t wake;
     uv_idle_t poller;
     atomic_bool polling; /* The loop is polling `finished`, so it need not be woken. */

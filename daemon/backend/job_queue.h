@@ -1,29 +1,41 @@
-/* Hands jobs from any thread to one consumer, in order. A push takes a lock only to wake it. */
+/* Hands jobs from any thread to one consumer, in order, with no lock. */
 #pragma once
-
-#include <pthread.h>
 
 #include "backend/backend.h"
 
-struct job_queue {
+/* For a consumer that has its own way to sleep. All zero is empty. */
+struct job_list {
     _Atomic(struct job *) newest; /* A stack, which the consumer takes whole and reverses. */
-    atomic_bool sleeping;
-    atomic_bool closed;
-    pthread_mutex_t mutex;
-    pthread_cond_t wake;
 };
 
-void job_queue_init(struct job_queue *queue);
-void job_queue_deinit(struct job_queue *queue);
-void job_queue_push(struct job_queue *queue, struct job *job);
+void job_list_push(struct job_list *list, struct job *job);
 
 /* All the jobs so far, oldest first, linked by `next`. Never blocks. */
-struct job *job_queue_take(struct job_queue *queue);
+struct job *job_list_take(struct job_list *list);
+
+/* A list on which the consumer can sleep. A push makes a system call only to wake it. */
+struct job_queue {
+    struct job_list jobs;
+    atomic_bool sleeping;
+    atomic_bool closed;
+    int wake_fd;
+};
+
+/* False, with errno, if the process has no descriptor left. Call job_queue_deinit even then. */
+bool job_queue_init(struct job_queue *queue);
+void job_queue_deinit(struct job_queue *queue);
+
+void job_queue_push(struct job_queue *queue, struct job *job);
+void job_queue_close(struct job_queue *queue);
+
+/* End the consumer's sleep, if it is asleep, with no job. */
+void job_queue_wake(struct job_queue *queue);
+
+/* Whether it is closed, and has no job left. */
+bool job_queue_is_over(struct job_queue *queue);
 
 /*
- * Returns when there is a job or the queue is closed, or perhaps earlier. It polls for `poll_ns`,
- * and then sleeps for at most `sleep_ns`, where UINT64_MAX is no limit. It gives false once the
- * queue is closed and empty.
+ * Sleep until there is a job, the queue is closed, `also_fd` is readable, or `sleep_ns` have
+ * passed; or perhaps less long. -1 is no descriptor, and UINT64_MAX is no limit.
  */
-bool job_queue_wait(struct job_queue *queue, uint64_t poll_ns, uint64_t sleep_ns);
-void job_queue_close(struct job_queue *queue);
+void job_queue_sleep(struct job_queue *queue, int also_fd, uint64_t sleep_ns);

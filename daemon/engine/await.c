@@ -140,11 +140,12 @@ static void on_segment(struct pool_request *request, gpuc_status status)
 }
 
 gpuc_status await_segment(struct task *task, uint64_t size_bytes, uint64_t min_bytes,
-                          struct segment **segment)
+                          uint64_t mapped_id, struct segment **segment)
 {
     struct pending pending = {
         task,
-        .pool = { size_bytes, min_bytes, task->caller->quota, segment, task->err, on_segment },
+        .pool = { size_bytes, min_bytes, task->caller->quota, segment, task->err, on_segment,
+                  mapped_id },
     };
 
     pool_lend(&task_store(task)->pool, &pending.pool);

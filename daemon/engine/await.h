@@ -35,9 +35,9 @@ struct task_opener {
 
 struct task_opener task_opener(struct task *task);
 
-/* Pinned memory for the caller to borrow. Unless `min_bytes` is 0, that much will do. */
+/* Pinned memory for the caller to borrow. The numbers are those of a pool_request. */
 gpuc_status await_segment(struct task *task, uint64_t size_bytes, uint64_t min_bytes,
-                          struct segment **segment);
+                          uint64_t mapped_id, struct segment **segment);
 
 /* The daemon's own pinned memory: gives `task->slice` back, and takes one of this size. */
 gpuc_status await_slice(struct task *task, uint64_t size_bytes);

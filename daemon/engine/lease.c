@@ -32,12 +32,12 @@ static gpuc_status lease_new(struct task *task, enum lease_kind kind, struct lea
 }
 
 gpuc_status lease_new_buffer(struct task *task, uint64_t size_bytes, uint64_t min_bytes,
-                             struct lease **lease)
+                             uint64_t mapped_id, struct lease **lease)
 {
     gpuc_status st = lease_new(task, LEASE_BUFFER, lease);
 
     if (st == GPUC_OK)
-        st = await_segment(task, size_bytes, min_bytes, &(*lease)->segment);
+        st = await_segment(task, size_bytes, min_bytes, mapped_id, &(*lease)->segment);
     if (st == GPUC_OK) {
         (*lease)->size_bytes = (*lease)->segment->size_bytes;
         task->caller->pinned_bytes += (*lease)->size_bytes;

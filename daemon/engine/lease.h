@@ -35,7 +35,7 @@ struct lease {
  * made, half-made ones too, with leases_end_from. The first two wait for their memory.
  */
 gpuc_status lease_new_buffer(struct task *task, uint64_t size_bytes, uint64_t min_bytes,
-                             struct lease **lease);
+                             uint64_t mapped_id, struct lease **lease);
 gpuc_status lease_new_upload(struct task *task, uint64_t size_bytes, struct lease **lease);
 
 /* The task has locked `block`, or owns it. */

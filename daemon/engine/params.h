@@ -25,8 +25,10 @@ struct binding {
     const char *identifier;
     struct operand operand; /* A number or an array; OPERAND_NONE if it is the vector `name`. */
     struct name name;
-    const void *data;    /* An array's elements. */
-    struct maybe handle; /* Or the lease that has them on the device. */
+
+    /* An array's elements are in the message, or else in one of the caller's leases. */
+    const void *data;
+    struct maybe buffer, buffer_offset, upload, handle;
 };
 
 /* The version that one of a program's vectors must have. */

@@ -22,14 +22,13 @@ void traffic_count_up(struct task *task, enum road road, uint64_t size_bytes)
     task->attempt->traffic[road].up_bytes += size_bytes;
 }
 
-static void traffic_count_down(struct task *task, enum road road, uint64_t size_bytes)
+void traffic_count_down(struct task *task, enum road road, uint64_t size_bytes)
 {
     task->attempt->traffic[road].down_bytes += size_bytes;
 }
 
-/* The device's address for `size_bytes` at the request's `buffer` and `buffer_offset`. */
-static gpuc_status buffer_address(struct task *task, const struct params *params,
-                                  uint64_t size_bytes, uint64_t *address)
+gpuc_status buffer_address(struct task *task, const struct params *params, uint64_t size_bytes,
+                           uint64_t *address)
 {
     uint64_t offset = maybe_or(params->buffer_offset, 0);
     struct lease *buffer;
@@ -61,19 +60,30 @@ static gpuc_status upload_find_unspoiled(struct task *task, uint64_t id, struct 
     return st;
 }
 
-gpuc_status upload_spend(struct task *task, uint64_t id, uint64_t size_bytes, struct block **block)
+gpuc_status upload_find_whole(struct task *task, uint64_t id, uint64_t size_bytes,
+                              struct lease **found)
 {
-    struct lease *upload;
-    gpuc_status st = upload_find_unspoiled(task, id, &upload);
+    gpuc_status st = upload_find_unspoiled(task, id, found);
     if (st != GPUC_OK)
         return st;
 
+    const struct lease *upload = *found;
     if (upload->size_bytes != size_bytes)
         return size_mismatch(task, "upload", upload->size_bytes, size_bytes);
     if (upload->offset != size_bytes)
         return error_set(task->err, GPUC_E_INVALID,
                          "the upload is incomplete: %" PRIu64 " of its %" PRIu64 " bytes have come",
                          upload->offset, size_bytes);
+    return GPUC_OK;
+}
+
+gpuc_status upload_spend(struct task *task, uint64_t id, uint64_t size_bytes, struct block **block)
+{
+    struct lease *upload;
+    gpuc_status st = upload_find_whole(task, id, size_bytes, &upload);
+    if (st != GPUC_OK)
+        return st;
+
     upload->spent_in = task->attempt->number;
     *block = upload->hold.block;
     return GPUC_OK;

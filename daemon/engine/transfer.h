@@ -9,6 +9,11 @@ gpuc_status range_check(uint64_t offset, uint64_t size_bytes, uint64_t total_byt
                         const char *what, struct error *err);
 
 void traffic_count_up(struct task *task, enum road road, uint64_t size_bytes);
+void traffic_count_down(struct task *task, enum road road, uint64_t size_bytes);
+
+/* The device's address for `size_bytes` at the request's `buffer` and `buffer_offset`. */
+gpuc_status buffer_address(struct task *task, const struct params *params, uint64_t size_bytes,
+                           uint64_t *address);
 
 /*
  * Going in. A request names its bytes by `data`, `buffer` or `upload`. They first become a source,
@@ -33,7 +38,11 @@ gpuc_status source_copy(struct task *task, const struct source *source, uint64_t
 /* Waits. Adds the request's bytes to its `upload`, at its `offset`. */
 gpuc_status upload_add_piece(struct task *task, const struct params *params);
 
-/* Use up a whole upload of this size. Its block lasts at least until the request ends. */
+/* An upload that has this size, and all of its pieces. */
+gpuc_status upload_find_whole(struct task *task, uint64_t id, uint64_t size_bytes,
+                              struct lease **found);
+
+/* Use up such an upload. Its block lasts at least until the request ends. */
 gpuc_status upload_spend(struct task *task, uint64_t id, uint64_t size_bytes, struct block **block);
 
 /* Going out. */
@@ -43,6 +52,7 @@ struct delivery {
     uint64_t size_bytes;
     const void *data; /* For the reply. Valid until the task takes another slice. */
     uint64_t handle;
+    struct maybe buffer_offset; /* Where a program's value is, if it is in the buffer. */
 };
 
 /* Whether the reply may carry this many more bytes. */

@@ -117,7 +117,11 @@ gpuc_status server_init(struct server *server, struct engine *engine, int listen
         close(server->listener_fd);
         return error_set(err, GPUC_E_UNAVAILABLE, "cannot listen: %s", uv_strerror(result));
     }
-    if (accounts_init(&server->state.accounts, loop, err) != GPUC_OK) {
+
+    gpuc_status st = ring_watch_init(&server->state.ring_watch, engine->device, err);
+    if (st == GPUC_OK && (st = accounts_init(&server->state.accounts, loop, err)) != GPUC_OK)
+        ring_watch_deinit(&server->state.ring_watch);
+    if (st != GPUC_OK) {
         uv_close((uv_handle_t *)&server->listener, NULL);
         close(server->listener_fd);
         return err->code;
@@ -150,5 +154,6 @@ void server_deinit(struct server *server)
     uv_close((uv_handle_t *)&server->listener, NULL);
     close(server->listener_fd);
     uv_close((uv_handle_t *)&server->pause, NULL);
+    ring_watch_deinit(&server->state.ring_watch);
     accounts_deinit(&server->state.accounts);
 }

@@ -1,25 +1,25 @@
 /*
- * Every event, on the socket or at the end of a task, leads to session_pump. That sends the replies
- * that are ready, starts the requests that may start, and tells libuv what to watch for next. It is
- * also the only place where a session closes.
+ * Every event, on the socket, on the rings or at the end of a task, leads to session_pump. That
+ * sends the replies that are ready, starts the requests that may start, and says what to watch for
+ * next. It is also the only place where a session closes.
  */
 #include "server/session.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "engine/lease.h"
 #include "server/exchange.h"
 #include "server/lookahead.h"
 #include "wire/limits.h"
-#include "wire/socket.h"
 
 enum {
     READ_AHEAD_BYTES = 64 << 10,  /* How much is read behind a request that cannot start yet. */
     UNSENT_REPLY_BYTES = 1 << 20, /* Past this, the client must read before more requests start. */
     REPLIES_PER_WRITE = 32,
+    SENT_BYTES_PER_TURN = 1 << 20, /* A client that keeps up could hold the loop for any time. */
     LEASES_PER_TURN = 1024, /* How many of a closing session's are ended in one turn of the loop. */
 };
 
@@ -35,12 +35,13 @@ struct session {
     struct server_state *server;
     enum session_state state;
 
-    int fd;
+    struct transport transport;
+    struct ring_watcher ring_watcher;
     uv_poll_t poll;
     int watched_events;
     bool half_closed;         /* The client will write no more. */
     bool input_ended;         /* And all that it wrote has been read. */
-    bool socket_full;         /* There is no room for the replies that wait. */
+    bool awaits_room;         /* Some replies are ready, and could not be sent yet. */
     bool drop_unsent_replies; /* The daemon is stopping, and will not wait for room. */
 
     struct inbox inbox;
@@ -71,7 +72,7 @@ static void on_closed(uv_handle_t *poll)
 {
     struct session *session = CONTAINER_OF(poll, struct session, poll);
 
-    close(session->fd);
+    close(session->transport.fd);
     session_free(session);
 }
 
@@ -83,6 +84,9 @@ static void session_close(struct session *session)
         exchange_free(exchange);
     exchange_free(session->next);
     inbox_deinit(&session->inbox);
+    ring_watch_stop(&session->server->ring_watch, &session->ring_watcher);
+    session->server->ring_watch.n_rings -= session->transport.rings.header != NULL;
+    transport_deinit(&session->transport);
     engine_remove_caller(&session->caller);
     uv_close((uv_handle_t *)&session->poll, on_closed);
 }
@@ -133,12 +137,12 @@ static size_t session_gather(struct session *session, struct iovec parts[REPLIES
     return n_parts;
 }
 
-/* The socket has taken `size` more bytes. Drop the exchanges whose replies are now wholly out. */
+/* The transport has taken `size` more bytes. Drop the exchanges whose replies are now wholly out.
+ */
 static void session_note_sent(struct session *session, size_t size)
 {
     struct exchange *first = TAILQ_FIRST(&session->exchanges);
 
-    exchange_close_fd(first);
     session->unsent_bytes -= size;
     session->sent_bytes += size;
     for (struct exchange *next;
@@ -156,20 +160,24 @@ static void session_note_sent(struct session *session, size_t size)
 static void session_flush(struct session *session)
 {
     struct iovec parts[REPLIES_PER_WRITE];
-    size_t n_parts;
+    size_t n_parts, total_bytes = 0;
 
-    session->socket_full = false;
-    while (!session->socket_full && session->state != SESSION_GONE &&
-           (n_parts = session_gather(session, parts))) {
-        ssize_t sent =
-            socket_send(session->fd, parts, n_parts, TAILQ_FIRST(&session->exchanges)->reply.fd);
+    session->awaits_room = false;
+    while (session->state != SESSION_GONE && (n_parts = session_gather(session, parts))) {
+        ssize_t sent = transport_send(&session->transport, parts, n_parts,
+                                      &TAILQ_FIRST(&session->exchanges)->reply.fd);
+        bool is_full = transport_is_full(&session->transport);
 
-        if (sent >= 0)
-            session_note_sent(session, (size_t)sent);
-        else if (errno == EAGAIN && !session->drop_unsent_replies)
-            session->socket_full = true;
-        else
+        if (sent < 0 || (!sent && is_full && session->drop_unsent_replies)) {
             session_wind_down(session, SESSION_GONE);
+            return;
+        }
+        session_note_sent(session, (size_t)sent);
+        total_bytes += (size_t)sent;
+        if ((is_full || total_bytes >= SENT_BYTES_PER_TURN) && !session->drop_unsent_replies) {
+            session->awaits_room = true;
+            return;
+        }
     }
 }
 
@@ -203,6 +211,7 @@ static void on_task_done(struct task *task)
     exchange->task_ended = true;
     if (exchange->sent)
         exchange_free(exchange);
+    device_stay_awake(session->caller.engine->device);
     session_pump(session);
 }
 
@@ -244,6 +253,7 @@ static void session_take_next(struct session *session)
         session_wind_down(session, SESSION_DRAINING);
     if (!taken)
         return;
+    taken->request.transport = &session->transport;
 
     if (lookahead_note_taken(&session->lookahead, size_before - inbox_size(&session->inbox),
                              taken->id))
@@ -299,39 +309,49 @@ static bool session_wants_input(const struct session *session)
            (!session->next || inbox_size(&session->inbox) < READ_AHEAD_BYTES);
 }
 
-/* recv has no room for control messages, so the kernel closes any descriptors that come along. */
 static void session_read(struct session *session)
 {
-    size_t room;
-    char *space = inbox_space(&session->inbox, &room);
-    if (!space) {
-        session_wind_down(session, SESSION_DRAINING);
-        return;
-    }
+    ssize_t size = transport_receive(&session->transport, &session->inbox,
+                                     !session->next && !session->n_exchanges);
 
-    ssize_t size = recv(session->fd, space, room, 0);
-    if (size > 0)
-        session->inbox.end += (size_t)size;
-    else if (size == 0)
+    if (size == 0)
         session->input_ended = true;
-    else if (errno != EAGAIN && errno != EINTR)
-        session_wind_down(session, SESSION_GONE);
+    else if (size < 0 && errno != EAGAIN)
+        session_wind_down(session, errno == ENOMEM ? SESSION_DRAINING : SESSION_GONE);
 }
 
-/* False for a peer that has only shut down its writing side, and still wants its replies. */
-static bool peer_has_closed(int fd)
+static void on_rings_ready(struct ring_watcher *watcher)
 {
-    struct pollfd peer = { .fd = fd };
+    struct session *session = CONTAINER_OF(watcher, struct session, ring_watcher);
 
-    return poll(&peer, 1, 0) == 1;
+    if (session_wants_input(session))
+        session_read(session);
+    device_stay_awake(session->caller.engine->device);
+    session_pump(session);
+}
+
+/* The socket is readable, on a connection that uses its rings. */
+static void session_hear_bell(struct session *session)
+{
+    struct transport *transport = &session->transport;
+
+    /* The request comes first. The bell stays in the socket, and is read in the next turn. */
+    if (session_wants_input(session) && session->ring_watcher.state != WATCHER_BUSY &&
+        rings_are_ready(&transport->rings, (struct ring_wants){ .input = true }))
+        session_read(session);
+    else if (!transport_hear_bells(transport))
+        session_wind_down(session, SESSION_GONE);
 }
 
 static void on_socket_event(uv_poll_t *poll, int status, int events)
 {
     struct session *session = CONTAINER_OF(poll, struct session, poll);
+    bool may_have_closed = events & (UV_DISCONNECT | UV_PRIORITIZED);
 
-    if (status < 0 || ((events & (UV_DISCONNECT | UV_PRIORITIZED)) && peer_has_closed(session->fd)))
+    if (status < 0 || (may_have_closed && transport_has_closed(&session->transport)))
         session_wind_down(session, SESSION_GONE);
+    else if ((events & UV_READABLE) && session->transport.uses_rings)
+        session_hear_bell(session);
     else if (events & UV_READABLE)
         session_read(session);
     session->half_closed |= (events & UV_DISCONNECT) != 0;
@@ -353,34 +373,63 @@ static void session_finish(struct session *session)
 
     /* A socket that is shut down reports a hang-up in every turn, which leads back here. */
     session->state = SESSION_GONE;
-    shutdown(session->fd, SHUT_RDWR);
+    ring_watch_stop(&session->server->ring_watch, &session->ring_watcher);
+    shutdown(session->transport.fd, SHUT_RDWR);
     uv_poll_start(&session->poll, UV_DISCONNECT, on_socket_event);
+}
+
+/* Say what the next event is to be, on the socket and on the rings. */
+static void session_watch(struct session *session)
+{
+    const struct transport *transport = &session->transport;
+    const struct exchange *last = TAILQ_LAST(&session->exchanges, exchange_queue);
+    struct ring_watch *ring_watch = &session->server->ring_watch;
+    bool wants_input = session_wants_input(session);
+    bool awaits_socket = session->awaits_room && (!transport->uses_rings || transport->socket_full);
+
+    /*
+     * After a half close, UV_DISCONNECT would fire for ever. UV_PRIORITIZED is watched in its
+     * place: it never fires by itself, but epoll still reports a full hang-up through it.
+     */
+    int events =
+        (session->half_closed ? UV_PRIORITIZED : UV_DISCONNECT) |
+        ((transport->uses_rings ? !transport->socket_ended : wants_input) ? UV_READABLE : 0) |
+        (awaits_socket ? UV_WRITABLE : 0);
+    if (session->state == SESSION_GONE)
+        events = 0;
+    if (events != session->watched_events)
+        uv_poll_start(&session->poll, events, on_socket_event);
+    session->watched_events = events;
+
+    const struct method *running = session->n_tasks && last ? last->request.params.method : NULL;
+    struct ring_activity activity = {
+        .wants = { .input = wants_input, .room = session->awaits_room && !awaits_socket },
+        .is_working = running && !running->waits,
+        .is_copying = session->caller.pinned_bytes != 0,
+    };
+    if (session->state == SESSION_GONE)
+        ring_watch_stop(ring_watch, &session->ring_watcher);
+    else if (transport->uses_rings)
+        ring_watch_start(ring_watch, &session->ring_watcher, activity);
 }
 
 static void session_pump(struct session *session)
 {
     session_flush(session);
     session_start_requests(session);
+    /* A ring gives no sign of its end, so once the socket has ended, it is read until it is empty.
+     */
+    while (session->transport.socket_ended && session_wants_input(session)) {
+        session_read(session);
+        session_start_requests(session);
+    }
     session_look_ahead(session);
 
     bool all_sent = session->state == SESSION_DRAINING && !session->n_exchanges;
-    if (!session->n_tasks && (all_sent || session->state == SESSION_GONE)) {
+    if (!session->n_tasks && (all_sent || session->state == SESSION_GONE))
         session_finish(session);
-        return;
-    }
-
-    /*
-     * After a half close, UV_DISCONNECT would fire for ever. UV_PRIORITIZED is watched in its
-     * place: it never fires by itself, but epoll still reports a full hang-up through it.
-     */
-    int events = (session->half_closed ? UV_PRIORITIZED : UV_DISCONNECT) |
-                 (session_wants_input(session) ? UV_READABLE : 0) |
-                 (session->socket_full ? UV_WRITABLE : 0);
-    if (session->state == SESSION_GONE)
-        events = 0;
-    if (events != session->watched_events)
-        uv_poll_start(&session->poll, events, on_socket_event);
-    session->watched_events = events;
+    else
+        session_watch(session);
 }
 
 /* Opening */
@@ -415,7 +464,8 @@ gpuc_status session_open(struct server_state *server, int fd, struct error *err)
 
     *session = (struct session){
         .server = server,
-        .fd = fd,
+        .transport.fd = fd,
+        .ring_watcher = { &session->transport.rings, on_rings_ready },
         .inbox.limits = { WIRE_MESSAGE_BYTES, WIRE_MESSAGE_ITEMS },
     };
     TAILQ_INIT(&session->exchanges);

@@ -9,7 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Daemon, scenarios, settings  # noqa: E402
+from harness import Client, Daemon, scenarios, settings  # noqa: E402
 from harness.hooks import Hooks  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -41,6 +41,12 @@ def pytest_collection_modifyitems(items):
         for marker, reason in unmet.items():
             if reason and item.get_closest_marker(marker):
                 item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture(autouse=True)
+def rings_if_marked(request, monkeypatch):
+    if request.node.get_closest_marker("rings"):
+        monkeypatch.setattr(Client, "wants_rings", True)
 
 
 @pytest.fixture

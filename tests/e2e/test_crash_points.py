@@ -16,6 +16,8 @@ from harness import BACKEND, WRAPPER, assert_same, eventually, refused, sample, 
 from harness.hooks import Hook, Sabotage
 from harness.scenarios import OPTIONS, SCENARIOS
 
+pytestmark = pytest.mark.rings
+
 JOBS_OF_ROW_EDITS = 8  # Three writes, a copy before each, the value of one, and the dropped row.
 COMMIT_STEPS = {"before commit", "commit half written", "commit written", "committed"}
 

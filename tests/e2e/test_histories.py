@@ -11,6 +11,8 @@ import pytest
 
 from harness import DaemonError, assert_same, sample, to_wire
 
+pytestmark = pytest.mark.rings
+
 HISTORIES = int(os.environ.get("GPUSTAGE_TEST_HISTORIES", 2))
 STEPS, STEPS_PER_RESTART = 600, 200
 LENGTHS = [0, 1, 2, 63, 64, 65, 1000, 20_000, 300_000]

@@ -156,7 +156,6 @@ def test_each_error_has_a_class_of_its_own(gpu, tmp_path):
         (gpuclient.RangeError, lambda: gpu.resize("x", 2**64)),
         (gpuclient.RangeError, lambda: gpu.eval("k", k=2**64)),
         (gpuclient.LimitError, lambda: gpu.put("x", np.zeros((1,) * 9))),
-        (gpuclient.LimitError, lambda: gpu.eval("a", a=np.zeros(MIB))),
         (gpuclient.DisconnectedError, lambda: gpuclient.connect(tmp_path / "none")),
         (gpuclient.FileError, lambda: gpu.put_file("x", tmp_path / "none.npy")),
     ]:

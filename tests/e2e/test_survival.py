@@ -27,6 +27,8 @@ from harness import (
     to_wire,
 )
 
+pytestmark = pytest.mark.rings
+
 KILLS = int(os.environ.get("GPUSTAGE_TEST_KILLS", 20 if BACKEND == "cuda" or SANITIZE else 200))
 
 

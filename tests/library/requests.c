@@ -407,7 +407,7 @@ CASE(a_bad_request_is_refused_and_the_connection_lives)
         uint64_t later;
     } newer = { GPUC_REQUEST(GPUC_STATS) };
     gpuc_request nested = GPUC_REQUEST(GPUC_WAIT, .name = "v");
-    gpuc_binding huge = gpuc_bind_array("a", BYTES(5 * MIB), "");
+    gpuc_binding huge = gpuc_bind_array("a", &GPUC_TYPE(GPUC_F64, 1L << 40, 1L << 40), "");
     char *program = calloc(17 * MIB + 1, 1);
     gpuc_result *held;
 
@@ -434,7 +434,7 @@ CASE(a_bad_request_is_refused_and_the_connection_lives)
            CALL(GPUC_PUT, .name = "v", .type = BYTES(2), .io = gpuc_io_memory("", 1)));
     EXPECT(GPUC_E_INVALID, CALL(GPUC_BATCH, .requests = &nested, .n_requests = 1));
     EXPECT(GPUC_E_LIMIT, CALL(GPUC_BATCH, .requests = &nested, .n_requests = 65537));
-    EXPECT(GPUC_E_LIMIT, gpuc_eval(conn, "a", &huge, 1, NULL));
+    EXPECT(GPUC_E_RANGE, gpuc_eval(conn, "a", &huge, 1, NULL));
     EXPECT(GPUC_E_LIMIT, gpuc_eval(conn, memset(program, ' ', 17 * MIB), NULL, 0, NULL));
 
     /* A program's value lasts only as long as the socket. */

@@ -31,3 +31,4 @@ set_source_files_properties(test_catalog.c PROPERTIES
 gpustage_unit_test(repeatable gpuclient_objects)
 gpustage_unit_test(memory gpuclient_objects)
 gpustage_unit_test(tuning gpuclient_objects)
+gpustage_unit_test(rhythm server)

@@ -1,4 +1,4 @@
-/* One socket to the daemon. Runs on the thread that uses the connection. */
+/* One socket to the daemon, and its rings. Runs on the thread that uses the connection. */
 #include "lib/link/channel.h"
 
 #include <errno.h>
@@ -31,10 +31,20 @@ int channel_open(struct channel *channel, const struct sockaddr_un *address)
     return cause;
 }
 
+void channel_take_rings(struct channel *channel, const struct reply *reply)
+{
+    uint64_t size_bytes;
+
+    if (reply->fd >= 0 && object_u64(object_get(reply->result, "size"), &size_bytes) &&
+        size_bytes == RING_BYTES)
+        rings_map(&channel->rings, reply->fd, RING_CLIENT);
+}
+
 void channel_close_fds(struct channel *channel)
 {
     int fd = channel->fd;
 
+    rings_unmap(&channel->rings);
     channel->fd = -1;
     if (fd >= 0)
         close(fd);
@@ -94,19 +104,54 @@ gpuc_status channel_end(struct channel *channel, struct error *err)
     return st;
 }
 
+static bool channel_has_rings(const struct channel *channel)
+{
+    return channel->rings.header;
+}
+
+/*
+ * A write that was not sent can be repeated after a restart. A socket refuses bytes once its peer
+ * has gone, and a ring does not, so this asks the socket afterwards, while the daemon is at work.
+ */
+static size_t channel_write_ring(struct channel *channel, struct iovec bytes)
+{
+    struct rings *rings = &channel->rings;
+    uint64_t written_before = rings->out.count;
+    ssize_t size = rings_write(rings, bytes.iov_base, bytes.iov_len);
+
+    channel->broken = size < 0;
+    if (size <= 0)
+        return 0;
+
+    struct pollfd peer = { .fd = channel->fd };
+    if (rings->owes_bell ? rings_send_bell(rings, channel->fd) : poll(&peer, 1, 0) != 1)
+        return (size_t)size;
+
+    /* Only what the daemon took before it went can have had any effect. */
+    channel->broken = true;
+    if (poll(&peer, 1, 0) != 1)
+        return (size_t)size;
+    return min_u64(max_u64(rings->out.words->taken, written_before) - written_before, (size_t)size);
+}
+
+static size_t channel_write_socket(struct channel *channel, struct iovec bytes)
+{
+    ssize_t size = socket_send(channel->fd, &bytes, 1, -1);
+
+    channel->broken = size < 0 && errno != EAGAIN;
+    return size < 0 ? 0 : (size_t)size;
+}
+
 void channel_flush(struct channel *channel)
 {
     if (!channel_unsent(channel) || channel->broken)
         return;
 
     struct iovec rest = { channel->outbox.bytes + channel->outbox_sent, channel_unsent(channel) };
-    ssize_t sent = socket_send(channel->fd, &rest, 1, -1);
-    if (sent < 0) {
-        channel->broken = errno != EAGAIN;
-        return;
-    }
-    channel->sent_bytes += (size_t)sent;
-    channel->outbox_sent += (size_t)sent;
+    size_t sent = channel_has_rings(channel) ? channel_write_ring(channel, rest)
+                                             : channel_write_socket(channel, rest);
+    channel->sent_bytes += sent;
+    channel->outbox_sent += sent;
     if (channel_unsent(channel))
         return;
     channel->outbox.size = channel->outbox_sent = 0;
@@ -114,42 +159,84 @@ void channel_flush(struct channel *channel)
         pack_deinit(&channel->outbox);
 }
 
-void channel_sleep(const struct channel *channel, uint64_t until_ns)
+short channel_prepare_to_sleep(struct channel *channel)
 {
-    struct pollfd watch = { channel->fd, channel_unsent(channel) ? POLLIN | POLLOUT : POLLIN };
+    struct ring_wants wants = { .input = true, .room = channel_unsent(channel) };
+
+    if (!channel_has_rings(channel))
+        return wants.room ? POLLIN | POLLOUT : POLLIN;
+    channel->expects_bell = true;
+    return rings_ask_for_bell(&channel->rings, wants) ? POLLIN : 0;
+}
+
+void channel_sleep(struct channel *channel, uint64_t until_ns)
+{
     uint64_t now_ns = clock_now_ns();
 
     if (until_ns <= now_ns)
         return;
 
+    struct pollfd watch = { channel->fd, channel_prepare_to_sleep(channel) };
     uint64_t left_ns = until_ns - now_ns;
     struct timespec left = { (time_t)(left_ns / 1000000000), (long)(left_ns % 1000000000) };
-    ppoll(&watch, 1, until_ns == UINT64_MAX ? NULL : &left, NULL);
+    if (watch.events)
+        ppoll(&watch, 1, until_ns == UINT64_MAX ? NULL : &left, NULL);
 }
 
-gpuc_status channel_receive(struct channel *channel, bool *received, struct error *err)
+/* Read the socket once, keep any descriptors that come, and give the number of bytes. */
+static size_t channel_read_socket(struct channel *channel, char *to, size_t room)
 {
     int fds[SOCKET_MAX_FDS];
-    size_t size, n_fds;
-    char *space = inbox_space(&channel->inbox, &size);
+    size_t n_fds;
+    ssize_t size = socket_receive(channel->fd, to, room, fds, &n_fds);
 
-    *received = false;
-    if (!space)
-        return error_no_memory(err);
-
-    ssize_t n = socket_receive(channel->fd, space, size, fds, &n_fds);
+    if (size == 0 || (size < 0 && errno != EAGAIN))
+        channel->broken = true;
     for (size_t i = 0; i < n_fds; i++) {
         if (channel->n_fds < ARRAY_LEN(channel->fds))
             channel->fds[channel->n_fds++] = fds[i] < 0 ? FD_DROPPED : fds[i];
         else if (fds[i] >= 0)
             close(fds[i]);
     }
-    if (n > 0) {
-        channel->inbox.end += (size_t)n;
-        *received = true;
-    } else if (n == 0 || errno != EAGAIN) {
-        channel->broken = true;
+    return size < 0 ? 0 : (size_t)size;
+}
+
+/* True if there were any. */
+static bool channel_hear_bells(struct channel *channel)
+{
+    char bells[256];
+
+    return channel_read_socket(channel, bells, sizeof bells);
+}
+
+gpuc_status channel_receive(struct channel *channel, bool will_return, bool *received,
+                            struct error *err)
+{
+    size_t room;
+    char *space = inbox_space(&channel->inbox, &room);
+    ssize_t size;
+
+    *received = false;
+    if (!space)
+        return error_no_memory(err);
+
+    if (channel_has_rings(channel)) {
+        /* The socket comes first, so that all that was written before it closed is in the ring. */
+        if (channel->expects_bell)
+            rings_decline_bell(&channel->rings);
+        if (channel->expects_bell || !will_return)
+            channel_hear_bells(channel);
+        channel->expects_bell = false;
+
+        size = rings_read(&channel->rings, space, room);
+        if (size < 0)
+            return error_set(err, GPUC_E_PROTOCOL, "the ring from the daemon has been overwritten");
+        channel->broken |= !rings_send_bell(&channel->rings, channel->fd);
+    } else {
+        size = (ssize_t)channel_read_socket(channel, space, room);
     }
+    channel->inbox.end += (size_t)size;
+    *received = size;
     return GPUC_OK;
 }
 
@@ -186,7 +273,12 @@ gpuc_status channel_take(struct channel *channel, struct reply *reply, struct er
         reply_deinit(reply);
         return error_set(err, GPUC_E_PROTOCOL, "the peer's bytes are not a reply of gpustaged");
     }
-    if (channel->n_fds && object_get(reply->result, "fds")) {
+    if (!object_get(reply->result, "fds"))
+        return GPUC_OK;
+
+    while (channel_has_rings(channel) && !channel->n_fds && channel_hear_bells(channel))
+        continue;
+    if (channel->n_fds) {
         reply->fd = channel->fds[0];
         memmove(channel->fds, channel->fds + 1, --channel->n_fds * sizeof reply->fd);
     }

@@ -1,12 +1,13 @@
 /*
- * One socket to the daemon: messages go out, and replies and descriptors come in. Only
- * channel_sleep blocks. Runs on the thread that uses the connection.
+ * One socket to the daemon, and its rings if it has them: messages go out, and replies and
+ * descriptors come in. Only channel_sleep blocks. Runs on the thread that uses the connection.
  */
 #pragma once
 
 #include "wire/inbox.h"
 #include "wire/method.h"
 #include "wire/pack.h"
+#include "wire/ring.h"
 #include "wire/socket.h"
 
 /*
@@ -24,6 +25,7 @@ enum purpose {
     FOR_PIECE,
     FOR_CANCEL,
     FOR_LIFELINE,
+    FOR_RINGS,
     PURPOSE_COUNT
 };
 
@@ -42,14 +44,16 @@ struct reply {
 #define REPLY_NONE ((struct reply){ .fd = FD_NOT_PASSED })
 
 struct channel {
-    int fd;      /* -1 while it is closed. */
-    bool broken; /* A send failed, or the peer closed. Replies may still be in the inbox. */
+    int fd;             /* -1 while it is closed. */
+    bool broken;        /* A send failed, or the peer closed. Replies may still be in the inbox. */
+    struct rings rings; /* Once it has them, the socket carries only bells and descriptors. */
+    bool expects_bell;  /* It has asked for one since it last read the socket. */
     struct pack outbox;
     size_t outbox_sent;   /* The bytes at its start that have gone. */
     size_t message_start; /* Where in the outbox the message that is being written starts. */
     uint32_t last_id;     /* Of the last message that was begun. */
     uint8_t serial;       /* Fewer requests than it can count are ever unanswered. */
-    uint64_t sent_bytes;  /* Since the socket was opened. */
+    uint64_t sent_bytes;  /* What a living daemon was sent, since the socket was opened. */
     struct inbox inbox;
     int fds[SOCKET_MAX_FDS]; /* Descriptors that came ahead of their replies, oldest first. */
     size_t n_fds;
@@ -61,7 +65,10 @@ void channel_init(struct channel *channel);
 int channel_open(struct channel *channel, const struct sockaddr_un *address);
 void channel_close(struct channel *channel);
 
-/* Close this process's descriptors without shutting the socket down. Safe in a fork handler. */
+/* Move to the rings that a reply brings, if they can be used. No request may be unanswered. */
+void channel_take_rings(struct channel *channel, const struct reply *reply);
+
+/* Drop this process's descriptors and rings, and leave the socket open. Safe in a fork handler. */
 void channel_close_fds(struct channel *channel);
 
 /* Start a message in the outbox, and give the map for its parameters. */
@@ -73,7 +80,7 @@ gpuc_status channel_end(struct channel *channel, struct error *err);
 /* Drop that message. */
 void channel_abort(struct channel *channel);
 
-/* Send as much of the outbox as the socket takes without waiting. */
+/* Send as much of the outbox as there is room for. */
 void channel_flush(struct channel *channel);
 
 static inline size_t channel_unsent(const struct channel *channel)
@@ -81,11 +88,21 @@ static inline size_t channel_unsent(const struct channel *channel)
     return channel->outbox.size - channel->outbox_sent;
 }
 
-/* Sleep until there are bytes to receive or room to send, a signal comes, or it is `until_ns`. */
-void channel_sleep(const struct channel *channel, uint64_t until_ns);
+/*
+ * Have the socket poll readable once there are bytes to receive, and give the events to poll it
+ * for. 0 if there is something to do already.
+ */
+short channel_prepare_to_sleep(struct channel *channel);
 
-/* Read from the socket once. `*received` says whether any bytes came. */
-gpuc_status channel_receive(struct channel *channel, bool *received, struct error *err);
+/* Sleep until there are bytes to receive or room to send, a signal comes, or it is `until_ns`. */
+void channel_sleep(struct channel *channel, uint64_t until_ns);
+
+/*
+ * Read once. `*received` says whether any bytes came. A caller that `will_return` promises another
+ * call without that before long, so the news of a closed socket can wait, and costs no system call.
+ */
+gpuc_status channel_receive(struct channel *channel, bool will_return, bool *received,
+                            struct error *err);
 
 /*
  * Take the next reply from the inbox. Its `message` is NULL if no whole one has come. After a

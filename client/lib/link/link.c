@@ -17,6 +17,7 @@ enum {
     RETRY_NS = 10 * 1000 * 1000,
     DEFAULT_MAX_THREADS = 12, /* So many staging threads fill a PCIe 5 link. */
     LEAST_CPUS_TO_POLL = 4,   /* With fewer, polling takes the processor that the daemon needs. */
+    DAEMON_THREADS = 2,       /* Those of the daemon that poll. */
     KNOWN_FLAGS = GPUC_NO_RECONNECT | GPUC_NO_POLLING | GPUC_INLINE_ONLY,
 };
 
@@ -86,6 +87,7 @@ gpuc_status link_init(struct link *link, const gpuc_options *given, struct error
     if (!options->staging_threads) /* Leave a quarter of the processors to the daemon. */
         options->staging_threads = (uint32_t)min_u64(n_cpus - n_cpus / 4, DEFAULT_MAX_THREADS);
     link->polls = n_cpus >= LEAST_CPUS_TO_POLL && !(options->flags & GPUC_NO_POLLING);
+    link->n_cpus = n_cpus;
     link->n_refs = 1;
     channel_init(&link->channel);
     poller_init(&link->poller);
@@ -189,6 +191,14 @@ static void pack_command(struct pack *pack)
     pack_str(pack, shown);
 }
 
+void link_finish_greeting(struct link *link, const struct reply *rings)
+{
+    if (rings)
+        channel_take_rings(&link->channel, rings);
+    link->greeted = true;
+    link->give_up_ns = link->retry_ns = 0;
+}
+
 gpuc_status link_greet(struct link *link, const struct reply *reply, struct error *err)
 {
     const msgpack_object *hello = reply->result;
@@ -210,6 +220,7 @@ gpuc_status link_greet(struct link *link, const struct reply *reply, struct erro
     greeting.has_cancel = list_has(object_get(hello, "features"), "cancel");
     greeting.has_lifetimes = list_has(object_get(hello, "features"), "lifeline");
     greeting.has_writable_maps = object_get(hello, "writable_maps") != NULL;
+    greeting.has_rings = list_has(object_get(hello, "features"), "rings");
 
     /*
      * A daemon of 0.1.0 refuses `dtypes`, so the first `hello` cannot have them. No request waits
@@ -227,14 +238,41 @@ gpuc_status link_greet(struct link *link, const struct reply *reply, struct erro
     }
 
     link->greeting = greeting;
-    link->greeted = true;
-    link->give_up_ns = link->retry_ns = 0;
-    return GPUC_OK;
+    if (!greeting.has_rings || (link->options.flags & GPUC_INLINE_ONLY)) {
+        link_finish_greeting(link, NULL);
+        return GPUC_OK;
+    }
+    link->give_up_ns = time_after_ms(clock_now_ns(), link->options.reconnect_ms);
+    channel_begin(&link->channel, FOR_RINGS, METHOD_RINGS);
+    return channel_end(&link->channel, err);
+}
+
+bool link_is_crowded(const struct link *link)
+{
+    struct ring_header *header = link->channel.rings.header;
+
+    return header && header->n_busy + DAEMON_THREADS > link->n_cpus;
+}
+
+uint64_t link_n_copying(const struct link *link)
+{
+    struct ring_header *header = link->channel.rings.header;
+
+    return header ? header->n_copying : 0;
+}
+
+unsigned link_copying_threads(const struct link *link)
+{
+    uint64_t n_copying = link_n_copying(link);
+
+    if (n_copying <= 1)
+        return link->options.staging_threads;
+    return (unsigned)min_u64(link->options.staging_threads, max_u64(link->n_cpus / n_copying, 1));
 }
 
 void link_hang_up(struct link *link)
 {
-    poller_watch(&link->poller, NULL);
+    poller_watch(&link->poller, -1, 0);
     channel_close(&link->channel);
     /* A peer that accepts and then closes gets the time for reconnecting, not that for starting. */
     link->give_up_ns =

@@ -43,11 +43,13 @@ struct greeting {
     dtype_set dtypes;
     bool has_cancel, has_writable_maps;
     bool has_lifetimes; /* And with them a vector's details, and `command` in `hello`. */
+    bool has_rings;     /* Such a daemon also takes bound arrays by every road. */
 };
 
 struct link {
     gpuc_options options;      /* With the defaults filled in. */
     dtype_set programs_dtypes; /* Those that the program can handle. */
+    unsigned n_cpus;           /* Those that the process may run on. */
     bool polls;                /* Whether a wait starts by spinning. */
     struct sockaddr_un address;
     unsigned n_refs; /* One for the open connection, and one for each handout. */
@@ -77,8 +79,20 @@ gpuc_status link_dial(struct link *link, uint64_t now_ns, struct error *err);
 /* The time at which link_dial next has something to do. */
 uint64_t link_dial_ns(const struct link *link);
 
-/* Take the reply to `hello`. */
+/* Take the reply to `hello`. If the daemon has rings, this asks for them, and goes no further. */
 gpuc_status link_greet(struct link *link, const struct reply *reply, struct error *err);
+
+/* Take the reply to `rings`, or NULL. A refusal leaves the link on its socket. */
+void link_finish_greeting(struct link *link, const struct reply *rings);
+
+/* Whether so many clients are busy that they would take the daemon's CPUs, if they all polled. */
+bool link_is_crowded(const struct link *link);
+
+/* How many clients were copying through pinned memory, when the daemon last said. */
+uint64_t link_n_copying(const struct link *link);
+
+/* How many threads should copy now, given the other clients that are doing so. At least 1. */
+unsigned link_copying_threads(const struct link *link);
 
 /* Close the socket, which ends every lease. */
 void link_hang_up(struct link *link);

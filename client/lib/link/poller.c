@@ -1,6 +1,7 @@
 /* The descriptor of gpuc_fd. Runs on the thread that uses the connection. */
 #include "lib/link/poller.h"
 
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -35,22 +36,22 @@ void poller_close(struct poller *poller)
         close(old.timer_fd);
 }
 
-bool poller_watch(struct poller *poller, const struct channel *channel)
+bool poller_watch(struct poller *poller, int fd, short events)
 {
-    if (!channel || channel->fd < 0) {
+    if (fd < 0) {
         if (poller->watched_fd >= 0)
             epoll_ctl(poller->fd, EPOLL_CTL_DEL, poller->watched_fd, NULL);
         poller->watched_fd = -1;
         return true;
     }
 
-    struct epoll_event event = { .events = channel_unsent(channel) ? EPOLLIN | EPOLLOUT : EPOLLIN };
+    struct epoll_event event = { .events = events & POLLOUT ? EPOLLIN | EPOLLOUT : EPOLLIN };
     bool is_new = poller->watched_fd < 0;
     if (!is_new && poller->watched_events == event.events)
         return true;
-    if (epoll_ctl(poller->fd, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, channel->fd, &event) < 0)
+    if (epoll_ctl(poller->fd, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, fd, &event) < 0)
         return false;
-    poller->watched_fd = channel->fd;
+    poller->watched_fd = fd;
     poller->watched_events = event.events;
     return true;
 }

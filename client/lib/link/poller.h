@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "lib/link/channel.h"
+#include <stdbool.h>
+
+#include "wire/error.h"
 
 struct poller {
     int fd; /* -1 until the program asks for it. */
@@ -20,8 +22,8 @@ gpuc_status poller_open(struct poller *poller, struct error *err);
 /* Safe in a fork handler: the parent's copy goes on working. */
 void poller_close(struct poller *poller);
 
-/* Watch the channel's socket. Pass NULL before that closes. False if epoll refuses. */
-bool poller_watch(struct poller *poller, const struct channel *channel);
+/* Watch a socket for these events of poll. Pass -1 before it closes. False if epoll refuses. */
+bool poller_watch(struct poller *poller, int fd, short events);
 
 /* Make the descriptor readable from this time on. UINT64_MAX means never. */
 void poller_wake_at(struct poller *poller, uint64_t wake_ns);

@@ -17,6 +17,15 @@ struct staging_cache {
     } maps[4]; /* The most recently used comes first. */
 };
 
-/* The start of a segment, which is valid until the next call. NULL if it cannot be mapped. */
+/* The segment that was used last, if `size_bytes` of it are mapped. Otherwise 0. */
+static inline uint64_t staging_cache_latest(const struct staging_cache *cache, size_t size_bytes)
+{
+    return cache->maps[0].size_bytes >= size_bytes ? cache->maps[0].segment : 0;
+}
+
+/*
+ * The start of a segment, which is valid until the next call. NULL if it cannot be mapped. `fd` is
+ * used only if it is not mapped already.
+ */
 char *staging_cache_map(struct staging_cache *cache, uint64_t segment, int fd, size_t size_bytes);
 void staging_cache_clear(struct staging_cache *cache);

@@ -8,6 +8,7 @@
 #include "lib/request/encode.h"
 
 #include "lib/mapping/mapping.h"
+#include "lib/request/bound.h"
 #include "wire/type.h"
 #include "wire/type_codec.h"
 
@@ -34,7 +35,15 @@ static void encode_condition(struct pack_map *map, const char *key, uint64_t if_
         pack_u64(pack_key(map, key), if_version == GPUC_ABSENT ? 0 : if_version);
 }
 
-static void encode_binding(struct pack_map *map, const gpuc_binding *binding)
+static void encode_pinned(struct pack_map *map, uint64_t lease, uint64_t offset_bytes)
+{
+    pack_u64(pack_key(map, "buffer"), lease);
+    pack_u64(pack_key(map, "buffer_offset"), offset_bytes);
+}
+
+/* `payload` is NULL unless it is an array that does not go in the message. */
+static void encode_binding(struct pack_map *map, const gpuc_binding *binding,
+                           const struct payload *payload)
 {
     switch (binding->kind) {
     case GPUC_BIND_VECTOR:
@@ -64,18 +73,25 @@ static void encode_binding(struct pack_map *map, const gpuc_binding *binding)
     case GPUC_BIND_ARRAY: {
         struct pack_map array = pack_map(pack_key(map, binding->ident));
         type_pack(&array, binding->type, DTYPES_ALL);
-        pack_bin(pack_key(&array, "data"), binding->data, type_bytes(binding->type));
+        if (!payload)
+            pack_bin(pack_key(&array, "data"), binding->data, type_bytes(binding->type));
+        else if (payload->road == ROAD_PINNED)
+            encode_pinned(&array, payload->lease, payload->lease_offset);
+        else
+            pack_u64(pack_key(&array, "upload"), payload->lease);
     }
     }
 }
 
-static void encode_bindings(struct pack_map *params, const gpuc_binding *bindings, size_t n)
+static void encode_bindings(struct pack_map *params, const struct checked_request *part)
 {
+    const gpuc_binding *bindings = part->fields.bindings;
+    size_t n = part->fields.n_bindings;
     struct pack_map map = pack_map(pack_key(params, "bindings"));
     bool has_conditions = false;
 
     for (size_t i = 0; i < n; i++) {
-        encode_binding(&map, &bindings[i]);
+        encode_binding(&map, &bindings[i], bound_payload(part, i));
         has_conditions |= bindings[i].if_version != 0;
     }
     if (!has_conditions)
@@ -122,8 +138,6 @@ static void encode_fields(struct pack_map *params, const struct method *method,
     encode_condition(params, "if_version", fields->if_version);
     if (fields->type)
         type_pack(params, fields->type, DTYPES_ALL);
-    if (fields->n_bindings)
-        encode_bindings(params, fields->bindings, fields->n_bindings);
     if (fields->mapping) {
         pack_str(pack_key(params, "name"), mapping_of(fields->mapping)->name);
         pack_u64(pack_key(params, "allocation"), mapping_of(fields->mapping)->allocation);
@@ -155,6 +169,13 @@ static gpuc_status encode_part(struct pack_map *params, struct checked_request *
 
     if (part->wants_details)
         pack_bool(pack_key(params, "details"), true);
+    if (part->fields.n_bindings)
+        encode_bindings(params, part);
+    if (part->room_for_values.transfer) {
+        encode_pinned(params, part->room_for_values.transfer->staging_lease,
+                      part->room_for_values.offset_bytes);
+        pack_u64(pack_key(params, "size"), part->room_for_values.size_bytes);
+    }
 
     /* A source has its own size, unless it is a buffer and the method has no type to go by. */
     if (method->gives_elements ? payload->road != ROAD_NONE
@@ -171,8 +192,7 @@ static gpuc_status encode_part(struct pack_map *params, struct checked_request *
             return payload_pack(payload, params, 0, payload_bytes(payload), err);
         break;
     case ROAD_PINNED:
-        pack_u64(pack_key(params, "buffer"), payload->lease);
-        pack_u64(pack_key(params, "buffer_offset"), payload->lease_offset);
+        encode_pinned(params, payload->lease, payload->lease_offset);
         break;
     case ROAD_STAGED:
         if (method_takes_elements(method))

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "lib/mapping/mapping.h"
+#include "lib/request/bound.h"
 #include "lib/request/encode.h"
 #include "wire/type.h"
 
@@ -37,13 +38,17 @@ gpuc_status op_new(struct op **out, struct transfer *transfer, const struct meth
     gpuc_status st =
         op->result ? request_init(&op->request, op->batch, link, err) : error_no_memory(err);
     for (size_t i = 0; st == GPUC_OK && i < op->request.n_parts; i++) {
-        const gpuc_request *part = &op->request.parts[i].fields;
+        struct checked_request *part = &op->request.parts[i];
         uint64_t *total_bytes = &op->progress.total_bytes;
 
-        if (__builtin_add_overflow(*total_bytes, part->io.size_bytes, total_bytes))
+        st = bound_init(part, err);
+
+        uint64_t size_bytes =
+            bound_are_large(part) ? part->bound_bytes : part->fields.io.size_bytes;
+        if (__builtin_add_overflow(*total_bytes, size_bytes, total_bytes))
             st = error_set(err, GPUC_E_RANGE, "the batch's size overflows");
-        else if (part->mapping)
-            st = mapping_synchronize(part->mapping, err);
+        if (st == GPUC_OK && part->fields.mapping)
+            st = mapping_synchronize(part->fields.mapping, err);
     }
     if (st == GPUC_OK)
         *out = op;
@@ -56,6 +61,8 @@ struct request_result *op_free(struct op *op)
 {
     struct request_result *result = op->result;
 
+    for (size_t i = 0; i < op->request.n_parts; i++)
+        free(op->request.parts[i].arrays);
     free(op);
     return result;
 }
@@ -83,6 +90,18 @@ static void op_fail(struct op *op, const struct error *err)
     /* The gets are given this cause, even if the batch as a whole has failed for another. */
     if (op->state == OP_DOWNLOADING)
         fail_unfinished_gets(op, err);
+}
+
+static void op_fail_cancelled(struct op *op)
+{
+    struct error err;
+
+    if (op->has_timed_out)
+        error_set(&err, GPUC_E_TIMEOUT, "the daemon at '%s' did not answer in time",
+                  op->link->address.sun_path);
+    else
+        error_set(&err, GPUC_E_CANCELLED, "the request was cancelled");
+    op_fail(op, &err);
 }
 
 static void op_end_transfer(struct op *op)
@@ -266,6 +285,14 @@ static struct payload *op_list_staged(struct op *op, enum transfer_state directi
             part->payload.next = first;
             first = &part->payload;
         }
+        for (size_t k = direction == TRANSFER_UP ? part->fields.n_bindings : 0; k--;) {
+            struct payload *bound = bound_payload(part, k);
+
+            if (bound && bound->road == ROAD_STAGED) {
+                bound->next = first;
+                first = bound;
+            }
+        }
     }
     return first;
 }
@@ -283,7 +310,7 @@ static void op_send(struct op *op)
     op->sent_mark = channel->sent_bytes + channel_unsent(channel);
 }
 
-void op_start(struct op *op, const struct buffer_list *buffers)
+void op_start(struct op *op, const struct buffer_list *buffers, bool is_first)
 {
     struct checked_request *request = &op->request;
     uint64_t inline_left = BATCH_INLINE_BYTES;
@@ -299,6 +326,21 @@ void op_start(struct op *op, const struct buffer_list *buffers)
 
     if (request->method->id == METHOD_MAP && !op->link->greeting.has_writable_maps)
         request->fields.flags = 0;
+    /* Behind another request, waiting for a loan would cost more than the staging buffer saves. */
+    bool borrows = is_first && request->arrays && !bound_are_large(request) &&
+                   op->link->greeting.has_rings && transfer_may_stage(op->transfer);
+    for (size_t i = 0; i < request->n_parts; i++) {
+        if (bound_choose_roads(&request->parts[i], op->link, buffers, borrows, &op->result->err)) {
+            op_finish(op);
+            return;
+        }
+    }
+    if (borrows) {
+        op->state = OP_BORROWING;
+        op->is_exclusive = true;
+        bound_borrow(request, op->transfer);
+        return;
+    }
 
     /* Choose a road for each payload. */
     op->pinned_bytes = 0;
@@ -322,8 +364,9 @@ void op_start(struct op *op, const struct buffer_list *buffers)
             part->payload.road == ROAD_STAGED || (part != request && method->gives_elements);
     }
 
-    struct payload *uploads = op->is_exclusive ? op_list_staged(op, TRANSFER_UP) : NULL;
+    struct payload *uploads = op_list_staged(op, TRANSFER_UP);
     if (uploads) {
+        op->is_exclusive = true;
         /* The request follows the pieces; see op_advance. */
         op->state = OP_UPLOADING;
         transfer_start(op->transfer, TRANSFER_UP, uploads, &op->progress);
@@ -349,6 +392,21 @@ bool op_advance(struct op *op)
     bool is_batch = request_is_batch(&op->request);
     bool worked = false;
 
+    if (op->state == OP_BORROWING) {
+        if (op_awaits_reply(op))
+            return false;
+        op_check_transfer(op);
+        if (op->cancel_ns)
+            op_fail_cancelled(op);
+        if (op_has_failed(op)) {
+            op_finish(op);
+            return true;
+        }
+        bound_stage(&op->request, transfer);
+        op_send(op);
+        worked = true;
+    }
+
     if (op->state == OP_UPLOADING) {
         worked = transfer_advance(transfer);
         op_check_transfer(op);
@@ -369,9 +427,9 @@ bool op_advance(struct op *op)
     if (op->state == OP_REQUESTED) {
         if (op_awaits_reply(op))
             return worked;
-        /* The daemon uses up an upload only if it reaches the request that names it. */
-        if (op_has_failed(op))
-            for (struct payload *up = op_list_staged(op, TRANSFER_UP); up; up = up->next)
+        /* The daemon uses up an upload only if it reaches a write that names it. */
+        for (struct payload *up = op_list_staged(op, TRANSFER_UP); up; up = up->next)
+            if (op_has_failed(op) || up->is_bound)
                 link_release(op->link, op->link->epoch, up->lease, true);
 
         /* Even if a batch has failed, the gets before the failure are owed their bytes. */
@@ -418,8 +476,7 @@ gpuc_status op_receive(struct op *op, struct reply *reply, struct error *err)
             error_set(&refusal, GPUC_E_CHANGED, "the connection was lost during the read, and %s",
                       refusal.message);
         if (st == GPUC_E_CANCELLED && op->has_timed_out)
-            error_set(&refusal, GPUC_E_TIMEOUT, "the daemon at '%s' did not answer in time",
-                      op->link->address.sun_path);
+            op_fail_cancelled(op);
         if (st == GPUC_E_UNSUPPORTED && strcmp(release, GPUSTAGE_VERSION) != 0)
             error_format(&refusal, "%s\nThe daemon is release %s, and this library is %s.",
                          refusal.message, release, GPUSTAGE_VERSION);
@@ -430,7 +487,7 @@ gpuc_status op_receive(struct op *op, struct reply *reply, struct error *err)
     }
 
     /* An op that has its answer must be done before any loss of the socket is noticed. */
-    if (op->state == OP_REQUESTED)
+    if (op->state == OP_REQUESTED || (op->state == OP_BORROWING && op->cancel_ns))
         op_advance(op);
     return GPUC_OK;
 }
@@ -441,6 +498,8 @@ bool op_can_cancel(const struct op *op)
 {
     const struct link *link = op->link;
 
+    if (op->state == OP_BORROWING)
+        return !link->channel.broken;
     return link->greeting.has_cancel && !link->channel.broken && op->awaits_result &&
            link->channel.sent_bytes >= op->sent_mark;
 }
@@ -448,11 +507,14 @@ bool op_can_cancel(const struct op *op)
 bool op_send_cancel(struct op *op, uint64_t now_ns)
 {
     struct channel *channel = &op->link->channel;
-    struct pack_map params = channel_begin(channel, FOR_CANCEL, METHOD_CANCEL);
     struct error ignored;
 
-    pack_u64(pack_key(&params, "request"), op->message_id);
     op->cancel_ns = now_ns;
+    if (op->state == OP_BORROWING)
+        return true; /* It ends when the loan is answered, with its request unsent. */
+
+    struct pack_map params = channel_begin(channel, FOR_CANCEL, METHOD_CANCEL);
+    pack_u64(pack_key(&params, "request"), op->message_id);
     return channel_end(channel, &ignored) == GPUC_OK;
 }
 
@@ -480,9 +542,15 @@ bool op_may_have_written(const struct op *op)
 
 void op_detach_buffers(const struct op *op)
 {
-    for (size_t i = 0; op_is_started(op) && i < op->request.n_parts; i++)
-        if (op->request.parts[i].payload.road == ROAD_PINNED)
-            buffer_detach(&op->request.parts[i].fields.io);
+    for (size_t i = 0; op_is_started(op) && i < op->request.n_parts; i++) {
+        const struct checked_request *part = &op->request.parts[i];
+
+        if (part->payload.road == ROAD_PINNED)
+            buffer_detach(&part->fields.io);
+        for (size_t k = 0; part->arrays && k < part->fields.n_bindings; k++)
+            if (part->arrays[k].payload.road == ROAD_PINNED)
+                buffer_detach(&part->arrays[k].io);
+    }
 }
 
 /* Queue the op again. False if it has been repeated too often, or its `io` cannot start again. */

@@ -2,17 +2,17 @@
  * An op is one request on its way, from the queue to its result. It never waits: the pump gives it
  * its turns and its replies. Runs on the thread that uses the connection.
  *
- *     QUEUED -> [UPLOADING] -> REQUESTED -> [DOWNLOADING] -> DONE
+ *     QUEUED -> [BORROWING or UPLOADING] -> REQUESTED -> [DOWNLOADING] -> DONE
  *
- * The two states in brackets are for staged payloads, which the connection's transfer moves. When
- * the socket closes, an op that can safely be run again goes back to QUEUED.
+ * The states in brackets are for staged payloads, which the connection's transfer moves. When the
+ * socket closes, an op that can safely be run again goes back to QUEUED.
  */
 #pragma once
 
 #include "lib/request/result.h"
 #include "lib/transfer/transfer.h"
 
-enum op_state { OP_QUEUED, OP_UPLOADING, OP_REQUESTED, OP_DOWNLOADING, OP_DONE };
+enum op_state { OP_QUEUED, OP_BORROWING, OP_UPLOADING, OP_REQUESTED, OP_DOWNLOADING, OP_DONE };
 
 struct op {
     TAILQ_ENTRY(op) entry;
@@ -65,8 +65,8 @@ static inline bool op_awaits_reply(const struct op *op)
 bool op_is_local(const struct op *op);
 void op_run_locally(struct op *op);
 
-/* Start a queued op on a link that has been greeted. */
-void op_start(struct op *op, const struct buffer_list *buffers);
+/* Start a queued op on a link that has been greeted. `is_first` if no other is ahead of it. */
+void op_start(struct op *op, const struct buffer_list *buffers, bool is_first);
 
 /* Go on as far as is possible without a reply. True if anything was done. */
 bool op_advance(struct op *op);
@@ -74,7 +74,8 @@ bool op_advance(struct op *op);
 /* Take the reply to its oldest message. It fails if the reply cannot be that. */
 gpuc_status op_receive(struct op *op, struct reply *reply, struct error *err);
 
-/* Whether the daemon has all of the request, and can be asked to end it. */
+/* Whether the daemon has all of the request and can be asked to end it, or has only a loan to make.
+ */
 bool op_can_cancel(const struct op *op);
 
 /* Ask for that. The op goes on until its reply tells how it ended. False if memory runs out. */
@@ -89,7 +90,7 @@ void op_withdraw(struct op *op);
 /* Whether it has been asked to end, and the reply to that request is still to come. */
 static inline bool op_is_cancelling(const struct op *op)
 {
-    return op->cancel_ns && op->awaits_result;
+    return op->cancel_ns && (op->awaits_result || op->state == OP_BORROWING);
 }
 
 /* Whether it is a write that has been sent in full, so that the daemon may have carried it out. */

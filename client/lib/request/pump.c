@@ -9,6 +9,13 @@ enum {
     STAGED_POLL_NS = 300 * 1000,  /* If the request moves bytes. */
     DEVICE_POLL_NS = 8000 * 1000, /* If it keeps the device busy. */
 
+    /*
+     * In a crowd, polling would take the daemon's CPUs, and sleeping would cost it a system call
+     * for each reply. So for this long, a client takes short naps on a timer of its own.
+     */
+    NAPPING_NS = 1000 * 1000,
+    NAP_NS = 20 * 1000,
+
     WAKE_NS = 500 * 1000,      /* Enough to come out of a sleep, even in a virtual machine. */
     PCIE_BYTES_PER_NS = 64,    /* PCIe 5 at its best. */
     COPY_CHECK_NS = 50 * 1000, /* The staging threads have no way to wake this one. */
@@ -122,6 +129,10 @@ static gpuc_status dispatch(struct pump *pump, struct reply *reply, struct error
         return link_greet(link, reply, err);
     if (reply->purpose == FOR_LIFELINE)
         return lifeline_end_receive(&link->lifeline, &link->channel, &link->address, reply, err);
+    if (reply->purpose == FOR_RINGS && !link->greeted) {
+        link_finish_greeting(link, reply);
+        return GPUC_OK;
+    }
     if (reply->purpose == FOR_CANCEL)
         return GPUC_OK; /* The reply to the request itself has told how it ended. */
     if (reply->purpose == FOR_RELEASE && link->n_releases) {
@@ -134,8 +145,11 @@ static gpuc_status dispatch(struct pump *pump, struct reply *reply, struct error
     return error_set(err, GPUC_E_PROTOCOL, "the daemon answered a request that was not made");
 }
 
-/* Read from the socket once, and dispatch the replies that are whole. True if anything happened. */
-static bool receive(struct pump *pump)
+/*
+ * Read once, and dispatch the replies that are whole. True if anything happened. `will_return` is
+ * that of channel_receive.
+ */
+static bool receive(struct pump *pump, bool will_return)
 {
     struct channel *channel = &pump->link.channel;
     struct reply reply;
@@ -145,7 +159,7 @@ static bool receive(struct pump *pump)
     if (channel->fd < 0)
         return false;
 
-    gpuc_status st = channel_receive(channel, &received, &err);
+    gpuc_status st = channel_receive(channel, will_return, &received, &err);
     while (st == GPUC_OK && (st = channel_take(channel, &reply, &err)) == GPUC_OK &&
            reply.message) {
         st = dispatch(pump, &reply, &err);
@@ -168,7 +182,7 @@ static bool receive(struct pump *pump)
 /* Take in all that has arrived, without waiting for more. */
 static void catch_up(struct pump *pump)
 {
-    while (receive(pump))
+    while (receive(pump, false))
         continue;
 }
 
@@ -224,7 +238,7 @@ void pump_advance(struct pump *pump, uint64_t now_ns)
         if (op->state == OP_QUEUED && order_holds_back(&pump->ops, op))
             break;
         if (op->state == OP_QUEUED)
-            op_start(op, &pump->buffers);
+            op_start(op, &pump->buffers, op == first_pending(pump));
         worked |= op_advance(op);
         if (op->is_exclusive)
             break;
@@ -259,9 +273,16 @@ static void pause_for(struct pump *pump, const struct op *op, uint64_t busy_ns, 
 
         if (now_ns < poll_from_ns) {
             until_ns = min_u64(until_ns, poll_from_ns);
+        } else if (link_is_crowded(&pump->link)) {
+            if (now_ns < poll_from_ns + NAPPING_NS && now_ns < until_ns) {
+                nanosleep(&(struct timespec){ .tv_nsec = NAP_NS }, NULL);
+                return;
+            }
         } else if (now_ns < poll_from_ns + poll_ns) {
             if (now_ns - busy_ns >= POLL_NS)
                 sched_yield(); /* The daemon may be waiting for this very processor. */
+            else
+                cpu_relax();
             return;
         }
     }
@@ -284,7 +305,7 @@ void pump_run(struct pump *pump, const struct op *op, uint64_t until_ns)
             transfer->state != TRANSFER_IDLE && transfer->stager && stager_help(transfer->stager);
         if (!copied && !pump->has_work)
             pause_for(pump, op, busy_ns, now_ns, until_ns);
-        if (receive(pump) || copied || pump->has_work)
+        if (receive(pump, !is_last_turn) || copied || pump->has_work)
             busy_ns = clock_now_ns();
     }
 }
@@ -295,7 +316,7 @@ void pump_linger(struct pump *pump)
 
     while (pump->link.n_releases && clock_now_ns() < until_ns) {
         channel_flush(&pump->link.channel);
-        if (!receive(pump))
+        if (!receive(pump, false))
             channel_sleep(&pump->link.channel, until_ns);
     }
 }
@@ -308,16 +329,18 @@ void pump_suspend(struct pump *pump)
 
     pump->has_work |= flush(pump);
     /* The daemon stops reading releases if their replies are never read. */
-    while (!first && channel_unsent(channel) && receive(pump))
+    while (!first && channel_unsent(channel) && receive(pump, false))
         channel_flush(channel);
     if (poller->fd < 0)
         return;
 
     uint64_t now_ns = clock_now_ns();
     uint64_t ready_ns = first ? wake_ns(pump, now_ns) : UINT64_MAX;
-    if (!poller_watch(poller, first ? channel : NULL))
+    bool is_ready = first && (first->state == OP_DONE || pump->has_work || channel->broken);
+    short events = first && !is_ready ? channel_prepare_to_sleep(channel) : 0;
+    if (!poller_watch(poller, first ? channel->fd : -1, events))
         ready_ns = min_u64(ready_ns, now_ns + NS_PER_MS); /* Fall back on the timer. */
-    if (first && (first->state == OP_DONE || pump->has_work || channel->broken))
+    if (first && !events)
         ready_ns = 0;
     poller_wake_at(poller, ready_ns);
 }
@@ -377,7 +400,7 @@ void pump_cancel(struct pump *pump)
     if (pump->link.greeted && cancel_each(pump, now_ns)) {
         while ((op = first_pending(pump)) && op_is_cancelling(op) && clock_now_ns() < until_ns) {
             channel_flush(channel);
-            if (!receive(pump))
+            if (!receive(pump, false))
                 channel_sleep(channel, until_ns);
         }
     }

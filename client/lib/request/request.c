@@ -78,11 +78,8 @@ static gpuc_status check_bindings(const gpuc_request *fields, struct error *err)
             return err->code;
         if (!binding->data && type_bytes(binding->type))
             return error_set(err, GPUC_E_INVALID, "the array '%s' is NULL", binding->ident);
-        array_bytes += type_bytes(binding->type);
-        if (array_bytes > WIRE_INLINE_BYTES)
-            return error_set(err, GPUC_E_LIMIT,
-                             "bound arrays have at most %d bytes in all; put '%s' as a vector",
-                             WIRE_INLINE_BYTES, binding->ident);
+        if (__builtin_add_overflow(array_bytes, type_bytes(binding->type), &array_bytes))
+            return error_set(err, GPUC_E_RANGE, "the size of the bound arrays overflows");
     }
     return GPUC_OK;
 }

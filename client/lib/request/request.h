@@ -6,12 +6,26 @@
 
 #include "lib/transfer/payload.h"
 
+/* The elements of one binding. For all but an array they are none, and their road is ROAD_NONE. */
+struct bound_array {
+    gpuc_io io;
+    struct payload payload;
+};
+
+struct transfer;
+
 struct checked_request {
     const struct method *method;
     gpuc_request fields;
     struct payload payload;
-    bool writes;        /* Running it twice could change the store twice. */
-    bool wants_details; /* The method can give them, and the daemon has them. */
+    bool writes;                /* Running it twice could change the store twice. */
+    bool wants_details;         /* The method can give them, and the daemon has them. */
+    uint64_t bound_bytes;       /* Of all the arrays that are bound to it. */
+    struct bound_array *arrays; /* One for each binding, or NULL if those are small; see bound.h. */
+    struct {
+        struct transfer *transfer; /* NULL if no value may come through its staging buffer. */
+        uint64_t offset_bytes, size_bytes;
+    } room_for_values;
 
     /* The requests of a batch. Any other request is its own only part, so loops need not care. */
     struct checked_request *parts;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/request/json.h"
+#include "lib/transfer/transfer.h"
 #include "wire/type.h"
 #include "wire/type_codec.h"
 
@@ -16,6 +17,7 @@ struct reply_decoder {
     struct message *message;
     struct error *err;
     gpuc_status status;
+    const struct checked_request *part;
 };
 
 static void decoder_refuse(struct reply_decoder *decoder, const char *key)
@@ -129,6 +131,25 @@ static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack
     return info;
 }
 
+/* Copy a value out of the staging buffer, which is about to go back to the daemon. */
+static const void *decode_staged(struct reply_decoder *decoder, const msgpack_object *map,
+                                 uint64_t size_bytes)
+{
+    struct transfer *transfer = decoder->part->room_for_values.transfer;
+    uint64_t offset_bytes = decode_number(decoder, map, "buffer_offset");
+
+    if (!transfer || offset_bytes > transfer->wanted_bytes ||
+        size_bytes > transfer->wanted_bytes - offset_bytes)
+        decoder_refuse(decoder, "buffer_offset");
+    if (decoder->status != GPUC_OK)
+        return NULL;
+
+    gpuc_io copy = gpuc_io_memory(message_alloc_elements(decoder->message, size_bytes), size_bytes);
+    if (decoder_check(decoder, copy.context))
+        transfer_copy(transfer, TRANSFER_DOWN, &copy, offset_bytes);
+    return copy.context;
+}
+
 static struct held_value *decode_value(struct reply_decoder *decoder, const msgpack_object *map)
 {
     struct held_value *value = decoder_alloc(decoder, 1, sizeof *value);
@@ -150,13 +171,15 @@ static struct held_value *decode_value(struct reply_decoder *decoder, const msgp
     value->public.size_bytes = size_bytes;
     value->owner = &decoder->result->handout;
     decoder->result->has_values = true;
-    decoder->result->has_handles |= !data;
-    if (!data)
+    if (object_get(map, "buffer_offset"))
+        value->public.data = decode_staged(decoder, map, size_bytes);
+    else if (!data)
         value->handle = decode_number(decoder, map, "handle");
     else if (object_is(data, MSGPACK_OBJECT_BIN) && data->via.bin.size == size_bytes)
         value->public.data = decoder_copy(decoder, data->via.bin.ptr, size_bytes);
     else
         decoder_refuse(decoder, "data");
+    decoder->result->has_handles |= !value->public.data;
     return value;
 }
 
@@ -221,7 +244,7 @@ static gpuc_status decode_part(struct request_result *result, gpuc_result *out,
                                struct checked_request *part, const msgpack_object *map,
                                const struct checked_request *whole, struct error *err)
 {
-    struct reply_decoder decoder = { result, result->reply.message, err, GPUC_OK };
+    struct reply_decoder decoder = { result, result->reply.message, err, GPUC_OK, part };
     gpuc_result decoded = { .message = "", .tag = part->fields.tag, .failed_index = SIZE_MAX };
     const struct method *method = part->method;
     struct payload *payload = &part->payload;

@@ -73,6 +73,8 @@ gpuc_status copy_run(const struct copy *copy, struct error *err)
 
         memory_copy(copy->from_io ? copy->bytes : theirs, copy->from_io ? theirs : copy->bytes,
                     copy->size_bytes, copy->caching);
+        if (copy->caching.prefaults)
+            memory_prefault(theirs, copy->size_bytes, (char *)io->context + io->size_bytes);
         return GPUC_OK;
     }
     if (io->kind == GPUC_IO_CALLBACK || io->kind == GPUC_IO_PARALLEL) {

@@ -2,6 +2,7 @@
 #include "lib/transfer/memory.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #include "wire/util.h"
 
@@ -65,6 +66,22 @@ static void memory_demote(const char *bytes, size_t size)
 }
 
 #endif
+
+/*
+ * Several threads copy into one huge page at once. If it is new, each of them faults and clears
+ * 2 MiB, and all but one throw that away. So the copy that starts a huge page asks for a later one,
+ * which is then cleared once, by a thread that nobody waits for yet.
+ */
+void memory_prefault(char *to, size_t size, const char *end)
+{
+    enum { HUGE_BYTES = 2 << 20, LEAD_BYTES = 32 << 20 };
+    size_t left = (size_t)(end - to);
+
+    for (size_t at = -(uintptr_t)to % HUGE_BYTES; at < size && at + LEAD_BYTES < left;
+         at += HUGE_BYTES)
+        madvise(to + at + LEAD_BYTES, min_u64(HUGE_BYTES, left - at - LEAD_BYTES),
+                MADV_POPULATE_WRITE);
+}
 
 void memory_copy(char *to, const char *from, size_t size, struct caching caching)
 {

@@ -26,6 +26,7 @@ struct payload {
     uint64_t skipped_bytes; /* An earlier attempt delivered these, from the start of `io`. */
     uint64_t done_bytes;    /* Delivered so far, the skipped ones included. */
     bool is_consumed;       /* `io` is sequential and has moved bytes, so it cannot start again. */
+    bool is_bound;          /* It is a bound array, so its request does not use its upload up. */
     struct payload *next;   /* In a transfer. */
 };
 

@@ -18,6 +18,7 @@ enum {
     MIN_CHUNK_BYTES = 32 << 10,
     BYTES_PER_THREAD = 128 << 10, /* Less than this is copied before a thread can wake. */
     POLL_NS = 200 * 1000,         /* Long enough for a slot to come free, or for the next call. */
+    SPINS_PER_YIELD = 256,
     QUEUE_LENGTH = STAGER_MAX_JOBS * CHUNKS_PER_JOB,
 };
 
@@ -34,15 +35,15 @@ struct stager {
     struct stager_chunk queue[QUEUE_LENGTH];
 
     atomic_bool skipping; /* After a failure or a cancel, chunks are counted but not copied. */
-    atomic_uint n_asleep;
-    pthread_mutex_t lock; /* Guards `stopping` and `err`. */
+    atomic_uint n_awake, n_wanted; /* Workers. Any beyond those that are wanted go to sleep. */
+    pthread_mutex_t lock;          /* Guards `stopping` and `err`. */
     pthread_cond_t wake;
     bool stopping;
     struct error err;
 
     bool polls;
     unsigned max_workers;
-    unsigned n_workers;
+    unsigned n_workers, n_useful; /* How many have started, and how many this transfer can use. */
     pthread_t workers[MAX_THREADS];
 };
 
@@ -53,13 +54,18 @@ static size_t stager_backlog(struct stager *stager)
     return atomic_load(&stager->n_given) - n_taken;
 }
 
+static bool stager_needs_worker(struct stager *stager)
+{
+    return atomic_load(&stager->n_awake) < atomic_load(&stager->n_wanted);
+}
+
 /*
  * Wake up to `n_threads` workers, if there is work for them. Each one that wakes then wakes two
  * more, which spares the connection's thread most of the system calls.
  */
 static void stager_wake(struct stager *stager, unsigned n_threads)
 {
-    while (n_threads-- && atomic_load(&stager->n_asleep) && stager_backlog(stager) > 1) {
+    while (n_threads-- && stager_needs_worker(stager) && stager_backlog(stager) > 1) {
         /* Passing through the lock waits until a worker that is falling asleep has done so. */
         pthread_mutex_lock(&stager->lock);
         pthread_mutex_unlock(&stager->lock);
@@ -101,7 +107,7 @@ bool stager_help(struct stager *stager)
 static bool worker_poll(struct stager *stager)
 {
     for (uint64_t until_ns = clock_now_ns() + POLL_NS; clock_now_ns() < until_ns; sched_yield()) {
-        for (unsigned i = 0; i < 256; i++) {
+        for (unsigned i = 0; i < SPINS_PER_YIELD; i++) {
             if (stager_backlog(stager))
                 return true;
             cpu_relax();
@@ -114,10 +120,10 @@ static bool worker_poll(struct stager *stager)
 static bool worker_sleep(struct stager *stager)
 {
     pthread_mutex_lock(&stager->lock);
-    atomic_fetch_add(&stager->n_asleep, 1);
-    while (!stager->stopping && !stager_backlog(stager))
+    atomic_fetch_sub(&stager->n_awake, 1);
+    while (!stager->stopping && !(stager_backlog(stager) && stager_needs_worker(stager)))
         pthread_cond_wait(&stager->wake, &stager->lock);
-    atomic_fetch_sub(&stager->n_asleep, 1);
+    atomic_fetch_add(&stager->n_awake, 1);
 
     bool goes_on = !stager->stopping;
     pthread_mutex_unlock(&stager->lock);
@@ -130,9 +136,15 @@ static void *worker_main(void *context)
     struct stager *stager = context;
 
     pthread_setname_np(pthread_self(), "gpuc-stage");
-    while (stager_help(stager) || (stager->polls && worker_poll(stager)) || worker_sleep(stager))
-        continue;
-    return NULL;
+    atomic_fetch_add(&stager->n_awake, 1);
+    for (;;) {
+        bool is_wanted = atomic_load(&stager->n_awake) <= atomic_load(&stager->n_wanted);
+
+        if (is_wanted && (stager_help(stager) || (stager->polls && worker_poll(stager))))
+            continue;
+        if (!worker_sleep(stager))
+            return NULL;
+    }
 }
 
 struct stager *stager_new(unsigned n_threads, bool polls)
@@ -170,6 +182,8 @@ void stager_prepare(struct stager *stager, uint64_t total_bytes)
 
     stager->err.code = GPUC_OK;
     atomic_store(&stager->skipping, false);
+    stager->n_useful = (unsigned)n_workers;
+    atomic_store(&stager->n_wanted, stager->n_useful);
     if (stager->n_workers >= n_workers)
         return;
 
@@ -185,6 +199,15 @@ void stager_prepare(struct stager *stager, uint64_t total_bytes)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+void stager_limit(struct stager *stager, unsigned n_threads)
+{
+    unsigned n_wanted =
+        (unsigned)min_u64(min_u64(stager->n_useful, stager->n_workers), n_threads - 1);
+
+    if (atomic_load(&stager->n_wanted) != n_wanted)
+        atomic_store(&stager->n_wanted, n_wanted);
+}
+
 void stager_give(struct stager *stager, struct stager_job *job)
 {
     size_t size = job->copy.size_bytes;
@@ -197,6 +220,20 @@ void stager_give(struct stager *stager, struct stager_job *job)
     atomic_store(&job->n_chunks_left, n);
     atomic_store(&stager->n_given, first + n);
     stager_wake(stager, 1);
+}
+
+void stager_copy(struct stager *stager, struct copy copy)
+{
+    struct stager_job job = { copy };
+
+    stager_give(stager, &job);
+    for (unsigned n_spins = 0; !stager_job_is_done(&job);) {
+        if (stager_help(stager))
+            continue;
+        if (++n_spins % SPINS_PER_YIELD == 0)
+            sched_yield(); /* The thread that has the last chunk may be waiting for a processor. */
+        cpu_relax();
+    }
 }
 
 gpuc_status stager_status(struct stager *stager, struct error *err)

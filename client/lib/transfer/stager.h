@@ -28,6 +28,9 @@ void stager_free(struct stager *stager, bool is_forked);
 /* Start as many threads as a transfer of this size can use, and forget the last one's failure. */
 void stager_prepare(struct stager *stager, uint64_t total_bytes);
 
+/* Let at most `n_threads` copy, the caller's included, until the next stager_prepare. */
+void stager_limit(struct stager *stager, unsigned n_threads);
+
 /* Queue a job, which must stay where it is until it is done. */
 void stager_give(struct stager *stager, struct stager_job *job);
 
@@ -38,6 +41,9 @@ static inline bool stager_job_is_done(struct stager_job *job)
 
 /* Copy one chunk on this thread. False if none is left to take. */
 bool stager_help(struct stager *stager);
+
+/* Copy within memory, with the threads' help, and return when that is done. */
+void stager_copy(struct stager *stager, struct copy copy);
 
 /* The first failure. Later chunks are skipped, so ask this before trusting a job that is done. */
 gpuc_status stager_status(struct stager *stager, struct error *err);

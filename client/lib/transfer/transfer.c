@@ -64,46 +64,90 @@ static void do_without_staging(struct transfer *transfer)
     transfer->n_slots = INLINE_SLOTS;
 }
 
-void transfer_start(struct transfer *transfer, enum transfer_state direction,
-                    struct payload *payloads, struct transfer_progress *progress)
+static void transfer_reset(struct transfer *transfer, enum transfer_state state,
+                           uint64_t size_bytes)
 {
     struct link *link = transfer->link;
-    struct workload work = { payload_bytes(payloads), link->greeting.staging_bytes,
-                             link->options.staging_threads };
-    size_t n_payloads = 1;
 
-    for (const struct payload *rest = payloads->next; rest; rest = rest->next, n_payloads++)
-        work.size_bytes += payload_bytes(rest);
     *transfer = (struct transfer){
         .link = link,
         .stager = transfer->stager,
         .tuning = transfer->tuning,
         .staging_maps = transfer->staging_maps,
-        .state = direction,
-        .progress = progress,
-        .work = work,
-        .caching = direction == TRANSFER_UP ? tuning_for_upload(&transfer->tuning, work)
-                                            : tuning_for_download(work),
+        .state = state,
+        .work = { size_bytes, link->greeting.staging_bytes, link->options.staging_threads,
+                  link_n_copying(link) },
         .piece_bytes = MIN_PIECE_BYTES,
-        .next_payload = payloads,
-        .next_offset = payloads->skipped_bytes,
-        .next_upload = direction == TRANSFER_UP ? payloads : NULL,
+    };
+}
+
+static void ask_for_staging(struct transfer *transfer, uint64_t size_bytes, uint64_t min_bytes)
+{
+    struct pack_map params = channel_begin(&transfer->link->channel, FOR_STAGING, METHOD_LEND);
+    uint64_t mapped = staging_cache_latest(&transfer->staging_maps, size_bytes);
+
+    pack_u64(pack_key(&params, "size"), size_bytes);
+    pack_u64(pack_key(&params, "min_size"), min_bytes);
+    if (mapped && transfer->link->greeting.has_rings)
+        pack_u64(pack_key(&params, "segment"), mapped);
+    transfer->wanted_bytes = size_bytes;
+    transfer->awaits_staging = true;
+    send_message(transfer);
+}
+
+void transfer_borrow(struct transfer *transfer, uint64_t size_bytes, uint64_t copied_bytes)
+{
+    uint64_t rounded_bytes = MIN_STAGING_BYTES;
+
+    /* With few different sizes, the pool can nearly always lend a buffer that it has. */
+    while (rounded_bytes < size_bytes)
+        rounded_bytes *= 2;
+    transfer_reset(transfer, TRANSFER_WHOLE, copied_bytes);
+    ask_for_staging(transfer, rounded_bytes, rounded_bytes);
+}
+
+void transfer_copy(struct transfer *transfer, enum transfer_state direction, const gpuc_io *memory,
+                   uint64_t offset_bytes)
+{
+    struct copy copy = {
+        .io = memory,
+        .from_io = direction == TRANSFER_UP,
+        .bytes = transfer->staging + offset_bytes,
+        .size_bytes = memory->size_bytes,
     };
 
+    stager_copy(transfer->stager, copy);
+}
+
+void transfer_start(struct transfer *transfer, enum transfer_state direction,
+                    struct payload *payloads, struct transfer_progress *progress)
+{
+    struct link *link = transfer->link;
+    uint64_t size_bytes = 0;
+    size_t n_payloads = 0;
+
+    for (const struct payload *each = payloads; each; each = each->next, n_payloads++)
+        size_bytes += payload_bytes(each);
+    transfer_reset(transfer, direction, size_bytes);
+    transfer->progress = progress;
+    if (direction == TRANSFER_UP)
+        transfer->work.staging_bytes = tuning_staging_bytes(transfer->work);
+    transfer->caching = direction == TRANSFER_UP
+                            ? tuning_for_upload(&transfer->tuning, transfer->work)
+                            : tuning_for_download(transfer->work);
+    transfer->next_payload = payloads;
+    transfer->next_offset = payloads->skipped_bytes;
+    transfer->next_upload = direction == TRANSFER_UP ? payloads : NULL;
+
     /* A piece holds bytes of only one payload, so many small payloads want many small slots. */
-    uint64_t wanted_bytes = work.size_bytes / max_u64(n_payloads, PIECES_WANTED);
+    uint64_t wanted_bytes = size_bytes / max_u64(n_payloads, PIECES_WANTED);
     while (transfer->piece_bytes < MAX_PIECE_BYTES && 2 * transfer->piece_bytes <= wanted_bytes)
         transfer->piece_bytes *= 2;
 
-    if (link->options.flags & GPUC_INLINE_ONLY || link->passes_no_fds) {
+    if (transfer_may_stage(transfer))
+        ask_for_staging(transfer, staging_wanted_bytes(transfer), MIN_STAGING_BYTES);
+    else
         do_without_staging(transfer);
-    } else {
-        struct pack_map params = channel_begin(&link->channel, FOR_STAGING, METHOD_LEND);
-        pack_u64(pack_key(&params, "size"), staging_wanted_bytes(transfer));
-        pack_u64(pack_key(&params, "min_size"), MIN_STAGING_BYTES);
-        transfer->awaits_staging = true;
-        send_message(transfer);
-    }
 
     /* All the device memory is taken first, so that a lack of it shows before any byte moves. */
     for (struct payload *up = transfer->next_upload; up && !has_failed(transfer); up = up->next) {
@@ -121,16 +165,17 @@ static bool receive_staging(struct transfer *transfer, const struct reply *reply
 
     if (!object_u64(object_get(reply->result, "buffer"), &transfer->staging_lease))
         return false;
-    link->passes_no_fds = reply->fd == FD_NOT_PASSED;
-    if (reply->fd < 0 || !object_u64(object_get(reply->result, "size"), &size_bytes) ||
+    link->passes_no_fds = object_get(reply->result, "fds") && reply->fd == FD_NOT_PASSED;
+    if (!object_u64(object_get(reply->result, "size"), &size_bytes) ||
         !object_u64(object_get(reply->result, "segment"), &segment) ||
-        size_bytes < MIN_STAGING_BYTES)
+        size_bytes <
+            (transfer->state == TRANSFER_WHOLE ? transfer->wanted_bytes : MIN_STAGING_BYTES))
         return false;
     if (!transfer->stager &&
         !(transfer->stager = stager_new(transfer->work.n_threads, link->polls)))
         return false;
 
-    size_bytes = min_u64(size_bytes, staging_wanted_bytes(transfer));
+    size_bytes = min_u64(size_bytes, transfer->wanted_bytes);
     transfer->staging = staging_cache_map(&transfer->staging_maps, segment, reply->fd, size_bytes);
     if (!transfer->staging)
         return false;
@@ -142,6 +187,7 @@ static bool receive_staging(struct transfer *transfer, const struct reply *reply
     transfer->piece_bytes = min_u64(transfer->piece_bytes, size_bytes);
     transfer->n_slots = min_u64(size_bytes / transfer->piece_bytes, STAGER_MAX_JOBS);
     stager_prepare(transfer->stager, transfer->work.size_bytes);
+    stager_limit(transfer->stager, link_copying_threads(link));
     return true;
 }
 
@@ -312,6 +358,8 @@ bool transfer_advance(struct transfer *transfer)
     size_t before = transfer->n_begun + transfer->n_halfway + transfer->n_ended;
     bool had_failed = has_failed(transfer);
 
+    if (transfer->staging)
+        stager_limit(transfer->stager, link_copying_threads(transfer->link));
     if (transfer->state == TRANSFER_UP) {
         upload_advance(transfer);
     } else {

@@ -34,7 +34,7 @@ struct transfer_piece {
     struct payload *payload;
 };
 
-enum transfer_state { TRANSFER_IDLE, TRANSFER_UP, TRANSFER_DOWN };
+enum transfer_state { TRANSFER_IDLE, TRANSFER_UP, TRANSFER_DOWN, TRANSFER_WHOLE };
 
 /* Zero it, and set `link`. */
 struct transfer {
@@ -52,6 +52,7 @@ struct transfer {
     struct error err;      /* The first failure, after which it only takes in the replies due. */
 
     bool awaits_staging;
+    uint64_t wanted_bytes; /* Of the staging buffer. */
     uint64_t staging_lease;
     char *staging; /* NULL if the pieces go through the socket. */
     size_t piece_bytes;
@@ -73,6 +74,22 @@ struct transfer {
  */
 void transfer_start(struct transfer *transfer, enum transfer_state direction,
                     struct payload *payloads, struct transfer_progress *progress);
+
+/*
+ * Only ask for a staging buffer of `size_bytes`, for copies that are too short to go in pieces and
+ * come to `copied_bytes` each way. Once the reply has come, `staging` is NULL if there is none.
+ */
+void transfer_borrow(struct transfer *transfer, uint64_t size_bytes, uint64_t copied_bytes);
+
+/* Copy all of `memory` to `offset_bytes` in that buffer, or from there, before this returns. */
+void transfer_copy(struct transfer *transfer, enum transfer_state direction, const gpuc_io *memory,
+                   uint64_t offset_bytes);
+
+/* Whether it is worth asking for a staging buffer. */
+static inline bool transfer_may_stage(const struct transfer *transfer)
+{
+    return !(transfer->link->options.flags & GPUC_INLINE_ONLY) && !transfer->link->passes_no_fds;
+}
 
 /* Do what needs no reply. True if anything was done. */
 bool transfer_advance(struct transfer *transfer);

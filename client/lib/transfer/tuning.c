@@ -3,8 +3,12 @@
 
 #include <math.h>
 
+#include "wire/util.h"
+
 enum {
     MANY_THREADS = 12, /* With so many, slower copies still keep PCIe full. */
+    CROWD_CLIENTS = 3,
+    CROWD_STAGING_BYTES = 4 << 20,
     LONG_UPLOAD_BYTES = 256 << 20,
     DEMOTED_MIN_BYTES = 1 << 20,
     CACHED_MAX_BYTES = 8 << 20, /* A download up to this size is left in the caches. */
@@ -25,14 +29,31 @@ struct caching tuning_for_download(struct workload work)
 {
     return (struct caching){
         .streams = work.size_bytes > CACHED_MAX_BYTES,
+        .prefaults = work.size_bytes > CACHED_MAX_BYTES,
         .demotes = work.size_bytes >= DEMOTED_MIN_BYTES && work.size_bytes < work.staging_bytes &&
                    work.n_threads >= MANY_THREADS,
     };
 }
 
+/*
+ * Several clients have enough threads between them, and what they lack is the host's memory. So
+ * each keeps to a staging buffer that is small enough to stay in the shared cache.
+ */
+static bool upload_is_in_crowd(struct workload work)
+{
+    return work.n_copying >= CROWD_CLIENTS;
+}
+
+uint64_t tuning_staging_bytes(struct workload work)
+{
+    return upload_is_in_crowd(work) ? min_u64(work.staging_bytes, CROWD_STAGING_BYTES)
+                                    : work.staging_bytes;
+}
+
 static bool upload_has_choice(struct workload work)
 {
-    return work.size_bytes >= LONG_UPLOAD_BYTES && work.n_threads >= MANY_THREADS;
+    return !upload_is_in_crowd(work) && work.size_bytes >= LONG_UPLOAD_BYTES &&
+           work.n_threads >= MANY_THREADS;
 }
 
 /*
@@ -45,7 +66,8 @@ struct caching tuning_for_upload(const struct tuning *tuning, struct workload wo
     bool is_untried = tuning->streamed_rate > 0 && tuning->cached_rate == 0;
     bool is_cached = is_untried || tuning->cached_rate > tuning->streamed_rate;
 
-    return (struct caching){ .streams = !(is_cached && upload_has_choice(work)) };
+    return (struct caching){ .streams = !upload_is_in_crowd(work) &&
+                                        !(is_cached && upload_has_choice(work)) };
 }
 
 void tuning_learn(struct tuning *tuning, struct workload work, struct caching used, double rate)

@@ -10,12 +10,16 @@ struct workload {
     uint64_t size_bytes;
     uint64_t staging_bytes; /* The largest staging buffer that it can borrow. */
     unsigned n_threads;
+    uint64_t n_copying; /* How many clients are at such work, perhaps this one among them. */
 };
 
 /* The expected rate of a long upload each way, in any one unit. 0 until that way is tried. */
 struct tuning {
     double streamed_rate, cached_rate;
 };
+
+/* How much of that staging buffer an upload should use. */
+uint64_t tuning_staging_bytes(struct workload work);
 
 struct caching tuning_for_download(struct workload work);
 struct caching tuning_for_upload(const struct tuning *tuning, struct workload work);

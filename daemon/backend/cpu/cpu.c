@@ -3,6 +3,7 @@
  * stages. An address is a host pointer. backend.h says which thread calls each entry.
  */
 #include <errno.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -165,8 +166,9 @@ static void *lane_main(void *argument)
     struct cpu_lane *lane = argument;
     struct fiber_pool fibers = { 0 };
 
-    while (job_queue_wait(&lane->queue, 0, UINT64_MAX)) {
-        for (struct job *job = job_queue_take(&lane->queue), *next; job; job = next) {
+    while (!job_queue_is_over(&lane->queue)) {
+        job_queue_sleep(&lane->queue, -1, UINT64_MAX);
+        for (struct job *job = job_list_take(&lane->queue.jobs), *next; job; job = next) {
             next = job->next;
             job->started = true;
             job->status = GPUC_OK;
@@ -242,9 +244,8 @@ gpuc_status cpu_backend_open(const struct backend_config *config, struct backend
     for (; cpu->n_lanes < LANE_COUNT; cpu->n_lanes++) {
         struct cpu_lane *lane = &cpu->lanes[cpu->n_lanes];
 
-        job_queue_init(&lane->queue);
-        errno = pthread_create(&lane->thread, NULL, lane_main, lane);
-        if (errno) {
+        if (!job_queue_init(&lane->queue) ||
+            (errno = pthread_create(&lane->thread, NULL, lane_main, lane))) {
             error_set(err, GPUC_E_NO_MEMORY, "cannot start a thread: %m");
             job_queue_deinit(&lane->queue);
             cpu_close(&cpu->backend, err);

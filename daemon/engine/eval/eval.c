@@ -5,6 +5,9 @@
 #include "engine/merge.h"
 #include "ir/cost.h"
 
+/* What a kernel's use of the caller's pinned memory adds to its cost, for the choice of a lane. */
+enum { PINNED_COST_PER_BYTE = 4 };
+
 static struct backend *eval_backend(const struct eval *eval)
 {
     return task_engine(eval->task)->device->backend;
@@ -104,7 +107,7 @@ static gpuc_status stage_execute(struct eval *eval, const struct hold *scratch)
     struct turn turn = { 0 };
     struct job job = {
         .kind = JOB_RUN,
-        .lane = lane_for_cost(task, stage->cost),
+        .lane = lane_for_cost(task, stage->cost + PINNED_COST_PER_BYTE * eval->space.pinned_bytes),
         .stage = stage,
         .kernels = eval->kernels,
         .buffers = eval->space.addresses,
@@ -215,7 +218,7 @@ gpuc_status eval_run(struct eval *eval, struct task *task, struct txn *batch,
         if (scope->operands[i].writer == &scope->operands[i])
             st = target_draft(eval, scope->referents[i].slot);
     if (st == GPUC_OK)
-        st = workspace_open(&eval->space, scope);
+        st = workspace_open(&eval->space, scope, params);
     if (st != GPUC_OK)
         return st;
 
@@ -248,7 +251,8 @@ static bool result_is_private(const struct eval *eval, const struct plan_value *
 }
 
 /* Waits. Bytes that the reply has no room for go to the device, so that they can have a handle. */
-static gpuc_status deliver_through_device(struct eval *eval, const void *bytes, uint64_t size_bytes,
+static gpuc_status deliver_through_device(struct eval *eval, const struct params *place,
+                                          const void *bytes, uint64_t size_bytes,
                                           struct delivery *delivery)
 {
     struct task *task = eval->task;
@@ -259,7 +263,7 @@ static gpuc_status deliver_through_device(struct eval *eval, const void *bytes, 
     if (st == GPUC_OK)
         st = source_copy(task, &source, hold_address(&hold));
     if (st == GPUC_OK)
-        st = deliver_from_device(task, eval->params, hold.block, 0, size_bytes, delivery);
+        st = deliver_from_device(task, place, hold.block, 0, size_bytes, delivery);
     hold_release(&hold);
     return st;
 }
@@ -276,17 +280,29 @@ gpuc_status eval_deliver(struct eval *eval, const struct plan_value *result,
         return GPUC_OK;
     }
 
+    const struct eval_buffer *buffer = host ? NULL : eval->space.buffers[result->buffer];
+    if (buffer && buffer->buffer_offset.given) {
+        *delivery = (struct delivery){ size_bytes, .buffer_offset = buffer->buffer_offset };
+        traffic_count_down(eval->task, ROAD_PINNED, size_bytes);
+        return GPUC_OK;
+    }
+
+    /* It goes to the request's buffer if there is room, else in the reply, else behind a handle. */
+    struct params place = { .max_inline = eval->params->max_inline };
+    place.buffer_offset = value_room_take(&eval->space.room, size_bytes);
+    if (place.buffer_offset.given)
+        place.buffer = eval->params->buffer;
+
     /* Crossing the link takes a slice, so the results must first move out of theirs. */
     gpuc_status st = host || fits ? workspace_give_slices(&eval->space, eval->stage) : GPUC_OK;
-    if (st != GPUC_OK)
-        return st;
-    if (host)
-        return deliver_through_device(eval, result_on_host(eval, result), size_bytes, delivery);
-
-    const struct eval_buffer *buffer = eval->space.buffers[result->buffer];
-    st = deliver_from_device(eval->task, eval->params, buffer->block, buffer->offset, size_bytes,
-                             delivery);
-    if (st == GPUC_OK && delivery->handle)
+    if (st == GPUC_OK && host)
+        st = deliver_through_device(eval, &place, result_on_host(eval, result), size_bytes,
+                                    delivery);
+    else if (st == GPUC_OK)
+        st = deliver_from_device(eval->task, &place, buffer->block, buffer->offset, size_bytes,
+                                 delivery);
+    delivery->buffer_offset = place.buffer_offset;
+    if (st == GPUC_OK && !host && delivery->handle)
         lease_lookup(eval->task->caller, delivery->handle)->is_private =
             result_is_private(eval, result);
     return st;

@@ -24,13 +24,14 @@ static bool host_admit(struct workspace *space, uint64_t *own_bytes, uint64_t si
     return true;
 }
 
-static bool is_bound_array(const struct scope *scope, size_t symbol)
+static bool is_inline_array(const struct scope *scope, size_t symbol)
 {
     return scope->operands[symbol].kind == OPERAND_ARRAY && !scope->referents[symbol].slot &&
-           !scope->referents[symbol].held;
+           scope->referents[symbol].binding->data;
 }
 
-gpuc_status workspace_open(struct workspace *space, struct scope *scope)
+gpuc_status workspace_open(struct workspace *space, struct scope *scope,
+                           const struct params *params)
 {
     struct task *task = scope->txn->task;
     uint64_t size_bytes = sizeof(struct ir_report);
@@ -38,7 +39,7 @@ gpuc_status workspace_open(struct workspace *space, struct scope *scope)
     space->task = task;
     space->scope = scope;
     for (size_t i = 0; i < scope->n_symbols; i++) {
-        if (is_bound_array(scope, i)) {
+        if (is_inline_array(scope, i)) {
             scope->referents[i].offset = round_up(size_bytes, IR_BUFFER_ALIGN);
             size_bytes = scope->referents[i].offset + type_bytes(&scope->operands[i].type);
         }
@@ -46,15 +47,16 @@ gpuc_status workspace_open(struct workspace *space, struct scope *scope)
 
     bool stay_on_host = size_bytes == sizeof(struct ir_report) ||
                         host_admit(space, &space->host_bound_bytes, size_bytes);
-    gpuc_status st =
-        await_block(task, stay_on_host ? 0 : size_bytes, task->caller->quota, &space->bound);
+    gpuc_status st = value_room_open(&space->room, task, params);
+    if (st == GPUC_OK)
+        st = await_block(task, stay_on_host ? 0 : size_bytes, task->caller->quota, &space->bound);
     if (st == GPUC_OK)
         st = await_slice(task, size_bytes);
     if (st != GPUC_OK)
         return st;
 
     for (size_t i = 0; i < scope->n_symbols; i++) {
-        if (is_bound_array(scope, i)) {
+        if (is_inline_array(scope, i)) {
             const struct referent *referent = &scope->referents[i];
             uint64_t array_bytes = type_bytes(&scope->operands[i].type);
 
@@ -111,12 +113,62 @@ uint64_t workspace_needed_bytes(const struct plan_stage *stage)
     return total_bytes;
 }
 
-/* Waits, if it takes device memory. */
-static gpuc_status buffer_place(struct workspace *space, const struct plan_buffer *planned,
-                                const struct params *params, struct eval_buffer *buffer,
-                                uint64_t *address)
+/* Waits, if the array is in pinned memory and has to be copied to the device. */
+static gpuc_status leased_array_place(struct workspace *space, const struct plan_stage *stage,
+                                      size_t index, const struct binding *binding)
 {
     struct task *task = space->task;
+    struct eval_buffer *buffer = space->buffers[index];
+    uint64_t size_bytes = type_bytes(&binding->operand.type), *address = &space->addresses[index];
+    struct lease *upload;
+    uint64_t from;
+    gpuc_status st;
+
+    if (binding->upload.given) {
+        st = upload_find_whole(task, binding->upload.value, size_bytes, &upload);
+        if (st == GPUC_OK) {
+            buffer->block = upload->hold.block;
+            *address = hold_address(&upload->hold);
+        }
+        return st;
+    }
+
+    st = pinned_array_find(task, binding, &from);
+    if (st != GPUC_OK)
+        return st;
+    traffic_count_up(task, ROAD_PINNED, size_bytes);
+    if (from % IR_BUFFER_ALIGN == 0 && pinned_suits(stage, index)) {
+        space->pinned_bytes += size_bytes;
+        *address = from;
+        return GPUC_OK;
+    }
+    st = await_block(task, size_bytes, task->caller->quota, &buffer->hold);
+    buffer->block = buffer->hold.block;
+    *address = hold_address(&buffer->hold);
+    return st == GPUC_OK ? await_copy(task, JOB_UPLOAD, *address, from, size_bytes) : st;
+}
+
+/* True if the kernel is to write this result straight into the request's `buffer`. */
+static bool result_take_room(struct workspace *space, const struct plan_stage *stage, size_t index)
+{
+    uint64_t size_bytes = stage->buffers[index].size_bytes;
+    struct maybe *offset = &space->buffers[index]->buffer_offset;
+
+    if (space->room.end_offset && pinned_suits(stage, index))
+        *offset = value_room_take(&space->room, size_bytes);
+    if (offset->given)
+        space->pinned_bytes += size_bytes;
+    return offset->given;
+}
+
+/* Waits, if it takes device memory. */
+static gpuc_status buffer_place(struct workspace *space, const struct plan_stage *stage,
+                                size_t index, const struct params *params)
+{
+    struct task *task = space->task;
+    const struct plan_buffer *planned = &stage->buffers[index];
+    struct eval_buffer *buffer = space->buffers[index];
+    uint64_t *address = &space->addresses[index];
 
     if (planned->role == PLAN_REPORT) {
         *address = task->slice.address;
@@ -130,10 +182,14 @@ static gpuc_status buffer_place(struct workspace *space, const struct plan_buffe
         } else if (referent->held) {
             buffer->block = referent->held;
             *address = block_address(referent->held, 0);
+        } else if (!referent->binding->data) {
+            return leased_array_place(space, stage, index, referent->binding);
         } else {
             buffer->host = referent->binding->data;
             *address = space->bound_address + referent->offset;
         }
+    } else if (planned->role == PLAN_RESULT && result_take_room(space, stage, index)) {
+        *address = space->room.buffer_address + buffer->buffer_offset.value;
     } else if (planned->role == PLAN_RESULT &&
                planned->size_bytes <= maybe_or(params->max_inline, UINT64_MAX) &&
                host_admit(space, &space->host_result_bytes, planned->size_bytes) &&
@@ -174,7 +230,7 @@ gpuc_status workspace_fit(struct workspace *space, const struct plan_stage *stag
 
         *buffers[i] = (struct eval_buffer){ 0 };
         space->n_buffers++;
-        st = buffer_place(space, &stage->buffers[i], params, buffers[i], &addresses[i]);
+        st = buffer_place(space, stage, i, params);
     }
     return st;
 }

@@ -3,17 +3,20 @@
  *
  * Small things stay in the daemon's pinned memory, which kernels read and write across the link,
  * and so save a copy each way. The task's slice holds the stages' report, and behind it the bound
- * arrays if they are small. Each small result gets a slice of its own, if one is free. Loop thread.
+ * arrays if they are small. Each small result gets a slice of its own, if one is free. Larger ones
+ * may be in the caller's pinned memory; see pinned.h. Loop thread.
  */
 #pragma once
 
+#include "engine/eval/pinned.h"
 #include "engine/eval/scope.h"
 
 struct eval_buffer {
-    /* Where its elements are: in a block, or else on the host. */
+    /* Where its elements are: in a block, on the host, or else in the request's `buffer`. */
     struct block *block;
     uint64_t offset;
     const void *host;
+    struct maybe buffer_offset;
 
     /* What the eval owns of that. A vector's block and a bound array are only borrowed. */
     struct hold hold;
@@ -27,6 +30,8 @@ struct workspace {
 
     uint64_t bound_address; /* Where the bound arrays are laid out, for the device. */
     struct hold bound;      /* Their copy on the device, if they are large. */
+    struct value_room room;
+    uint64_t pinned_bytes; /* What the kernels read and write in the caller's pinned memory. */
 
     size_t n_buffers;
     struct eval_buffer **buffers; /* Each is allocated apart, since a hold may not move. */
@@ -38,7 +43,8 @@ struct workspace {
  * Waits. Takes the task's slice, and puts the bound arrays within the device's reach. `space`
  * starts zeroed. Call workspace_deinit even after a failure.
  */
-gpuc_status workspace_open(struct workspace *space, struct scope *scope);
+gpuc_status workspace_open(struct workspace *space, struct scope *scope,
+                           const struct params *params);
 void workspace_deinit(struct workspace *space); /* It may be called twice. */
 
 /* The device memory that a stage's own buffers take, at the least. */

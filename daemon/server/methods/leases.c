@@ -22,6 +22,7 @@ gpuc_status handle_lend(struct request *request)
 {
     uint64_t size_bytes = request->params.size.value;
     struct maybe min_bytes = request->params.min_size;
+    uint64_t mapped_id = request->params.segment.value;
     struct lease *buffer;
 
     if (size_bytes == 0 ||
@@ -29,14 +30,16 @@ gpuc_status handle_lend(struct request *request)
         return error_set(request->task->err, GPUC_E_INVALID,
                          "'size' must be at least 1, and 'min_size' from 1 to 'size'");
 
-    gpuc_status st = lease_new_buffer(request->task, size_bytes, maybe_or(min_bytes, 0), &buffer);
+    gpuc_status st =
+        lease_new_buffer(request->task, size_bytes, maybe_or(min_bytes, 0), mapped_id, &buffer);
     if (st != GPUC_OK)
         return st;
 
     pack_u64(pack_key(&request->result, "buffer"), buffer->id);
     pack_u64(pack_key(&request->result, "size"), buffer->size_bytes);
     pack_u64(pack_key(&request->result, "segment"), buffer->segment->id);
-    return request_pass_fd(request, buffer->segment->fd);
+    return buffer->segment->id == mapped_id ? GPUC_OK
+                                            : request_pass_fd(request, buffer->segment->fd);
 }
 
 gpuc_status handle_release(struct request *request)

@@ -45,10 +45,34 @@ static gpuc_status decode_identifier(struct request *request, const char *key,
     return st;
 }
 
+/* An array that is not in the message. Its lease is looked up when the program runs. */
+static gpuc_status decode_leased_array(struct request *request, struct binding *binding,
+                                       const msgpack_object *map)
+{
+    static const char *const keys[] = { "buffer", "buffer_offset", "upload", "handle" };
+    struct maybe *numbers[] = { &binding->buffer, &binding->buffer_offset, &binding->upload,
+                                &binding->handle };
+    gpuc_status st = GPUC_OK;
+
+    for (size_t i = 0; st == GPUC_OK && i < ARRAY_LEN(keys); i++)
+        if (object_get(map, keys[i]))
+            st = decode_number(request, keys[i], object_get(map, keys[i]), numbers[i]);
+    if (st == GPUC_OK &&
+        (object_get(map, "data") ||
+         binding->buffer.given + binding->upload.given + binding->handle.given > 1))
+        return error_set(request->task->err, GPUC_E_INVALID,
+                         "'%s' needs exactly one of 'data', 'buffer', 'upload' and 'handle'",
+                         binding->identifier);
+    if (st == GPUC_OK && binding->buffer_offset.given && !binding->buffer.given)
+        return error_set(request->task->err, GPUC_E_INVALID, "'buffer_offset' needs 'buffer'");
+    return st;
+}
+
 static gpuc_status decode_array(struct request *request, struct binding *binding,
                                 const msgpack_object *map)
 {
-    static const char *const keys[] = { "dtype", "shape", "data", "handle", NULL };
+    static const char *const keys[] = { "dtype",         "shape",  "data",   "buffer",
+                                        "buffer_offset", "upload", "handle", NULL };
     struct operand *operand = &binding->operand;
     param_bytes bytes;
 
@@ -56,11 +80,11 @@ static gpuc_status decode_array(struct request *request, struct binding *binding
     if (st == GPUC_OK)
         st = type_unpack(&operand->type, request->message, map, request->task->err);
     operand->kind = OPERAND_ARRAY;
-    if (st == GPUC_OK && object_get(map, "handle"))
-        return object_get(map, "data")
-                   ? decode_refuse(request, binding->identifier,
-                                   "bound to data or a handle, not both")
-                   : decode_number(request, "handle", object_get(map, "handle"), &binding->handle);
+    if (st == GPUC_OK && object_get(map, "handle") && object_get(map, "data"))
+        return decode_refuse(request, binding->identifier, "bound to data or a handle, not both");
+    if (st == GPUC_OK && (object_get(map, "buffer") || object_get(map, "buffer_offset") ||
+                          object_get(map, "upload") || object_get(map, "handle")))
+        return decode_leased_array(request, binding, map);
     if (st == GPUC_OK)
         st = decode_bytes(request, "data", object_get(map, "data"), &bytes);
     if (st != GPUC_OK)
@@ -71,7 +95,7 @@ static gpuc_status decode_array(struct request *request, struct binding *binding
                          "'%s' is bound to %" PRIu64 " bytes, where %s needs %" PRIu64,
                          binding->identifier, bytes.size, type_text(&operand->type).text,
                          type_bytes(&operand->type));
-    binding->data = bytes.bytes;
+    binding->data = bytes.size ? bytes.bytes : "";
     return GPUC_OK;
 }
 
@@ -120,7 +144,7 @@ gpuc_status decode_bindings(struct request *request, const char *key, const msgp
         st = decode_identifier(request, key, &pair->key, &binding->identifier);
         if (st == GPUC_OK)
             st = decode_binding(request, binding, &pair->val);
-        if (st == GPUC_OK && binding->operand.kind == OPERAND_ARRAY && !binding->handle.given)
+        if (st == GPUC_OK && binding->data)
             array_bytes += type_bytes(&binding->operand.type);
     }
     if (st == GPUC_OK && array_bytes > WIRE_INLINE_BYTES)

@@ -131,6 +131,8 @@ void reply_delivery(struct pack_map *map, struct delivery delivery)
         pack_bin(pack_key(map, "data"), delivery.data, delivery.size_bytes);
     if (delivery.handle)
         pack_u64(pack_key(map, "handle"), delivery.handle);
+    if (delivery.buffer_offset.given)
+        pack_u64(pack_key(map, "buffer_offset"), delivery.buffer_offset.value);
 }
 
 void reply_device_time(struct pack_map *map, struct device_time time)

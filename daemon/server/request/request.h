@@ -5,6 +5,8 @@
 #include "engine/params.h"
 #include "server/request/accounts.h"
 #include "server/request/latency.h"
+#include "server/transport/ring_watch.h"
+#include "server/transport/transport.h"
 #include "wire/message.h"
 #include "wire/pack.h"
 
@@ -13,6 +15,7 @@ struct server_state {
     struct engine *engine;
     TAILQ_HEAD(, request) requests; /* Those in progress, oldest first. A batch is one. */
     struct accounts accounts;
+    struct ring_watch ring_watch;
     struct latency latencies[METHOD_COUNT];
     uint64_t started_ns;
     char run_id[17];
@@ -35,6 +38,7 @@ struct request {
     struct message *message;
     struct outgoing *reply;
     bool in_batch;
+    struct transport *transport; /* The connection's. NULL in a batch. */
 
     const msgpack_object *method_name, *params_map; /* As they came. The map may be NULL. */
     struct params params;                           /* Its method is NULL if there is no such. */

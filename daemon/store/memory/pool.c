@@ -52,11 +52,11 @@ static gpuc_status pool_fit(const struct pool *pool, const struct pool_request *
     return GPUC_OK;
 }
 
-/* Prefers the one that this user returned last, since the client may still have it mapped. */
-static struct segment *pool_find_idle(struct pool *pool, const struct quota *quota,
+/* Prefers the one that the client has mapped, and then the one that its user returned last. */
+static struct segment *pool_find_idle(struct pool *pool, const struct pool_request *request,
                                       struct segment_fit fit)
 {
-    struct segment *fresh = NULL;
+    struct segment *own = NULL, *fresh = NULL;
     struct recyclable *item;
 
     TAILQ_FOREACH_REVERSE(item, &pool->recycler.idle, recyclable_list, link) {
@@ -64,12 +64,14 @@ static struct segment *pool_find_idle(struct pool *pool, const struct quota *quo
 
         if (segment->size_bytes < fit.least_bytes || segment->size_bytes > fit.most_bytes)
             continue;
-        if (segment->quota == quota)
+        if (segment->quota == request->quota && segment->id == request->mapped_id)
             return segment;
+        if (segment->quota == request->quota && !own)
+            own = segment;
         if (!segment->quota)
             fresh = segment;
     }
-    return fresh;
+    return own ? own : fresh;
 }
 
 /* Serve or refuse a request, and set `status`. Returns false if it needs a new segment of `fit`. */
@@ -80,7 +82,7 @@ static bool pool_try(struct pool *pool, struct pool_request *request, struct seg
     if (*status != GPUC_OK)
         return true;
 
-    struct segment *segment = pool_find_idle(pool, request->quota, *fit);
+    struct segment *segment = pool_find_idle(pool, request, *fit);
     if (!segment)
         return false;
 

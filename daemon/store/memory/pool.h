@@ -24,6 +24,7 @@ struct pool_request {
     struct error *err;
     /* Called once, perhaps before pool_lend returns. It must not call the pool. */
     void (*done)(struct pool_request *request, gpuc_status status);
+    uint64_t mapped_id; /* A segment that the client has mapped, and so would like again; or 0. */
 
     TAILQ_ENTRY(pool_request) link;
 };

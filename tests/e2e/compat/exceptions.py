@@ -175,6 +175,12 @@ EXCEPTIONS = {
             "it checks the package's ctypes structs",
         ),
         Excepted(
+            "test_python.py::test_each_error_has_a_class_of_its_own",
+            "daemon+library",
+            Why.LIFTED,
+            "it expects a bound array of 8 MiB to be refused",
+        ),
+        Excepted(
             "test_files_api.py::*",
             "python",
             Why.INTERNALS,

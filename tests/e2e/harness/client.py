@@ -13,7 +13,9 @@ import msgpack
 import numpy as np
 import pytest
 
+from . import settings
 from .arrays import from_wire, to_wire
+from .rings import Rings
 
 INLINE_BYTES = 4 << 20
 
@@ -43,7 +45,9 @@ def refused(name, match=""):
 class Client:
     """One connection. A daemon that has gone away shows as ConnectionError."""
 
-    def __init__(self, path, timeout=120, user=None):
+    wants_rings = settings.RINGS  # Then it moves to them before its first request.
+
+    def __init__(self, path, timeout=120, user=None, rings=False):
         self.socket = socket.socket(socket.AF_UNIX)
         try:
             if user:
@@ -58,6 +62,8 @@ class Client:
         self._replies = msgpack.Unpacker(max_buffer_size=1 << 30)
         self._unanswered = collections.deque()
         self._last_id = 0
+        self.wants_rings |= rings
+        self.rings = None
 
     def __enter__(self):
         return self
@@ -72,24 +78,37 @@ class Client:
 
     def send(self, method, /, **params):
         """Start a request; `receive` gives the results in order. Gives its msgpack-RPC id."""
+        if self.wants_rings:
+            self.wants_rings = False
+            size = self.call("rings")["size"]
+            self.rings = Rings(self.socket, self.fds.pop(), size, self.fds)
         self._last_id += 1
-        self.socket.sendall(msgpack.packb([0, self._last_id, method, [params]]))
+        message = msgpack.packb([0, self._last_id, method, [params]])
+        (self.rings.send if self.rings else self.socket.sendall)(message)
         self._unanswered.append(self._last_id)
         return self._last_id
 
     @property
     def is_read(self):
         """Whether the daemon has read all that was sent."""
+        if self.rings:
+            return self.rings.is_read
         return not any(fcntl.ioctl(self.socket, termios.TIOCOUTQ, bytes(4)))
 
     def receive_message(self):
         """The next message, unchecked."""
         while (message := next(self._replies, None)) is None:
+            if self.rings:
+                self._replies.feed(self.rings.receive())
+                continue
             data, fds, _, _ = socket.recv_fds(self.socket, 1 << 17, 8, socket.MSG_CMSG_CLOEXEC)
             self.fds.extend(fds)
             if not data:
                 raise ConnectionError("the daemon closed the connection")
             self._replies.feed(data)
+        if self.rings and "fds" in (message[3] or {}):
+            while self.rings.hear_bells():
+                pass
         return message
 
     def receive(self):

@@ -5,6 +5,7 @@ GPUSTAGE_TEST_BACKEND   cpu or cuda (cpu)
 GPUSTAGE_TEST_WRAPPER   a command to run each daemon under, such as compute-sanitizer
 GPUSTAGE_TEST_LARGE     1 to run the tests marked `large`
 GPUSTAGE_TEST_CTRL_CS   how many times to interrupt the Python package (400)
+GPUSTAGE_TEST_RINGS     1 to put the harness's client on rings in every test, and not only the marked
 GPUSTAGE_TEST_DATA      the folder with the bunny (../shared/data)
 """
 
@@ -22,6 +23,7 @@ BACKEND = os.environ.get("GPUSTAGE_TEST_BACKEND", "cpu")
 WRAPPER = shlex.split(os.environ.get("GPUSTAGE_TEST_WRAPPER", ""))
 LARGE = os.environ.get("GPUSTAGE_TEST_LARGE") == "1"
 CTRL_CS = int(os.environ.get("GPUSTAGE_TEST_CTRL_CS", 400))
+RINGS = os.environ.get("GPUSTAGE_TEST_RINGS") == "1"
 DATA = Path(os.environ.get("GPUSTAGE_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
 
 
