@@ -5,7 +5,9 @@
  *   pinned|ordinary BYTES ROUNDS   put and get; a line of output for each line of input
  *   eval PROGRAM ROUNDS            the caller checks the results
  *   small START_NS SECONDS         4 KiB up, doubled, down; from a time on CLOCK_MONOTONIC
+ *   paced|uneven PAUSE_NS ROUNDS   the same, each after that pause, or one within 50% of it
  *   load BYTES SECONDS             uploads, from when it prints a line
+ *   crowd BYTES SECONDS            uploads of ordinary memory; prints a line, and reads its start
  */
 #include <err.h>
 #include <stdbool.h>
@@ -18,7 +20,7 @@
 #include "gpuclient.h"
 #include "wire/util.h"
 
-enum { SMALL_ITEMS = 1024, MAX_SAMPLES = 1 << 20, WARM_ROUNDS = 2 };
+enum { SMALL_ITEMS = 1024, MAX_SAMPLES = 1 << 20, WARM_ROUNDS = 5 };
 
 struct samples {
     size_t count;
@@ -92,6 +94,13 @@ static uint64_t word_at(uint64_t i)
     return (i + 1) * UINT64_C(0x9e3779b97f4a7c15);
 }
 
+static void check_words(const uint64_t *words, uint64_t n_words)
+{
+    for (uint64_t i = 0; i < n_words; i++)
+        if (words[i] != word_at(i))
+            errx(1, "word %zu came back wrong", (size_t)i);
+}
+
 static void move_up(uint64_t *words, uint64_t size_bytes)
 {
     require(gpuc_put(conn, moved, &GPUC_TYPE(GPUC_U64, size_bytes / sizeof(*words)), words));
@@ -138,9 +147,7 @@ static void run_transfers(uint64_t *words, uint64_t size_bytes, uint64_t n_round
         puts("}");
         fflush(stdout);
     }
-    for (uint64_t i = 0; i < n_words; i++)
-        if (words[i] != word_at(i))
-            errx(1, "word %zu came back wrong", (size_t)i);
+    check_words(words, n_words);
     require(gpuc_rm(conn, moved));
 }
 
@@ -213,6 +220,51 @@ static void run_small(uint64_t start_ns, double seconds)
     samples_print(&samples);
 }
 
+static void run_paced(uint64_t pause_ns, double spread, uint64_t n_rounds)
+{
+    static struct samples samples;
+
+    for (uint64_t round = 0; round < WARM_ROUNDS + n_rounds; round++) {
+        if (round == WARM_ROUNDS)
+            samples_reset(&samples);
+        if (pause_ns)
+            usleep((useconds_t)((double)pause_ns / 1000 * (1 + spread * (2 * drand48() - 1))));
+        double_small(&samples);
+    }
+    samples_print(&samples);
+}
+
+/* Counts the bytes that go up between two times, with a share of an upload that spans either. */
+static void run_crowd(uint64_t size_bytes, double seconds)
+{
+    uint64_t *words = ordinary_memory(size_bytes), n_words = size_bytes / sizeof(*words);
+    double n_uploads = 0;
+    char line[32];
+
+    snprintf(moved, sizeof moved, "moved-%d", getpid());
+    for (uint64_t i = 0; i < n_words; i++)
+        words[i] = word_at(i);
+    move_up(words, size_bytes);
+    puts("ready");
+    fflush(stdout);
+    if (!fgets(line, sizeof line, stdin))
+        errx(1, "no time to start at");
+
+    uint64_t start_ns = strtoull(line, NULL, 10), end_ns = start_ns + (uint64_t)(seconds * 1e9);
+    for (uint64_t before_ns = clock_now_ns(), after_ns; before_ns < end_ns; before_ns = after_ns) {
+        move_up(words, size_bytes);
+        after_ns = clock_now_ns();
+        if (after_ns > start_ns)
+            n_uploads += (double)(min_u64(after_ns, end_ns) - max_u64(before_ns, start_ns)) /
+                         (double)(after_ns - before_ns);
+    }
+    memset(words, 0, size_bytes);
+    move_down(words, size_bytes);
+    check_words(words, n_words);
+    require(gpuc_rm(conn, moved));
+    printf("%.0f", n_uploads * (double)size_bytes);
+}
+
 static void run_load(uint64_t size_bytes, double seconds)
 {
     const void *data = pinned_memory(size_bytes);
@@ -244,6 +296,12 @@ int main(int argc, char **argv)
         run_eval(argv[2], n_rounds);
     else if (strcmp(mode, "small") == 0)
         run_small(first, second);
+    else if (strcmp(mode, "paced") == 0)
+        run_paced(first, 0, n_rounds);
+    else if (strcmp(mode, "uneven") == 0)
+        run_paced(first, 0.5, n_rounds);
+    else if (strcmp(mode, "crowd") == 0)
+        run_crowd(first, second);
     else if (strcmp(mode, "load") == 0)
         run_load(first, second);
     else

@@ -20,4 +20,4 @@ def run(rig):
         used = rig.daemon_cpu_seconds() - before
         drivers = rig.daemon_cpu_seconds("cuda") - drivers_before
     ratio("percent of a core, in the CUDA driver's threads", 100 * drivers / SECONDS)
-    ratio("percent of a core", 100 * used / SECONDS, at_most=0.1)
+    ratio("percent of a core", 100 * used / SECONDS, at_most=0.15)

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import random
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,14 +14,23 @@ import cupy
 import numpy as np
 import torch
 
-import torch_peer
+import doubler
+from doubler import SMALL
 from report import duration, figure, heading, ratio
-from rig import MIB, no_wait, require, timed
-from torch_peer import SMALL
+from rig import MIB, require
 
 SECONDS = 0.5
-LEAD_NS = 300_000_000  # For clients to start and warm up.
+LEAD_NS = 150_000_000  # For clients to start and warm up.
 LOAD_BYTES = 256 * MIB
+# Each is a pause in seconds, how far it varies either way as a share of that, and a count.
+PACES = {
+    "back to back": (0, 0, 3000),
+    "1 ms apart": (0.001, 0, 300),
+    "20 ms apart": (0.02, 0, 40),
+    "10 to 30 ms apart, at random": (0.02, 0.5, 25),
+}
+SIZES_KIB = (16, 64, 256, 1024, 4000)
+WARM_ROUNDS = 5
 MPS_CONTROL = "nvidia-cuda-mps-control"
 
 
@@ -39,11 +50,18 @@ def bare(rig, load_bytes=0):
     return times
 
 
-def in_process(name, work):
-    seconds, doubled = timed(work, 3000, no_wait)
-    require(np.array_equal(doubled, SMALL * 2), name)
-    figure(name, duration(seconds))
-    return seconds
+def in_process(double, x, pause, spread, rounds):
+    """The median time of a request, with a sleep before each."""
+    times = []
+    for _ in range(WARM_ROUNDS + rounds):
+        doubled = None  # Or its memory could not be used again.
+        if pause:
+            time.sleep(pause * random.uniform(1 - spread, 1 + spread))
+        start = time.perf_counter()
+        doubled = double(x)
+        times.append(time.perf_counter() - start)
+    require(np.array_equal(doubled, x * 2), "x * 2")
+    return statistics.median(times[WARM_ROUNDS:])
 
 
 @contextlib.contextmanager
@@ -62,55 +80,82 @@ def tell_mps(env, command):
     return subprocess.check_output([MPS_CONTROL], input=f"{command}\n", env=env, text=True).split()
 
 
-def torch_processes_count(rig, n_processes, mps=None):
+def start_doublers(kind, env=None):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, torch_peer.__file__]
-    peers = [subprocess.Popen(command, env=mps, **pipes) for _ in range(n_processes)]
-    for peer in peers:
-        peer.stdout.readline()
-    if mps:  # A process that cannot reach MPS goes on without it, and says nothing.
-        servers = tell_mps(mps, "get_server_list")
-        clients = [pid for server in servers for pid in tell_mps(mps, f"get_client_list {server}")]
-        require(len(clients) == n_processes, f"MPS has the clients {clients}")
+    command = [sys.executable, doubler.__file__, kind]
+    return [subprocess.Popen(command, env=env, **pipes) for _ in range(8)]
+
+
+def doublers_rate(rig, processes):
     start_ns = time.monotonic_ns() + LEAD_NS
-    for peer in peers:
-        print(start_ns, start_ns + int(SECONDS * 1e9), file=peer.stdin, flush=True)
-    return sum(rig.finish(peer) for peer in peers)
+    for process in processes:
+        print(start_ns, start_ns + int(SECONDS * 1e9), file=process.stdin, flush=True)
+    return sum(rig.finish(process) for process in processes) / SECONDS
 
 
-def alone(rig):
-    heading("one process")
-    figure("bare CUDA, one kernel on pinned memory", duration(np.median(bare(rig))))
-    peer = in_process("PyTorch", lambda: torch_peer.torch_small(torch))
-    in_process("CuPy", lambda: (cupy.asarray(SMALL) * 2).get())
-    in_process("gpustage, from Python", lambda: rig.gpu.eval("x * 2", x=SMALL))
+def paced(rig, name, pause, spread, rounds):
+    heading(f"one process, {name}")
+    peer = in_process(doubler.with_torch(), SMALL, pause, spread, rounds)
+    figure("PyTorch", duration(peer))
+    if not pause:
+        figure("bare CUDA, one kernel on pinned memory", duration(np.median(bare(rig))))
+        seconds = in_process(lambda x: (cupy.asarray(x) * 2).get(), SMALL, 0, 0, rounds)
+        figure("CuPy", duration(seconds))
 
     cpu_before, before = rig.daemon_cpu_seconds(), time.perf_counter()
-    (times,) = ours(rig)
+    times = rig.client("uneven" if spread else "paced", int(pause * 1e9), rounds)
     cores = (rig.daemon_cpu_seconds() - cpu_before) / (time.perf_counter() - before)
     figure("gpustage, from C", duration(times["median"]))
-    figure("  the client's CPU time", duration(times["cpu"]))
-    figure("  the daemon's busy cores", f"{cores:.1f}")
-    ratio("of PyTorch's time", times["median"] / peer, at_most=0.75)
+    ratio("of PyTorch's time", times["median"] / peer, at_most=None if spread else 0.5)
+    ratio("percent of a core, in the daemon", 100 * cores, at_most=10 if pause >= 0.02 else None)
+
+    seconds = in_process(lambda x: rig.gpu.eval("x * 2", x=x), SMALL, pause, spread, rounds)
+    figure("gpustage, from Python", duration(seconds))
+    ratio("of PyTorch's time", seconds / peer, at_most=None if spread else 0.75)
+
+
+def larger(rig):
+    heading("larger arrays, from Python, back to back")
+    for size in SIZES_KIB:
+        x = np.arange(size * 256, dtype=np.float32)
+        peer = in_process(doubler.with_torch(), x, 0, 0, 200)
+        seconds = in_process(lambda x: rig.gpu.eval("x * 2", x=x), x, 0, 0, 200)
+        figure(f"{size:,} KiB, where PyTorch takes {duration(peer)}", duration(seconds))
+        ratio("of PyTorch's time", seconds / peer, at_most=0.9)
 
 
 def together(rig):
     heading("several processes, requests a second in all")
-    counts = {n: sum(times["count"] for times in ours(rig, n)) for n in (8, 32)}
-    figure("32 of gpustage, none mapping libcuda", f"{counts[32] / SECONDS:,.0f}")
-    figure("8 of gpustage", f"{counts[8] / SECONDS:,.0f}")
+    rates = {n: sum(times["count"] for times in ours(rig, n)) / SECONDS for n in (8, 32)}
+    figure("8 of gpustage, from C", f"{rates[8]:,.0f}")
+    figure("32 of them, none mapping libcuda", f"{rates[32]:,.0f}")
+    ratio("of the rate of 8", rates[32] / rates[8], at_least=0.9)
 
-    peer = torch_processes_count(rig, 8)
-    figure("8 of PyTorch, without MPS", f"{peer / SECONDS:,.0f}")
-    ratio("gpustage's, times that", counts[8] / peer, at_least=15)
+    with private_mps() if shutil.which(MPS_CONTROL) else contextlib.nullcontext() as mps:
+        with_path = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        # They all start at once, which takes seconds, and then wait for their turns.
+        python, plain = start_doublers("gpustage", with_path), start_doublers("torch")
+        shared = start_doublers("torch", mps) if mps else []
+        for process in python + plain + shared:
+            process.stdout.readline()
+        from_python = doublers_rate(rig, python)
+        figure("8 of gpustage, from Python", f"{from_python:,.0f}")
 
-    if not shutil.which(MPS_CONTROL):
-        figure("8 of PyTorch, under MPS", f"skipped: no {MPS_CONTROL}")
-        return
-    with private_mps() as mps:
-        peer = torch_processes_count(rig, 8, mps)
-    figure("8 of PyTorch, under MPS", f"{peer / SECONDS:,.0f}")
-    ratio("gpustage's, times that", counts[8] / peer)
+        peer = doublers_rate(rig, plain)
+        figure("8 of PyTorch, without MPS", f"{peer:,.0f}")
+        ratio("gpustage's from C, times that", rates[8] / peer, at_least=15)
+        if not mps:
+            figure("8 of PyTorch, under MPS", f"skipped: no {MPS_CONTROL}")
+            return
+
+        # A process that cannot reach MPS goes on without it, and says nothing.
+        servers = tell_mps(mps, "get_server_list")
+        clients = [pid for server in servers for pid in tell_mps(mps, f"get_client_list {server}")]
+        require(len(clients) == len(shared), f"MPS has the clients {clients}")
+        peer = doublers_rate(rig, shared)
+    figure("8 of PyTorch, under MPS", f"{peer:,.0f}")
+    ratio("gpustage's from C, times that", rates[8] / peer, at_least=1.5)
+    ratio("gpustage's from Python, times that", from_python / peer, at_least=1)
 
 
 def beside_uploads(rig):
@@ -126,6 +171,8 @@ def beside_uploads(rig):
 
 
 def run(rig):
-    alone(rig)
+    for name, pace in PACES.items():
+        paced(rig, name, *pace)
+    larger(rig)
     together(rig)
     beside_uploads(rig)

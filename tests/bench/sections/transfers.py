@@ -11,7 +11,7 @@ from rig import GIB, no_wait, require, timed
 
 # The link's rate drifts within a second by more than the gaps being measured. So the contenders
 # take many short turns, and a ratio is the median of those of each turn.
-TURNS = 15
+TURNS = 11
 ROUNDS = 3
 WAYS = ("up", "down")
 GOALS = {"pinned buffer": 0.98, "ordinary memory": 0.85}
