@@ -4,6 +4,7 @@
 
 enum {
     SPIN_NS = 8000000, /* How long to spin after a job starts or ends, if polling is allowed. */
+    COLD_NS = 2000000, /* After a longer sleep, the core's caches hold nothing of the driver. */
     NAP_MIN_NS = 20000,
     NAP_MAX_NS = 1000000,
     NAP_FRACTION = 512,    /* After that it naps, each time for the wait so far divided by this. */
@@ -17,6 +18,7 @@ static bool device_thread_advance(struct device_thread *device)
     for (struct job *job = job_list_take(&device->queue.jobs), *next; job; job = next) {
         next = job->next;
         stream_add(&device->streams[job->lane], job);
+        device->has_had_jobs = true;
     }
     /* Go backwards, so that the express lane is served first. */
     for (int lane = LANE_COUNT - 1; lane >= 0; lane--)
@@ -50,7 +52,15 @@ static uint64_t device_thread_rest(struct device_thread *device, uint64_t since_
         cpu_relax();
         return since_ns;
     }
+
+    uint64_t asleep_ns = clock_now_ns();
     job_queue_sleep(&device->queue, device->loop_fd, UINT64_MAX);
+
+    /* Clients that only ask for names and statistics should cause no work on the card. */
+    if (device->has_had_jobs && device->poll_ns && !device->queue.jobs.newest &&
+        clock_now_ns() - asleep_ns > COLD_NS)
+        stream_rehearse(&device->streams[LANE_EXPRESS]);
+    device->has_had_jobs = false;
     return clock_now_ns();
 }
 

@@ -18,6 +18,7 @@ struct device_thread {
     uint64_t poll_ns;
     int loop_fd; /* -1 if polling is off. */
     atomic_bool expects_jobs;
+    bool has_had_jobs;      /* Since it last slept. */
     struct job_queue queue; /* Any thread pushes. */
     struct stream streams[LANE_COUNT];
     pthread_t thread;

@@ -126,6 +126,18 @@ static bool stream_finish_oldest(struct stream *stream)
     return true;
 }
 
+/* It copies within the part of the workspace that holds nothing between kernels. */
+void stream_rehearse(struct stream *stream)
+{
+    CUdeviceptr spare = stream->workspace + WORKSPACE_TICKET_BYTES;
+    CUevent event = stream->issued[stream->oldest].done;
+
+    /* A failure that matters is sticky, and the next job reports it. */
+    cub_copy(stream->handle, spare, spare + IR_BUFFER_ALIGN, IR_BUFFER_ALIGN);
+    stream->cu->cuEventRecord(event, stream->handle);
+    stream->cu->cuEventQuery(event);
+}
+
 bool stream_advance(struct stream *stream)
 {
     bool advanced = false;

@@ -34,6 +34,12 @@ void stream_add(struct stream *stream, struct job *job);
 /* Finishes the jobs that are done, and issues one more if it can. False if it did neither. */
 bool stream_advance(struct stream *stream);
 
+/*
+ * For an idle stream: go through the motions of a tiny job, and do not wait for it. After a sleep,
+ * that brings the driver's code and data back into the caches while the loop is still planning.
+ */
+void stream_rehearse(struct stream *stream);
+
 static inline bool stream_is_idle(const struct stream *stream)
 {
     return !stream->n_issued && !stream->waiting;

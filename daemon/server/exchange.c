@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "server/dispatch.h"
+#include "server/envelope.h"
 #include "server/request/reply.h"
 #include "wire/limits.h"
 
@@ -52,28 +53,13 @@ static uint32_t id_at(const struct inbox *inbox)
 /* Find the id, the method and the parameters in the msgpack-RPC array. */
 static gpuc_status exchange_unwrap(struct exchange *exchange)
 {
-    const msgpack_object *root = &exchange->request.message->root;
-    const msgpack_object *parts = root->via.array.ptr;
-    uint64_t kind, id;
+    struct envelope envelope;
+    gpuc_status st = envelope_open(exchange->request.message, &envelope, &exchange->err);
 
-    exchange->id = 0; /* What is no request gets a reply with this id. */
-    if (root->type != MSGPACK_OBJECT_ARRAY || root->via.array.size != 4 ||
-        !object_u64(&parts[0], &kind) || kind != WIRE_REQUEST || !object_u64(&parts[1], &id) ||
-        id > UINT32_MAX)
-        return error_set(&exchange->err, GPUC_E_PROTOCOL,
-                         "a request is [0, id, method, [params]], with a 32-bit id");
-    exchange->id = (uint32_t)id;
-    if (parts[2].type != MSGPACK_OBJECT_STR || parts[3].type != MSGPACK_OBJECT_ARRAY)
-        return error_set(&exchange->err, GPUC_E_PROTOCOL,
-                         "a request is [0, id, method, [params]], with a string and an array");
-
-    /* Anything but one map is passed on as it is, to be refused as a request like any other. */
-    const msgpack_object_array *params = &parts[3].via.array;
-    request_set_call(&exchange->request, &parts[2],
-                     params->size == 0   ? NULL
-                     : params->size == 1 ? params->ptr
-                                         : &parts[3]);
-    return GPUC_OK;
+    exchange->id = envelope.id;
+    if (st == GPUC_OK)
+        request_set_call(&exchange->request, envelope.method_name, envelope.params);
+    return st;
 }
 
 /* Waits. As message_new, but it lets others run in between. */

@@ -2,36 +2,12 @@
 
 #include <string.h>
 
+#include "server/envelope.h"
+
 enum {
     MAX_CANCEL_BYTES = 128,     /* Even in msgpack's widest encodings, a cancel is shorter. */
     MAX_SEARCH_BYTES = 8 << 10, /* More is likely to be elements, which a scan steps over. */
 };
-
-bool message_is_cancel(const struct message *message, uint32_t *request_id)
-{
-    static const char *const keys[] = { "id", "request", NULL };
-    const msgpack_object *root = &message->root;
-    uint64_t kind, id;
-    struct error ignored;
-
-    if (!object_is(root, MSGPACK_OBJECT_ARRAY) || root->via.array.size != 4)
-        return false;
-
-    const msgpack_object *parts = root->via.array.ptr;
-    if (!object_is_text(&parts[2], "cancel") || !object_u64(&parts[0], &kind) ||
-        kind != WIRE_REQUEST || !object_u64(&parts[1], &id) || id > UINT32_MAX ||
-        !object_is(&parts[3], MSGPACK_OBJECT_ARRAY) || parts[3].via.array.size != 1)
-        return false;
-
-    /* One that will be refused when its turn comes must have no effect now. */
-    const msgpack_object *params = parts[3].via.array.ptr;
-    if (object_check_keys(params, "cancel", keys, &ignored) != GPUC_OK ||
-        object_get(params, "id") || !object_u64(object_get(params, "request"), &id) ||
-        id > UINT32_MAX)
-        return false;
-    *request_id = (uint32_t)id;
-    return true;
-}
 
 /* Whether the bytes hold the word. It goes by the last letter, since memmem is slower on so few. */
 static bool bytes_mention_cancel(const char *bytes, size_t size)
@@ -70,7 +46,10 @@ static bool bytes_are_cancel(const char *bytes, size_t size, uint32_t *request_i
         return false;
 
     struct message *message = message_new(bytes, size);
-    bool is_cancel = message && message_is_cancel(message, request_id);
+    struct envelope envelope;
+    struct error ignored;
+    bool is_cancel = message && envelope_open(message, &envelope, &ignored) == GPUC_OK &&
+                     envelope_is_cancel(&envelope, request_id);
     message_free(message);
     return is_cancel;
 }

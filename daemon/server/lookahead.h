@@ -22,9 +22,6 @@ struct lookahead {
     size_t n_cancels;
 };
 
-/* Whether the message is a valid `cancel` by `request`. If so, it gives that id. */
-bool message_is_cancel(const struct message *message, uint32_t *request_id);
-
 /* Find the next cancel that has not been seen yet. False if there is none for now. */
 bool lookahead_find_cancel(struct lookahead *ahead, const struct inbox *inbox,
                            uint32_t *request_id);

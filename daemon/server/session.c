@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "engine/lease.h"
+#include "server/envelope.h"
 #include "server/exchange.h"
 #include "server/lookahead.h"
 #include "wire/limits.h"
@@ -258,8 +259,9 @@ static void session_take_next(struct session *session)
     if (lookahead_note_taken(&session->lookahead, size_before - inbox_size(&session->inbox),
                              taken->id))
         task_interrupt(&taken->task, TASK_CANCELLED);
-    if (taken->request.params.method == &wire_methods[METHOD_CANCEL] &&
-        message_is_cancel(taken->request.message, &request_id))
+
+    struct envelope envelope = { taken->id, taken->request.method_name, taken->request.params_map };
+    if (envelope_is_cancel(&envelope, &request_id))
         session_cancel(session, request_id);
     session->next = taken;
 }

@@ -33,8 +33,17 @@ static void a_steady_pace_is_foreseen_through_bursts_and_one_odd_pause(void **st
 
     (void)state;
     assert_true(forecast_after((uint64_t[]){ 20000, 5, 5, 20100, 90000, 5, 20050, 0 }, &forecast));
-    assert_in_range(forecast.from_ns, 19700 * US, 19900 * US);
+    assert_in_range(forecast.from_ns, 19500 * US, 19900 * US);
     assert_in_range(forecast.until_ns, 20100 * US, 20400 * US);
+}
+
+static void a_short_pause_is_polled_through(void **state)
+{
+    struct forecast forecast;
+
+    (void)state;
+    assert_true(forecast_after((uint64_t[]){ 1000, 1050, 1020, 0 }, &forecast));
+    assert_true(forecast.from_ns == 0 && forecast.until_ns > 1050 * US);
 }
 
 static void too_few_pauses_or_uneven_ones_are_no_rhythm(void **state)
@@ -51,6 +60,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_steady_pace_is_foreseen_through_bursts_and_one_odd_pause),
+        cmocka_unit_test(a_short_pause_is_polled_through),
         cmocka_unit_test(too_few_pauses_or_uneven_ones_are_no_rhythm),
     };
 

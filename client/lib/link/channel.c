@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 enum {
+    SPINS = 64,
     KEPT_OUTBOX_BYTES = 2 << 20, /* A larger outbox is freed once it is empty. */
     /* Limits far above the largest reply that a daemon sends, which is a full batch of records. */
     REPLY_BYTES = 1 << 30,
@@ -167,6 +168,16 @@ short channel_prepare_to_sleep(struct channel *channel)
         return wants.room ? POLLIN | POLLOUT : POLLIN;
     channel->expects_bell = true;
     return rings_ask_for_bell(&channel->rings, wants) ? POLLIN : 0;
+}
+
+/* So tight a loop sees a reply soonest, and leaves most of a shared core to its other thread. */
+void channel_spin(const struct channel *channel)
+{
+    struct ring_wants wants = { .input = true, .room = channel_unsent(channel) };
+
+    for (unsigned i = 0;
+         i < SPINS && channel_has_rings(channel) && !rings_are_ready(&channel->rings, wants); i++)
+        cpu_relax();
 }
 
 void channel_sleep(struct channel *channel, uint64_t until_ns)

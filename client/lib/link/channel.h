@@ -94,6 +94,9 @@ static inline size_t channel_unsent(const struct channel *channel)
  */
 short channel_prepare_to_sleep(struct channel *channel);
 
+/* Spin for a few microseconds at most, until there are bytes to receive or room to send. */
+void channel_spin(const struct channel *channel);
+
 /* Sleep until there are bytes to receive or room to send, a signal comes, or it is `until_ns`. */
 void channel_sleep(struct channel *channel, uint64_t until_ns);
 

@@ -281,8 +281,8 @@ static void pause_for(struct pump *pump, const struct op *op, uint64_t busy_ns, 
         } else if (now_ns < poll_from_ns + poll_ns) {
             if (now_ns - busy_ns >= POLL_NS)
                 sched_yield(); /* The daemon may be waiting for this very processor. */
-            else
-                cpu_relax();
+            if (!transfer_is_copying(&pump->transfer))
+                channel_spin(&pump->link.channel);
             return;
         }
     }

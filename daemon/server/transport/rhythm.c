@@ -5,8 +5,10 @@
 enum {
     LEAST_PAUSE_NS = 300000, /* Requests that are closer than this belong to one burst. */
     MOST_SPREAD_NS = 200000, /* How far the typical pauses may differ, and still be a rhythm. */
-    EARLY_NS = 250000,       /* Enough for the timer to wake both threads from a deep sleep. */
+    EARLY_NS = 400000,       /* Enough for both threads to wake, and for a rehearsal. */
     LATE_NS = 200000,
+    /* A core's caches go cold in any sleep, so a pause of up to this length is polled through. */
+    SHORT_PAUSE_NS = 1500000,
 };
 
 void rhythm_note(struct rhythm *rhythm, bool is_working, uint64_t now_ns)
@@ -29,7 +31,8 @@ bool rhythm_forecast(const struct rhythm *rhythm, struct forecast *forecast)
 
     if (!rhythm->quiet_ns || !shorter_ns || longer_ns - shorter_ns > MOST_SPREAD_NS)
         return false;
-    *forecast = (struct forecast){ rhythm->quiet_ns + shorter_ns - EARLY_NS,
+    *forecast = (struct forecast){ rhythm->quiet_ns +
+                                       (shorter_ns <= SHORT_PAUSE_NS ? 0 : shorter_ns - EARLY_NS),
                                    rhythm->quiet_ns + longer_ns + LATE_NS };
     return true;
 }
