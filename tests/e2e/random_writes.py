@@ -113,5 +113,5 @@ class WritingProgram(Program):
             need(sign == "**" or 1 in (target.array.ndim, value.array.ndim))
         if not target.array.ndim:  # NumPy checks the range of a scalar that it stores.
             need(self.term(f"({target} {sign} {value})").array.dtype == dtypes[0])
-            need(target.text != name)
+            need(target.text != name and not value.array.ndim)
         return self.run(name, target, sign, value)
