@@ -19,6 +19,7 @@ static bool attempt_is_first_in(const struct attempt *attempt, const struct memo
 void attempt_begin(struct attempt *attempt, struct task *task)
 {
     *attempt = (struct attempt){ task, task->attempt, .number = 1, .waiter = { task } };
+    attempt->first_lease_id = task->caller->last_lease_id + 1;
     task->attempt = attempt;
 }
 

@@ -26,6 +26,7 @@ struct attempt {
     struct attempt *outer; /* That of the batch which the request is in. */
     unsigned number;       /* From 1. */
     unsigned n_shortages;
+    uint64_t first_lease_id;  /* The caller's leases from this one on are the request's. */
     size_t n_stages_compiled; /* How far an eval's earlier tries have got. */
 
     struct memory_line *line; /* The one that it is waiting in, if any. */

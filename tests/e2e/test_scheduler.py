@@ -208,6 +208,19 @@ def test_a_compile_holds_no_lock(start_hooked):
     assert other.stats()["roads"]["inline"]["up_bytes"] == 32 + bound.nbytes + 8
 
 
+def test_an_atomic_batch_holds_no_handle_through_a_compile(start_hooked):
+    daemon, hooks = start_hooked()
+    client = daemon.connect()
+    client.put("x", np.arange(4))
+    requests = [("eval", {"program": program, "max_inline": 0}) for program in ("x", "x + 1")]
+    with hooks.armed(Hook.HANG):
+        client.send("batch", requests=requests, atomic=True)
+        eventually(lambda: hooks.site == "compile")
+        assert not any(each["leases"] for each in daemon.stats()["connections"])
+    values = [client.fetch(result["values"][0]) for result in client.receive()["results"]]
+    assert [value.tolist() for value in values] == [[0, 1, 2, 3], [1, 2, 3, 4]]
+
+
 def test_a_programs_steps_are_compiled_side_by_side(start_hooked):
     daemon, hooks = start_hooked()
     client = daemon.connect()
@@ -298,14 +311,14 @@ def test_a_restart_does_not_drop_a_write_that_is_compiling(start_hooked):
     writer.put("x", np.arange(4))
     pid = daemon.pid
     with hooks.armed(Hook.HANG):
-        writer.send("eval", program="x = x + 1")
+        writer.send("eval", program=f"x = x + {BUSY}")
         eventually(lambda: hooks.site == "compile")
         os.kill(daemon.main_pid, signal.SIGHUP)
         with pytest.raises(ConnectionError):
             reader.receive()  # The stop has begun.
     assert "x" in writer.receive()["versions"]
     daemon.await_restart(pid)
-    assert daemon.connect().get("x").tolist() == [1, 2, 3, 4]
+    assert_same(daemon.connect().get("x"), np.arange(4) + BUSY_SUM)
 
 
 def catalog_header(pid):

@@ -27,6 +27,8 @@ static void eval_let_go(struct eval *eval)
 {
     struct task *task = eval->task;
 
+    /* An atomic batch may have handles on drafts, whose memory goes when it is unlocked. */
+    leases_end_from(task->caller, task->attempt->first_lease_id);
     workspace_deinit(&eval->space);
     bounce_give(&task_store(task)->bounce, &task->slice);
     attempt_release_memory(task);
