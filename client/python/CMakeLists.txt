@@ -7,7 +7,7 @@ if(NOT Python_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
-add_library(gpuclient_python MODULE ${sources} ../wire/method.c)
+add_library(gpuclient_python MODULE ${sources} ../lib/request/program.c ../wire/method.c)
 target_include_directories(gpuclient_python PRIVATE .. ../../include)
 target_link_libraries(gpuclient_python PRIVATE Python::Module Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(gpuclient_python PROPERTIES OUTPUT_NAME _native PREFIX "" C_VISIBILITY_PRESET hidden)

@@ -88,7 +88,8 @@ class Driver:
     def _drop_all(self) -> None:
         self._unwatch()
         for job in (*self._line, *self._sent):
-            _fail(job, errors.CancelledError("the connection was dropped"))
+            if isinstance(job.work, Request):  # The others are of values, which stay usable.
+                _fail(job, errors.CancelledError("the connection was dropped"))
 
     # The loop
 
@@ -116,9 +117,13 @@ class Driver:
             self._fd = None
 
     def _on_readable(self) -> None:
-        if self.link.poll(0):
-            self._collect()
-            self._advance()
+        n_finished = None
+        try:
+            n_finished = self.link.poll(0)
+        finally:
+            if n_finished != 0:
+                self._collect()
+                self._advance()
 
     # Starting
 

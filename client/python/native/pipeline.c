@@ -172,17 +172,16 @@ static bool take_one(struct guard *guard, uint32_t timeout_ms, bool may_read, bo
 bool pipeline_cancel(struct guard *guard)
 {
     PyObject *first = NULL;
-    bool was_there;
-
-    pipeline_check_fork(guard);
-    if (!guard->n_pending)
-        return true;
-    guard_drop_gil(guard);
-    library.cancel(guard->conn);
-    guard_take_gil(guard);
+    bool was_there = false;
 
     /* Whatever is raised on the way, go on until the library has let go of every request. */
-    while (guard->n_pending) {
+    for (pipeline_check_fork(guard); guard->n_pending; pipeline_check_fork(guard)) {
+        /* This is needed again only if a finalizer has submitted a request meanwhile. */
+        if (!was_there) {
+            guard_drop_gil(guard);
+            library.cancel(guard->conn);
+            guard_take_gil(guard);
+        }
         if (take_one(guard, 0, false, &was_there))
             continue;
 
@@ -307,6 +306,8 @@ bool pipeline_submit(struct py_future *future, uint64_t deadline_ns)
         return raise_status(GPUC_E_LIMIT,
                             "%d requests are unanswered; wait for one with `result` or `poll`",
                             WIRE_REQUESTS_IN_FLIGHT);
+    if (!guard_connect(guard))
+        return false;
     future_begin(future);
     guard_drop_gil(guard);
     gpuc_status st = submit_for(future, &fields);

@@ -3,6 +3,7 @@
 
 #include "arrays.h"
 #include "bindings.h"
+#include "lib/request/program.h"
 #include "reply.h"
 
 static PyTypeObject *request_type;
@@ -163,7 +164,7 @@ static bool fields_may_write(const gpuc_request *fields)
         if (fields_may_write(&fields->requests[i]))
             return true;
     return method_for_api(fields->method)->writes ||
-           (fields->method == GPUC_EVAL && fields->program && strchr(fields->program, '='));
+           (fields->method == GPUC_EVAL && fields->program && program_may_assign(fields->program));
 }
 
 bool request_may_write(const struct py_request *request)
