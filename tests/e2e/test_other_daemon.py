@@ -1,5 +1,6 @@
 """The library, when its socket leads to a new store or to a daemon of an earlier release."""
 
+import asyncio
 import contextlib
 import socket
 import subprocess
@@ -100,6 +101,21 @@ def test_a_wait_that_times_out_does_not_bring_its_version_into_the_new_store(sto
     assert gpu.wait("later", 1 << 62).version == version
     with pytest.raises(gpuclient.TimedOutError):
         gpu.wait("later", version, timeout=0.05)
+
+
+@pytest.mark.parametrize("has_spare", [False, True])
+def test_an_awaited_wait_knows_which_store_its_version_is_from(stores, has_spare):
+    async def main():
+        async with await gpuclient.aio.connect(stores.path, timeout=20) as gpu:
+            if has_spare:
+                await asyncio.gather(gpu.wait("x", 0), gpu.put("x", 1))
+            stores.switch()
+            assert (await gpu.wait("x", 1 << 62)).version == stores.version
+            with pytest.raises(gpuclient.TimedOutError):
+                await gpu.wait("x", stores.version, timeout=0.05)
+            await gpu.rm("x", if_version=stores.version)
+
+    asyncio.run(main())
 
 
 def test_gpuctl_wait_ends_with_any_vector_of_a_new_store(stores):

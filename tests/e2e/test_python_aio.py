@@ -67,6 +67,7 @@ async def test_each_kind_of_method_is_awaited(daemon, tmp_path):
         assert_same(await (await gpu.open("x")).numpy(), big)
         (value,) = (await gpu.run("x[:3]")).values
         assert_same(await value.read(np.empty(3, big.dtype)), big[:3])
+        assert await gpu.query("v[2]", v=value) == big[2]
         with pytest.raises(gpuclient.NotFoundError) as caught:
             await gpu.batch([request.open("x"), request.rm("absent")])
         assert_same(await caught.value.results[0].numpy(), big)

@@ -10,14 +10,18 @@ from ._info import Info
 from ._native import Reply, link_of, make_request
 
 
-class Value:
-    """One version of a vector, or one value of a program, held on the device while this lives."""
+class BaseValue:
+    """What a value of the blocking API and one of `gpuclient.aio` share. A program can bind it."""
 
     def __init__(self, reply: Reply, index: int = 0) -> None:
         self._link = link_of(reply)
         self._place = reply, index
         self.shape, self.dtype, self.nbytes = reply.describe_value(index)
         self.info: Info | None = reply.info()
+
+
+class Value(BaseValue):
+    """One version of a vector, or one value of a program, held on the device while this lives."""
 
     def __repr__(self) -> str:
         return f"<gpuclient.Value {self.dtype}{list(self.shape)}>"

@@ -39,13 +39,12 @@ def _on_thread(
     return run
 
 
-class Value:
+class Value(_values.BaseValue):
     """As `gpuclient.Value`, with methods that are awaited."""
 
     def __init__(self, driver: Driver, value: _values.Value) -> None:
-        self._driver, self._blocking, self._place = driver, value, value._place
-        self.dtype, self.shape, self.nbytes = value.dtype, value.shape, value.nbytes
-        self.info = value.info
+        super().__init__(*value._place)
+        self._driver, self._blocking = driver, value
 
     def __repr__(self) -> str:
         return f"<gpuclient.aio.Value {self.dtype}{list(self.shape)}>"

@@ -34,8 +34,8 @@ static bool bind_value(struct filling *filling, gpuc_binding *binding, PyObject 
 
 static bool bind(struct filling *filling, gpuc_binding *binding, PyObject *value)
 {
-    static PyObject
-        *value_class; /* Its module imports this one, so it is found when first needed. */
+    /* Its module imports this one, so it is found when it is first needed. */
+    static PyObject *value_class;
     gpuc_io io;
 
     if (PyUnicode_Check(value)) {
@@ -50,9 +50,9 @@ static bool bind(struct filling *filling, gpuc_binding *binding, PyObject *value
         binding->real = PyFloat_AsDouble(value);
         return true;
     }
-    if (!value_class && !(value_class = import_from("gpuclient._values", "Value")))
+    if (!value_class && !(value_class = import_from("gpuclient._values", "BaseValue")))
         return false;
-    if ((PyObject *)Py_TYPE(value) == value_class)
+    if (PyObject_TypeCheck(value, (PyTypeObject *)value_class))
         return bind_value(filling, binding, value);
     if (!source_convert(filling, value, &binding->type, &io))
         return false;
