@@ -352,7 +352,8 @@ def test_pytorchs_tensors_are_taken_in_every_type(gpu):
         whole = torch.arange(6.0, requires_grad=True).reshape(2, 3).to(getattr(torch, name))
         for tensor in (whole, whole.T, whole[1, 2]):
             assert gpu.put("x", tensor).dtype.name == name
-            assert gpu.eval("f32(x) + f32(y)", y=tensor).tolist() == (tensor.float() * 2).tolist()
+            total = gpu.eval("x.astype(f32) + y.astype(f32)", y=tensor)
+            assert total.tolist() == (tensor.float() * 2).tolist()
 
 
 def test_the_stub_lists_what_the_modules_types_have():
