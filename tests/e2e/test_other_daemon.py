@@ -70,6 +70,20 @@ def test_no_queued_condition_matches_its_number_in_a_new_store(stores, gpu):
     gpu.rm("x", if_version=version)  # The library knows the new store, so this is one of its own.
 
 
+def test_a_condition_that_waits_its_turn_in_python_is_kept_from_a_new_store(stores, gpu):
+    async def behind_a_full_pipeline():
+        async with await gpuclient.aio.connect(stores.path) as awaited:
+            stores.switch()
+            jobs = [awaited.hello() for _ in range(64)]
+            await asyncio.gather(*jobs, awaited.rm("x", if_version=stores.version))
+
+    with pytest.raises(gpuclient.VersionError, match="new store"):
+        asyncio.run(behind_a_full_pipeline())
+    gpu.submit(request.hello())
+    with pytest.raises(gpuclient.VersionError, match="new store"):
+        gpu.rm("x", if_version=stores.version)
+
+
 def test_a_file_call_keeps_its_condition_from_the_new_store_that_it_finds(stores, gpu, tmp_path):
     np.save(tmp_path / "row.npy", np.ones(1))
     stores.switch()

@@ -135,6 +135,34 @@ async def test_cancelling_a_task_ends_its_request_and_no_other(start_hooked):
         assert_same(await value.numpy(), np.arange(MIB))
 
 
+@in_a_loop
+async def test_a_request_is_called_off_though_a_thread_takes_the_connection_at_once(start_hooked):
+    daemon, hooks = start_hooked()
+    async with await aio.connect(daemon.path) as gpu:
+        await gpu.put("x", np.int64(0))
+        with device_held(hooks, writer := daemon.connect(), f"x = {BUSY}"):
+            (await gpu.submit(request.rm("x"))).cancel()
+            assert len(await gpu.ls()) == 1
+        writer.receive()
+
+
+@in_a_loop
+async def test_a_timeout_comes_in_time_behind_another_request_and_leaves_that_alone(start_hooked):
+    daemon, hooks = start_hooked()
+    async with await aio.connect(daemon.path) as gpu:
+        await gpu.put("x", np.int64(0))
+        with device_held(hooks, writer := daemon.connect(), f"x = {BUSY}"):
+            with pytest.raises((gpuclient.TimedOutError, gpuclient.OutcomeUnknownError)):
+                await gpu.call(request.rm("x"), timeout=0.01)
+            ahead = await gpu.submit(request.chmod("x", 0o640))
+            with pytest.raises(gpuclient.TimedOutError):
+                await gpu.call(request.stat("x"), timeout=0.01)
+            with pytest.raises(gpuclient.OutcomeUnknownError):
+                await gpu.call(request.rm("x"), timeout=0.01)
+        writer.receive()
+        assert (await ahead).mode == (await gpu.stat("x")).mode == 0o640
+
+
 @pytest.mark.parametrize("inline_only", [False, True])
 @in_a_loop
 async def test_a_large_transfer_is_cancelled_midway(daemon, client, inline_only):

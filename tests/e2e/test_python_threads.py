@@ -60,6 +60,14 @@ def test_a_timeout_runs_out_behind_another_threads_wait(gpu, client, waiting):
     assert waiting.result().name == "awaited" and len(gpu.ls()) == 1
 
 
+def test_a_timeout_runs_out_behind_a_submitted_wait(gpu, client):
+    future = gpu.submit(request.wait("awaited"))
+    with pytest.raises(gpuclient.TimedOutError):
+        gpu.call(request.put("x", 1), timeout=0.01)
+    client.put("awaited", np.int8(1))
+    assert future.result().name == "awaited" and len(gpu.ls()) == 1
+
+
 def test_the_connections_own_timeout_covers_the_wait_for_another_thread(daemon, client):
     with gpuclient.connect(timeout=0.5) as gpu, concurrent.futures.ThreadPoolExecutor(1) as pool:
         pool.submit(gpu.wait, "awaited", 0, timeout=60)

@@ -7,15 +7,19 @@ loop leaves the connection alone.
 
 import asyncio
 import collections
+import contextlib
 import functools
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from . import errors
 from ._files import ProgressCallback
 from ._native import IN_FLIGHT, Future, Link, Request
+
+_GRACE_S = 0.2  # The time for the daemon to say how a request that has timed out ended.
 
 
 @dataclass(eq=False)
@@ -26,10 +30,12 @@ class Job:
     progress: ProgressCallback | None = None
     is_urgent: bool = False  # A function that need not wait for the requests before it.
     future: Future[Any] | None = None  # Once the library has it.
+    timer: asyncio.TimerHandle | None = None
+    has_timed_out: bool = False
 
     # These are for a request that has to wait in the line.
     started: asyncio.Future[None] | None = None  # Done when it has left that.
-    timer: asyncio.TimerHandle | None = None  # Its deadline.
+    store: bytes | None = None  # The one that its versions are from.
 
 
 class Driver:
@@ -63,13 +69,19 @@ class Driver:
             self._move_to(loop)
         job = Job(work, loop.create_future(), **options)
         job.answer.add_done_callback(functools.partial(self._on_answer, job))
+
+        # The library would close the socket for a request that is late, which fails the others on
+        # it. So the time is kept here, but for a wait, which the daemon ends by itself.
+        timeout = self._timeout if job.timeout is None else job.timeout
+        if timeout is not None and isinstance(work, Request) and not work._waits:
+            if not timeout >= 0:
+                raise errors.RangeError(f"a time must be 0 or more, not {timeout}")
+            job.timer = loop.call_later(timeout, self._on_timeout, job, work)
+
         self._line.append(job)
         self._advance()
         if self._line and self._line[-1] is job and isinstance(work, Request):
-            job.started = loop.create_future()
-            if (timeout := self._timeout if job.timeout is None else job.timeout) is not None:
-                late = errors.TimedOutError("the time ran out behind earlier requests")
-                job.timer = loop.call_later(timeout, _fail, job, late)
+            job.started, job.store = loop.create_future(), self.store
         return job
 
     def end(self, closes: bool) -> asyncio.Future[None]:
@@ -142,13 +154,12 @@ class Driver:
                 return self._watch()
 
     def _send(self, job: Job, request: Request[Any]) -> None:
-        timeout = job.timeout
-        if job.timer:
-            timeout = max(0, job.timer.when() - job.answer.get_loop().time())
+        timeout = math.inf if job.timer else job.timeout
         _leave_line(job)
         try:
             self._watch()
-            job.future = self.link.submit(request, timeout, job.progress and _reporter(job))
+            with _versions_from(self.link, job.store) if job.store else contextlib.nullcontext():
+                job.future = self.link.submit(request, timeout, job.progress and _reporter(job))
         except Exception as error:
             _fail(job, error)
         else:
@@ -157,14 +168,14 @@ class Driver:
     def _start_thread(self, job: Job, function: Callable[[], Any]) -> None:
         def finish(thread: asyncio.Future[Any]) -> None:
             self._thread = None
-            for sent in self._sent:
-                self._withdraw_if_unwanted(sent)
+            self._withdraw_unwanted(self._sent)
             self._collect()
             self._settle(job, thread.result)
             if self._sent:
                 self._watch()
             self._advance()
 
+        self._withdraw_unwanted(self._sent)
         self._unwatch()
         self._store = self.link.store()
         self._thread = job.answer.get_loop().run_in_executor(None, function)
@@ -184,25 +195,51 @@ class Driver:
         try:
             value = outcome()
         except Exception as error:
+            if job.has_timed_out and isinstance(error, errors.CancelledError):
+                late = errors.TimedOutError("the daemon did not answer in time")
+                late.index, late.results = error.index, error.results
+                error = late
             _fail(job, self._adopt(self, error))
         else:
             if not job.answer.done():
                 job.answer.set_result(self._adopt(self, value))
 
-    def _withdraw_if_unwanted(self, job: Job) -> None:
-        if job.future and job.answer.done() and not job.future.done():
-            self.link.withdraw(job.future)
+    def _withdraw_unwanted(self, jobs: list[Job]) -> None:
+        """While a thread has the link, this is left for when that ends."""
+        for job in [] if self._thread else jobs:
+            if job.future and (job.answer.done() or job.has_timed_out) and not job.future.done():
+                self.link.withdraw(job.future)
+
+    def _on_timeout(self, job: Job, request: Request[Any]) -> None:
+        if job.future and not job.has_timed_out:
+            job.has_timed_out = True
+            job.timer = job.answer.get_loop().call_later(_GRACE_S, self._on_timeout, job, request)
+            self._withdraw_unwanted([job])
+        elif job.future and request._may_write:
+            message = "the daemon did not answer in time; the write may or may not take effect"
+            _fail(job, errors.OutcomeUnknownError(message))
+        else:
+            _fail(job, errors.TimedOutError("the daemon did not answer in time"))
 
     def _on_answer(self, job: Job, _: object) -> None:
+        if job.timer:
+            job.timer.cancel()
         _leave_line(job)
-        if not self._thread:
-            self._withdraw_if_unwanted(job)
-            self._advance()
+        self._withdraw_unwanted([job])
+        self._advance()
+
+
+@contextlib.contextmanager
+def _versions_from(link: Link, store: bytes) -> Iterator[None]:
+    latest = link.store()
+    link.set_store(store)
+    try:
+        yield
+    finally:
+        link.set_store(latest)
 
 
 def _leave_line(job: Job) -> None:
-    if job.timer:
-        job.timer.cancel()
     if job.started and not job.started.done():
         job.started.set_result(None)
 

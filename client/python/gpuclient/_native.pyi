@@ -58,7 +58,11 @@ class Request(Generic[_T]):
     @property
     def _waits(self) -> bool: ...
     @property
-    def _writes(self) -> bool: ...
+    def _writes(self) -> bool:
+        """Whether its method always changes the store."""
+    @property
+    def _may_write(self) -> bool:
+        """Whether that, its program or one of its parts could."""
 
 @final
 class Future(Generic[_T]):

@@ -16,6 +16,7 @@ class BaseValue:
     def __init__(self, reply: Reply, index: int = 0) -> None:
         self._link = link_of(reply)
         self._place = reply, index
+        self._timeout, self._progress = reply.options()
         self.shape, self.dtype, self.nbytes = reply.describe_value(index)
         self.info: Info | None = reply.info()
 
@@ -31,8 +32,7 @@ class Value(BaseValue):
         if out is not None:
             return _arrays.deliver(self.read(_arrays.sink_for(out, (self.shape, self.dtype))), out)
         reply, index = self._place
-        _, progress = reply.options()
-        copy = None if progress else reply.copy_value(index)
+        copy = None if self._progress else reply.copy_value(index)
         return self.read(np.empty(self.shape, self.dtype)) if copy is None else copy
 
     def read(self, out: Array, offset_bytes: int = 0) -> Array:
@@ -40,7 +40,7 @@ class Value(BaseValue):
         request = make_request(
             "read", Reply.nothing, value=self._place, sink=out, offset_bytes=offset_bytes
         )
-        self._link.call(request, *self._place[0].options())
+        self._link.call(request, self._timeout, self._progress)
         return out
 
     def to_file(

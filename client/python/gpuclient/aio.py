@@ -45,6 +45,7 @@ class Value(_values.BaseValue):
     def __init__(self, driver: Driver, value: _values.Value) -> None:
         super().__init__(*value._place)
         self._driver, self._blocking = driver, value
+        value._timeout = None  # The driver has kept its request's, so reads get the connection's.
 
     def __repr__(self) -> str:
         return f"<gpuclient.aio.Value {self.dtype}{list(self.shape)}>"

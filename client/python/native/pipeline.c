@@ -1,6 +1,8 @@
 /* Submits requests, and takes in their answers; see pipeline.h. */
 #include "pipeline.h"
 
+#include <stdio.h>
+
 #include "library.h"
 #include "wire/limits.h"
 
@@ -265,21 +267,36 @@ bool pipeline_await(struct py_future *future)
     return true;
 }
 
+/* Wait until no more than `n_left` requests are pending. */
+static bool drain(struct guard *guard, unsigned n_left, uint64_t deadline_ns)
+{
+    char store[128] = "";
+    bool was_there;
+
+    pipeline_check_fork(guard);
+    if (guard->n_pending <= n_left)
+        return guard_connect(guard);
+
+    if (library.store)
+        snprintf(store, sizeof store, "%s", library.store(guard->conn));
+    while (guard->n_pending > n_left) {
+        if (!slice_ms(deadline_ns))
+            return raise_status(GPUC_E_TIMEOUT, "the time ran out behind earlier requests");
+        if (!take_or_wait(guard, deadline_ns, &was_there))
+            return cancel_for_exception(guard);
+    }
+    /* Those answers may be from a new store, of which the caller's versions know nothing. */
+    return guard_connect(guard) &&
+           (!library.set_store || guard_check(guard, library.set_store(guard->conn, store)));
+}
+
 bool pipeline_enter_alone(struct guard *guard)
 {
     uint64_t deadline_ns = guard_deadline(guard, 0);
-    bool is_alone = true, was_there;
 
     if (!guard_enter(guard, deadline_ns))
         return false;
-    pipeline_check_fork(guard);
-    while (is_alone && guard->n_pending) {
-        if (!slice_ms(deadline_ns))
-            is_alone = raise_status(GPUC_E_TIMEOUT, "the time ran out behind unanswered requests");
-        else if (!take_or_wait(guard, deadline_ns, &was_there))
-            is_alone = cancel_for_exception(guard);
-    }
-    if (is_alone && guard_connect(guard))
+    if (drain(guard, 0, deadline_ns))
         return true;
     guard_leave(guard);
     return false;
@@ -323,15 +340,11 @@ bool pipeline_call(struct py_future *future, uint64_t deadline_ns)
     gpuc_result *result = NULL;
     bool was_there;
 
-    pipeline_check_fork(guard);
-    while (guard->n_pending >= WIRE_REQUESTS_IN_FLIGHT) {
-        if (!slice_ms(deadline_ns))
-            return raise_status(GPUC_E_TIMEOUT, "the time ran out behind %d unanswered requests",
-                                WIRE_REQUESTS_IN_FLIGHT);
-        if (!take_or_wait(guard, deadline_ns, &was_there))
-            return cancel_for_exception(guard);
-    }
-    if (!guard_connect(guard))
+    /*
+     * Results are taken in order, so a request that timed out behind others could not say so until
+     * they had ended. One with a deadline is therefore not sent until it is alone.
+     */
+    if (!drain(guard, deadline_ns == NO_DEADLINE ? WIRE_REQUESTS_IN_FLIGHT - 1 : 0, deadline_ns))
         return false;
 
     /* The GIL is given up only once, since getting it back from a busy thread takes 5 ms. */

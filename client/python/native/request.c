@@ -194,6 +194,11 @@ static PyObject *request_get_writes(struct py_request *request, void *Py_UNUSED(
     return PyBool_FromLong(request->method->writes);
 }
 
+static PyObject *request_get_may_write(struct py_request *request, void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(request_may_write(request));
+}
+
 static PyObject *request_get_waits(struct py_request *request, void *Py_UNUSED(closure))
 {
     return PyBool_FromLong(request->method->waits);
@@ -218,6 +223,7 @@ bool requests_init(PyObject *module)
     static PyMethodDef methods[] = { GENERIC_TYPE_METHOD, { 0 } };
     static PyGetSetDef attributes[] = {
         { "_decode", (getter)request_get_decode },
+        { "_may_write", (getter)request_get_may_write },
         { "_waits", (getter)request_get_waits },
         { "_writes", (getter)request_get_writes },
         { 0 },
