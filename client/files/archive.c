@@ -27,9 +27,15 @@ PRINTF_LIKE(1, 2) static char *text_new(const char *format, ...)
     return length < 0 ? NULL : text;
 }
 
+static bool has_suffix(const char *path, const char *suffix)
+{
+    return strlen(path) >= strlen(suffix) &&
+           strcmp(path + strlen(path) - strlen(suffix), suffix) == 0;
+}
+
 static int length_without(const char *path, const char *suffix)
 {
-    return (int)(strlen(path) - (path_has_extension(path, suffix) ? strlen(suffix) : 0));
+    return (int)(strlen(path) - (has_suffix(path, suffix) ? strlen(suffix) : 0));
 }
 
 gpuc_status archive_find_index(const char *path, char **index_path, struct error *err)
@@ -85,8 +91,8 @@ gpuc_status archive_init(struct archive *archive, const char *path, struct error
         free(target);
         return GPUC_OK;
     }
-    archive->is_sharded = path_has_extension(target, INDEX_SUFFIX);
     if (target) {
+        archive->is_sharded = has_suffix(target, INDEX_SUFFIX);
         archive->file_path = text_new("%.*s", length_without(target, INDEX_SUFFIX), target);
         archive->index_path = text_new("%s%s", target, archive->is_sharded ? "" : INDEX_SUFFIX);
     }

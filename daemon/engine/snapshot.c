@@ -17,7 +17,7 @@ struct snapshot {
     const struct params *params;
     struct name_copy next; /* The names before this one have been taken. */
     gpuc_status status;
-    struct snapshot_entry *doomed; /* A write that had kept no old bytes was under way in it. */
+    struct snapshot_entry *doomed; /* One that may_be_overtaken, which calls for another scan. */
     LIST_ENTRY(snapshot) link;
 };
 
@@ -80,6 +80,15 @@ static bool snapshot_free_some(struct hoard *hoard)
 
 /* Taking one name */
 
+/* Whether a write in place is under way that has kept no old bytes, or has yet to say if it has. */
+static bool may_be_overtaken(const struct vector *vector)
+{
+    const struct block *block = vector->hold.block;
+
+    return vector_may_tear(vector) ||
+           (!vector->undo && block && block->generation != vector->generation);
+}
+
 /* Unless the name has an entry, give it one. If it had no vector, `vector` only lends its name. */
 static void snapshot_add(struct snapshot *snapshot, struct vector *vector, bool existed)
 {
@@ -108,7 +117,7 @@ static void snapshot_add(struct snapshot *snapshot, struct vector *vector, bool 
         vector_ref(vector);
     } else if (existed && may_see && !vector->torn) {
         reader_open(&entry->reader, vector, task->caller->quota);
-        if (vector_may_tear(vector))
+        if (may_be_overtaken(vector))
             snapshot->doomed = entry;
     }
 }

@@ -13,28 +13,21 @@ import threading
 
 import numpy as np
 import pytest
-from safetensors.numpy import load, load_file
+from safetensors.numpy import load, load_file, save_file
 
 from harness import User, assert_same, program, refused, sample, to_wire
+from harness.hooks import Hook
 
 N_SAVES = int(os.environ.get("GPUSTAGE_TEST_SAVES", "4"))
 N_NAMES = int(os.environ.get("GPUSTAGE_TEST_NAMES", "33000"))
 ONE = np.int8([1])
 ALICE, BOB = User(50001, 50001), User(50002, 50002)
-# So many fields fill one file with few vectors.
-WIDE = np.dtype([(f"{i:0255}", "u1") for i in range(256)])
 
 
 def put_all(client, vectors, **attributes):
     puts = [("put", {"name": name, **value, **attributes}) for name, value in vectors]
     for at in range(0, len(puts), 20_000):
         client.batch(*puts[at : at + 20_000], atomic=True)
-
-
-def put_wide(client, n_vectors, value=0):
-    wide = to_wire(np.frombuffer(bytes([value]) * 256, WIDE))
-    for i in range(n_vectors):
-        client.call("put", name=f"w{i:03}", **wide)
 
 
 def test_each_save_is_one_instant_beside_batches_renames_and_writes_in_place(daemon, tmp_path):
@@ -166,6 +159,7 @@ def test_more_vectors_than_one_file_takes_are_sharded_and_come_back(gpuctl, clie
         return {"dtype": "i32", "shape": [], "data": i.to_bytes(4, "little")}
 
     put_all(client, [(f"v{i:07}", value(i)) for i in range(N_NAMES)])
+    (tmp_path / "all.safetensors").write_text("an earlier save")
     gpuctl("save", tmp_path / "all.safetensors")
     client.call("purge", prefix="")
 
@@ -177,47 +171,60 @@ def test_more_vectors_than_one_file_takes_are_sharded_and_come_back(gpuctl, clie
     for name, tensor in load_file(tmp_path / shards[-1]).items():
         assert (index["weight_map"][name], tensor) == (shards[-1], int(name[1:]))
 
+    # The last batch of this load is refused, after the others have been prepared.
+    last = f"v{N_NAMES - 1:07}"
+    spoiled = tmp_path / "spoiled.json"
+    save_file({"\n": ONE}, tmp_path / "bad")
+    spoiled.write_text(json.dumps({"weight_map": index["weight_map"] | {"\n": "bad"}}))
+    assert "control character" in gpuctl("load", spoiled, status=1).stderr
+    assert client.names() == []
+
     with subprocess.Popen([program("gpuctl"), "load", tmp_path / "all.safetensors"]) as loader:
         client.call("wait", name="v0000000", version=0, timeout_ms=N_NAMES + 60_000)
-        client.call("stat", name=f"v{N_NAMES - 1:07}")  # The last has come with the first.
+        client.call("stat", name=last)  # The last has come with the first.
     assert (loader.returncode, client.stats()["vectors"]) == (0, N_NAMES)
     for i in range(0, N_NAMES, 997):
         assert client.get(f"v{i:07}") == i
 
 
-@pytest.mark.once
 def test_a_save_replaces_the_last_whole_whether_either_is_sharded(gpuctl, client, tmp_path):
-    path = tmp_path / "all.safetensors"
+    index = tmp_path / "all.safetensors.index.json"
     client.put("x", ONE)
-    gpuctl("save", path)
-    path.chmod(0o640)
-
-    put_wide(client, 200)
-    gpuctl("save", path)
+    gpuctl("save", index)
+    index.chmod(0o640)
     first = set(tmp_path.iterdir())
-    gpuctl("save", path)
+    gpuctl("save", index)
     second = set(tmp_path.iterdir())
-    assert len(second) == 3 and first & second == {tmp_path / "all.safetensors.index.json"}
+    assert len(second) == 2 and first & second == {index}
     assert {file.stat().st_mode & 0o777 for file in second} == {0o640}
 
-    client.call("purge", prefix="w")
-    gpuctl("save", path)
-    assert list(tmp_path.iterdir()) == [path]
+    gpuctl("save", tmp_path / "all.safetensors")
+    assert os.listdir(tmp_path) == ["all.safetensors"]
 
 
-@pytest.mark.once
-def test_a_load_that_takes_many_batches_is_all_or_nothing(start_daemon, tmp_path):
-    source, target = start_daemon(), start_daemon("--user-name-limit", 199 * 33)
-    put_wide(source.connect(), 200, value=7)
-    saved = source.gpuctl("save", "-", text=False).stdout
+@pytest.mark.parametrize("suffix", ["", ".index.json"])
+def test_a_torn_vector_is_left_out_aloud_and_its_last_copy_is_kept(start_hooked, tmp_path, suffix):
+    daemon, hooks = start_hooked("--user-limit", 512, backend="cpu")
+    client, path = daemon.connect(), tmp_path / f"all{suffix}"
+    client.put("good", ONE)
+    version = client.put("torn", np.arange(256, dtype="u1"))["version"]
+    daemon.gpuctl("save", path)
+    # The user is at the limit, so this write keeps no old bytes.
+    with hooks.armed(Hook.FAIL_LATE), refused("DEVICE"):
+        client.call("write", name="torn", data=bytes(256))
 
-    client = target.connect()
-    client.put("w000", ONE)
-    assert b"names" in target.gpuctl("load", "-", input=saved, status=1).stderr
-    assert client.names() == ["w000"] and client.get("w000") == 1
-    source.gpuctl("load", "-", "--prefix", "again/", "--ttl", "1h", input=saved)
-    again = source.connect().call("get", name="again/w199")
-    assert (again["data"], again["ttl_ms"]) == (b"\7" * 256, 3_600_000)
+    for only in (["good", "torn"], ["--prefix", "t"]):
+        assert "'torn' is torn" in daemon.gpuctl("save", path, *only, status=1).stderr
+    kept = tmp_path / f"all.before-{version}{suffix}"
+    assert f"not saved; the last save is kept as {kept}\n" in daemon.gpuctl("save", path).stderr
+    assert daemon.gpuctl("save", path).stderr.endswith("did not finish, so it is not saved\n")
+
+    client.call("purge", prefix="")
+    daemon.gpuctl("load", path)
+    assert client.names() == ["good"]
+    client.call("purge", prefix="")
+    daemon.gpuctl("load", kept)
+    assert_same(client.get("torn"), np.arange(256, dtype="u1"))
 
 
 def test_a_save_into_a_pipe_goes_on_through_a_restart(start_daemon):

@@ -15,7 +15,7 @@ from ._info import Info
 from ._mapping import Mapped, Mapping
 from ._methods import Blocking, Methods, method
 from ._native import Future, Request, make_link
-from .errors import InvalidError, NotFoundError
+from .errors import DeniedError, InvalidError, NotFoundError
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -60,6 +60,14 @@ class Connection(Methods, Blocking):
 
     def __repr__(self) -> str:
         return f"<gpuclient.Connection to {self.path!r}>"
+
+    def __contains__(self, name: str) -> bool:
+        """Whether `ls` would list it."""
+        try:
+            self.stat(name)
+        except (NotFoundError, DeniedError):
+            return False
+        return True
 
     def close(self) -> None:
         """Cancel what is pending, and close. Pinned arrays and mappings stay valid."""
@@ -123,6 +131,21 @@ class Connection(Methods, Blocking):
         # In one turn, so that no other thread can reconnect to a new store after the stat.
         return self._link.hold(wait_for_later, timeout)
 
+    def wait_gone(self, name: str, *, timeout: float | None = None) -> None:
+        """Wait until there is no such vector."""
+        self.call(request.wait_gone(name), timeout=timeout)
+
+    def wait_prefix(
+        self, prefix: str, version: int | None = None, *, timeout: float | None = None
+    ) -> int:
+        """Wait until a name with the prefix is written or removed, after `version` or after now.
+
+        Give the result to the next wait, and no change is missed. With 0 it answers at once.
+        """
+        if version is None:
+            version = self.call(request.wait_prefix(prefix), timeout=timeout)
+        return self.call(request.wait_prefix(prefix, version), timeout=timeout)
+
     def pinned(self, shape: ShapeLike, dtype: DTypeLike = np.float32) -> Array:
         """An array that the device reads and writes directly. It is not cleared."""
         shape, dtype = _arrays.as_shape(shape), _arrays.native(dtype)
@@ -168,6 +191,8 @@ class Connection(Methods, Blocking):
         all_users: bool = False,
         mode: int | None = None,
         group: str | int | None = None,
+        ttl: float | None = None,
+        temporary: bool | None = None,
         progress: ProgressCallback | None = None,
     ) -> None:
         """Put every tensor of a safetensors file, or of a sharded model's index, in one commit."""
@@ -179,6 +204,8 @@ class Connection(Methods, Blocking):
             all_users=all_users,
             mode=mode,
             group=group,
+            ttl=ttl,
+            temporary=temporary,
             progress=progress,
         )
 
@@ -191,7 +218,10 @@ class Connection(Methods, Blocking):
         all_users: bool = False,
         progress: ProgressCallback | None = None,
     ) -> None:
-        """Write the named vectors, or all that have the prefix, to a safetensors file."""
+        """Write the named vectors, or all that have the prefix, as they are at one instant.
+
+        A prefix leaves out those that are torn or lost, with a RuntimeWarning for each.
+        """
         if names is not None and not (names := [names] if isinstance(names, str) else list(names)):
             raise InvalidError("there are no names to save; None saves all")
         _files.invoke(

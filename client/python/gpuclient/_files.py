@@ -36,6 +36,8 @@ class Reading(TypedDict, total=False):
     skip_lines: int
     mode: int | None
     group: str | int | None
+    ttl: float | None
+    temporary: bool | None
     if_version: int | None
     progress: ProgressCallback | None
 

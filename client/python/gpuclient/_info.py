@@ -1,11 +1,18 @@
 """Describes a vector. The table in native/info.c fills it in."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from ._arrays import DType
 
 State = Literal["ok", "torn", "lost", "unknown"]
+
+
+class Creator(NamedTuple):
+    """The process that made a vector. Only its own user and root are told its command."""
+
+    pid: int
+    command: str | None
 
 
 @dataclass(frozen=True)
@@ -28,3 +35,10 @@ class Info:
     # Later attributes need a default, which stands where the library is of an earlier release.
     uncommitted: bool = False
     first_row: int = 0
+    ttl: float | None = None
+    temporary: bool = False
+    # Only `stat` and `ls` give these, so comparisons leave them out. Times are as time.time().
+    created: float | None = field(default=None, compare=False)
+    modified: float | None = field(default=None, compare=False)
+    used: float | None = field(default=None, compare=False)
+    creator: Creator | None = field(default=None, compare=False)

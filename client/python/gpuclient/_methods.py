@@ -59,6 +59,7 @@ class Methods:
     mv = method(request.mv)
     chmod = method(request.chmod)
     chgrp = method(request.chgrp)
+    set = method(request.set)
     stat = method(request.stat)
     get = method(request.get)
     read = method(request.read)

@@ -178,6 +178,21 @@ class Connection(Methods, Awaited):
                 version = 0
         return await self.call(request.wait(name, version), timeout=timeout)
 
+    async def wait_gone(self, name: str, *, timeout: float | None = None) -> None:
+        """Wait until there is no such vector."""
+        await self.call(request.wait_gone(name), timeout=timeout)
+
+    async def wait_prefix(
+        self, prefix: str, version: int | None = None, *, timeout: float | None = None
+    ) -> int:
+        """Wait until a name with the prefix is written or removed, after `version` or after now.
+
+        Give the result to the next wait, and no change is missed. With 0 it answers at once.
+        """
+        if version is None:
+            version = await self.call(request.wait_prefix(prefix), timeout=timeout)
+        return await self.call(request.wait_prefix(prefix, version), timeout=timeout)
+
     async def map(self, name: str, *, write: bool = False) -> Mapping:
         """A vector's own memory, with no copy, as in `torch.from_dlpack(await gpu.map("x"))`."""
         job = self._driver.add(lambda: self._blocking.map(name, write=write))

@@ -8,9 +8,11 @@ exist. An array is borrowed, not copied: leave it alone until the request has be
 
 import functools
 import json
+import math
 import operator
 import re
 from collections.abc import Iterable, Mapping
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -34,6 +36,8 @@ def create(
     capacity: int = 0,
     mode: int | None = None,
     group: Group = None,
+    ttl: float | None = None,
+    temporary: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Make a vector of zeros, with room for `capacity` rows. The name must be free."""
@@ -45,6 +49,8 @@ def create(
         capacity=capacity,
         mode=mode,
         group=group,
+        ttl=ttl,
+        temporary=temporary,
         if_version=if_version,
     )
 
@@ -55,6 +61,8 @@ def put(
     *,
     mode: int | None = None,
     group: Group = None,
+    ttl: float | None = None,
+    temporary: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Make or replace a vector, whole or not at all."""
@@ -65,6 +73,8 @@ def put(
         array=array,
         mode=mode,
         group=group,
+        ttl=ttl,
+        temporary=temporary,
         if_version=if_version,
     )
 
@@ -76,6 +86,8 @@ def append(
     keep: int | None = None,
     mode: int | None = None,
     group: Group = None,
+    ttl: float | None = None,
+    temporary: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Add rows, or one row, at the end. Makes the vector if there is none.
@@ -92,6 +104,8 @@ def append(
         keep=keep,
         mode=mode,
         group=group,
+        ttl=ttl,
+        temporary=temporary,
         if_version=if_version,
     )
 
@@ -134,9 +148,63 @@ def resize(name: str, length: int, *, if_version: int | None = None) -> Request[
     return make_request("resize", Reply.info, name=name, length=length, if_version=if_version)
 
 
-def rm(name: str, *, if_version: int | None = None) -> Request[None]:
-    """Remove a vector."""
-    return make_request("rm", Reply.nothing, name=name, if_version=if_version)
+def _decode_purge(prefix: str, may_find_none: bool, reply: Reply) -> int:
+    if not reply.count() and not may_find_none:
+        raise errors.NotFoundError(f"no vector's name starts with '{prefix}'")
+    return reply.count()
+
+
+def _decode_rm_if_present(reply: Reply) -> None:
+    if (error := reply.error()) and not isinstance(error, errors.NotFoundError):
+        raise error
+
+
+def rm(
+    name: str | None = None,
+    *,
+    prefix: str | None = None,
+    unused_for: float | None = None,
+    missing_ok: bool = False,
+    if_version: int | None = None,
+) -> Request[Any]:
+    """Remove a vector; or all with a prefix, or those unused for so many seconds, and count them.
+
+    Finding none is an error, but with `missing_ok` or `unused_for`. A batch takes only a name.
+    """
+    if name is not None and prefix is None and unused_for is None:
+        removal = make_request("rm", Reply.nothing, name=name, if_version=if_version)
+        # Only a batch gives its reply to the decoder when it has failed.
+        return (
+            make_request("batch", _decode_rm_if_present, parts=(removal,))
+            if missing_ok
+            else removal
+        )
+    if name is not None or if_version is not None or (prefix is None and unused_for is None):
+        raise errors.InvalidError("rm takes either a name, or prefix or unused_for")
+    decode = functools.partial(_decode_purge, prefix or "", missing_ok or unused_for is not None)
+    return make_request("purge", decode, prefix=prefix or "", unused_for=unused_for)
+
+
+def set(
+    name: str,
+    *,
+    mode: int | None = None,
+    group: Group = None,
+    ttl: float | EllipsisType | None = ...,
+    temporary: bool | None = None,
+    if_version: int | None = None,
+) -> Request[Info]:
+    """Change those attributes that are given. `ttl=None` takes the ttl off."""
+    return make_request(
+        "set",
+        Reply.info,
+        name=name,
+        mode=mode,
+        group=group,
+        ttl=None if ttl is ... else math.inf if ttl is None else ttl,
+        temporary=temporary,
+        if_version=if_version,
+    )
 
 
 def mv(name: str, to: str, *, replace: bool = True, if_version: int | None = None) -> Request[Info]:
@@ -213,12 +281,24 @@ def wait(name: str, version: int = 0) -> Request[Info]:
     return make_request("wait", Reply.info, name=name, version=version)
 
 
+def wait_gone(name: str) -> Request[None]:
+    """Answers once there is no such vector."""
+    return make_request("wait", Reply.nothing, name=name, gone=True)
+
+
+def wait_prefix(prefix: str, version: int = 0) -> Request[int]:
+    """Answers once a name with the prefix has changed after `version`, with the next version."""
+    return make_request("wait", Reply.version, prefix=prefix, version=version)
+
+
 def run(
     program: str,
     bindings: Mapping[str, object] | None = None,
     *,
     mode: int | None = None,
     group: Group = None,
+    ttl: float | None = None,
+    temporary: bool | None = None,
     if_version: Mapping[str, int] | None = None,
     query: bool = False,
 ) -> Request[Evaluation]:
@@ -231,6 +311,8 @@ def run(
         binding_versions=dict(if_version or {}),
         mode=mode,
         group=group,
+        ttl=ttl,
+        temporary=temporary,
     )
 
 

@@ -21,6 +21,18 @@ static void report_progress(void *context, uint64_t done_bytes, uint64_t total_b
     guard_report(call->guard, call->progress, done_bytes, total_bytes);
 }
 
+static void warn_left_out(void *context, const char *Py_UNUSED(name), const char *message)
+{
+    struct guard *guard = ((struct file_call *)context)->guard;
+
+    PyEval_RestoreThread(guard->thread);
+    /* The level is that of whoever called Connection.save. A filter may make the warning an error.
+     */
+    if (!guard->raised && PyErr_WarnEx(PyExc_RuntimeWarning, message, 3) < 0)
+        guard->raised = exception_take();
+    PyEval_SaveThread();
+}
+
 static bool as_progress(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
                         PyObject *value)
 {
@@ -28,7 +40,6 @@ static bool as_progress(struct filling *filling, const struct keyword_row *Py_UN
 
     call->progress = value;
     call->file.progress = value == Py_None ? NULL : report_progress;
-    call->file.tag = call;
     return true;
 }
 
@@ -71,6 +82,8 @@ static struct keyword_row keywords[] = {
     { "progress", as_progress },
     { "shape", as_file_shape },
     { "skip_lines", as_number, AT(file.skip_lines) },
+    { "temporary", as_temporary },
+    { "ttl", as_lifetime, AT(file.ttl_ms), GPUC_SET_TTL },
     { "value", as_value, AT(value) },
     { 0 },
 };
@@ -111,6 +124,9 @@ PyObject *files_call(struct guard *guard, const char *function, PyObject *names,
     struct filling filling = { &call, &call.file.flags, PyList_New(0) };
     bool is_done = false;
 
+    call.file.tag = &call;
+    if (strcmp(function, "save") == 0 && !library_is_first_release())
+        call.file.left_out = warn_left_out;
     if (filling.kept && keywords_apply(keywords, &filling, names, values) &&
         pipeline_enter_alone(guard)) {
         guard_drop_gil(guard);

@@ -54,6 +54,37 @@ static PyObject *from_state(const void *member)
     return PyUnicode_FromString(names[state < ARRAY_LEN(names) ? state : GPUC_STATE_UNKNOWN]);
 }
 
+static PyObject *from_truth(const void *member)
+{
+    return PyBool_FromLong(*(const int *)member);
+}
+
+/* These two give seconds, and None for 0. */
+static PyObject *from_milliseconds(const void *member)
+{
+    uint64_t ms = *(const uint64_t *)member;
+
+    return ms ? PyFloat_FromDouble((double)ms / 1e3) : Py_NewRef(Py_None);
+}
+
+static PyObject *from_microseconds(const void *member)
+{
+    uint64_t us = *(const uint64_t *)member;
+
+    return us ? PyFloat_FromDouble((double)us / 1e6) : Py_NewRef(Py_None);
+}
+
+static PyObject *creator_class;
+
+static PyObject *from_creator(const void *member)
+{
+    const gpuc_info *info = CONTAINER_OF(member, gpuc_info, creator_pid);
+
+    if (!info->created_us)
+        return Py_NewRef(Py_None);
+    return PyObject_CallFunction(creator_class, "iz", info->creator_pid, info->creator_command);
+}
+
 #define AT(member) offsetof(gpuc_info, member)
 
 static struct info_attribute {
@@ -75,6 +106,12 @@ static struct info_attribute {
     { "mode", from_u32, AT(mode) },
     { "state", from_state, AT(state) },
     { "mappings", from_u64, AT(n_mappings) },
+    { "ttl", from_milliseconds, AT(ttl_ms) },
+    { "temporary", from_truth, AT(temporary) },
+    { "created", from_microseconds, AT(created_us) },
+    { "modified", from_microseconds, AT(modified_us) },
+    { "used", from_microseconds, AT(used_us) },
+    { "creator", from_creator, AT(creator_pid) },
     { "uncommitted", from_flag, AT(uncommitted) },
     { "first_row", from_u64, AT(first_row) },
 };
@@ -86,7 +123,8 @@ bool info_init(void)
     for (size_t i = 0; i < ARRAY_LEN(attributes); i++)
         if (!(attributes[i].interned = PyUnicode_InternFromString(attributes[i].name)))
             return false;
-    return (info_class = import_from("gpuclient._info", "Info"));
+    return (creator_class = import_from("gpuclient._info", "Creator")) &&
+           (info_class = import_from("gpuclient._info", "Info"));
 }
 
 PyObject *info_to_python(const gpuc_info *info)

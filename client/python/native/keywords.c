@@ -1,6 +1,8 @@
 /* Keyword arguments as the members of a struct; see keywords.h. */
 #include "keywords.h"
 
+#include <math.h>
+
 bool keywords_init(struct keyword_row *table)
 {
     for (struct keyword_row *row = table; row->name; row++) {
@@ -240,4 +242,30 @@ bool as_flag(struct filling *filling, const struct keyword_row *keyword, PyObjec
     if (is_true > 0)
         *filling->flags |= keyword->flag;
     return is_true >= 0;
+}
+
+bool as_lifetime(struct filling *filling, const struct keyword_row *keyword, PyObject *value)
+{
+    if (value == Py_None)
+        return true;
+
+    double seconds = PyFloat_AsDouble(value);
+    if (PyErr_Occurred())
+        return false;
+    if (!(seconds > 0))
+        return raise_status(GPUC_E_RANGE, "%s must be more than 0 seconds, not %S", keyword->name,
+                            value);
+    *filling->flags |= keyword->flag;
+    return (keyword->flag && isinf(seconds)) ||
+           milliseconds_convert(value, INT64_MAX, filling_member(filling, keyword));
+}
+
+bool as_temporary(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
+                  PyObject *value)
+{
+    int is_temporary = PyObject_IsTrue(value);
+
+    if (value != Py_None && is_temporary >= 0)
+        *filling->flags |= is_temporary ? GPUC_TEMPORARY : GPUC_PERMANENT;
+    return is_temporary >= 0;
 }

@@ -44,7 +44,9 @@ keyword_fn as_character;       /* A str of one byte. */
 keyword_fn as_path;            /* A str, bytes or os.PathLike. */
 keyword_fn as_optional_number; /* As as_number. */
 keyword_fn as_milliseconds;    /* Seconds. It never gives 0, which asks for the default. */
-keyword_fn as_condition;       /* A version, where 0 means that the vector must not exist. */
+keyword_fn as_lifetime;        /* Seconds above 0. Infinity gives 0, and so needs the row's flag. */
+keyword_fn as_temporary; /* It has no member, and sets one flag if true and another if false. */
+keyword_fn as_condition; /* A version, where 0 means that the vector must not exist. */
 
 keyword_fn as_number; /* For a member of 32 or 64 bits. */
 keyword_fn as_flag;   /* It has no member. */

@@ -208,6 +208,16 @@ static PyObject *reply_page(struct py_reply *reply, PyObject *Py_UNUSED(none))
     return Py_BuildValue("NO", list, reply->result->more ? Py_True : Py_False);
 }
 
+static PyObject *reply_count(struct py_reply *reply, PyObject *Py_UNUSED(none))
+{
+    return PyLong_FromUnsignedLongLong(reply->result->count);
+}
+
+static PyObject *reply_version(struct py_reply *reply, PyObject *Py_UNUSED(none))
+{
+    return PyLong_FromUnsignedLongLong(reply->result->version);
+}
+
 static PyObject *reply_json(struct py_reply *reply, PyObject *Py_UNUSED(none))
 {
     return Py_BuildValue("y", reply->result->json);
@@ -246,6 +256,7 @@ bool replies_init(PyObject *module)
     static PyMethodDef methods[] = {
         { "array", AS_METHOD(reply_array), METH_NOARGS },
         { "copy_value", AS_METHOD(reply_copy_value), METH_O },
+        { "count", AS_METHOD(reply_count), METH_NOARGS },
         { "count_values", AS_METHOD(reply_count_values), METH_NOARGS },
         { "describe_value", AS_METHOD(reply_describe_value), METH_O },
         { "error", AS_METHOD(reply_error), METH_NOARGS },
@@ -257,6 +268,7 @@ bool replies_init(PyObject *module)
         { "page", AS_METHOD(reply_page), METH_NOARGS },
         { "parts", AS_METHOD(reply_parts), METH_NOARGS },
         { "unpack", AS_METHOD(reply_unpack), METH_NOARGS },
+        { "version", AS_METHOD(reply_version), METH_NOARGS },
         { "versions", AS_METHOD(reply_versions), METH_NOARGS },
         { 0 },
     };

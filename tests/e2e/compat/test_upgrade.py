@@ -127,6 +127,27 @@ def test_a_released_client_waits_on_through_the_upgrade(release, start_daemon, t
         assert waiter.stdout.read() == b"%d\n" % version
 
 
+def test_a_releases_keeper_keeps_a_lifeline(release, start_daemon, tmp_path):
+    installed = Installed(start_daemon, release.program("gpustaged"), tmp_path)
+    daemon = installed.daemon
+    daemon.connect().put("old", sample(1))
+    installed.upgrade()
+    with daemon.connect() as owner:
+        owner.call("lifeline", token=1)
+        pipe = owner.fds.pop()
+        owner.put("x", sample(1), temporary=True)
+    daemon.kill()
+
+    client = daemon.connect()
+    assert client.stats()["users"][0]["descriptors"] == 1
+    assert [i["created_us"] is None for i in client.call("ls", details=True)["vectors"]] == [
+        True,
+        False,
+    ]
+    os.close(pipe)
+    client.call("wait", name="x", gone=True, timeout_ms=5000)
+
+
 def test_files_that_a_release_saved_load(release, start_daemon, daemon, client, tmp_path):
     old = start_daemon(executable=release.program("gpustaged"), backend="cpu")
     values = values_of_each_kind(release)
