@@ -1,19 +1,24 @@
 """Seeded random histories of requests and restarts, beside a dictionary of NumPy arrays.
 
-GPUSTAGE_TEST_HISTORIES sets how many.
+GPUSTAGE_TEST_HISTORIES sets how many, and GPUSTAGE_TEST_HISTORY_KILLS how often the daemon is killed
+in the middle of a request.
 """
 
+import collections
+import contextlib
 import os
 import random
 
 import numpy as np
 import pytest
 
-from harness import DaemonError, assert_same, sample, to_wire
+from harness import BACKEND, Client, DaemonError, assert_same, sample, to_wire
+from harness.hooks import Hook
 
 pytestmark = pytest.mark.rings
 
 HISTORIES = int(os.environ.get("GPUSTAGE_TEST_HISTORIES", 2))
+KILLS = int(os.environ.get("GPUSTAGE_TEST_HISTORY_KILLS", 60 if BACKEND == "cpu" else 5))
 STEPS, STEPS_PER_RESTART = 600, 200
 LENGTHS = [0, 1, 2, 63, 64, 65, 1000, 20_000, 300_000]
 
@@ -21,21 +26,24 @@ LENGTHS = [0, 1, 2, 63, 64, 65, 1000, 20_000, 300_000]
 class History:
     """Each change gives a request, and applies it to `model`, or raises KeyError if it cannot."""
 
-    def __init__(self, daemon, seed):
+    def __init__(self, daemon, seed, lengths=LENGTHS):
+        self.lengths = lengths
         self.daemon, self.client = daemon, daemon.connect()
         self.random = random.Random(seed)
         self.model = {}
+        self.may_lack_room = False
+        self.under_way = None  # The latest change, and the model that it leads to.
         self.held = []  # Handles, with what each must give.
 
     def name(self):
         return self.random.choice("abcde")
 
     def value(self, most=LENGTHS[-1]):
-        length = min(self.random.choice(LENGTHS), most)
+        length = min(self.random.choice(self.lengths), most)
         return sample(length, "u32", seed=self.random.getrandbits(32))
 
     def create(self, model, name):
-        length, capacity = sorted(self.random.choices(LENGTHS, k=2))
+        length, capacity = sorted(self.random.choices(self.lengths, k=2))
         if name in model:
             return self.rm(model, name)
         model[name] = np.zeros(length, "u4")
@@ -67,12 +75,15 @@ class History:
         return "write", {"name": name, "offset": 4 * first, "data": items.tobytes()}
 
     def resize(self, model, name):
-        length = self.random.choice(LENGTHS)
+        length = self.random.choice(self.lengths)
         model[name] = np.pad(model[name], (0, length))[:length]
         return "resize", {"name": name, "length": length}
 
     def reserve(self, model, name):
-        return "reserve", {"name": name, "capacity": model[name].size + self.random.choice(LENGTHS)}
+        return "reserve", {
+            "name": name,
+            "capacity": model[name].size + self.random.choice(self.lengths),
+        }
 
     def assign(self, model, name):
         other = self.name()
@@ -83,26 +94,73 @@ class History:
         model[name] = np.concatenate([model[name][:1], model[name][:-1]])
         return "eval", {"program": f"{name}[1:] = {name}[:-1]"}
 
+    def write_rows(self, model, name):
+        params = self.write(model, name)[1]
+        rows = np.frombuffer(params["data"], "u4")
+        return "write", {"name": name, "row": params["offset"] // 4, **to_wire(rows)}
+
+    def indices(self, vector):
+        if not vector.size:
+            raise KeyError("it has no rows")
+        return np.array(self.random.choices(range(vector.size), k=self.random.choice([1, 3, 40])))
+
+    def scatter(self, model, name):
+        changed = model[name] = model[name].copy()
+        indices = self.indices(changed)
+        changed[indices] = items = sample(indices.size, "u32", seed=self.random.getrandbits(32))
+        bindings = {"i": to_wire(indices), "v": to_wire(items)}
+        return "eval", {"program": f"{name}[i] = v", "bindings": bindings}
+
+    def add_by_mask(self, model, name):
+        model[name] = model[name] + (model[name] % 3 == 0)
+        return "eval", {"program": "x[x % 3 == 0] += 1", "bindings": {"x": name}}
+
+    def several_in_place(self, model, name):
+        other = self.name()
+        indices = self.indices(model[name])
+        model[name] = model[name].copy()
+        model[name][indices] += 7
+        model[other] = model[other].copy()
+        model[other][::2] *= 3
+        program = f"{name}[i] += 7; {other}[::2] *= 3"
+        return "eval", {"program": program, "bindings": {"i": to_wire(indices)}}
+
+    def delete_row(self, model, name):
+        """By a swap with the last."""
+        changed = model[name].copy()
+        row = int(self.indices(changed)[0])
+        changed[row] = changed[-1]
+        model[name] = changed[:-1]
+        swap = "eval", {"program": "x[i] = x[-1]", "bindings": {"x": name, "i": row}}
+        shorten = "resize", {"name": name, "length": changed.size - 1}
+        return "batch", {"requests": [swap, shorten], "atomic": True}
+
     def map(self, model, name):
         if name not in model:
             raise KeyError(name)
         return "map", {"name": name}
 
     def atomic_batch(self, model, _):
-        kinds = [self.create, self.put, self.append, self.append, self.rm, self.mv]
+        kinds = [self.append, self.resize, *self.atomic_kinds()]
         requests = [kind(model, self.name()) for kind in self.random.choices(kinds, k=4)]
         if self.random.random() < 0.3:
             requests.append(("rm", {"name": "absent"}))
         return "batch", {"requests": requests, "atomic": True}
 
+    def atomic_kinds(self):
+        kinds = [self.create, self.put, self.append, self.rm, self.mv, self.assign, self.resize]
+        kinds += [self.write, self.write_rows, self.assign_in_place, self.scatter]
+        return [*kinds, self.add_by_mask, self.several_in_place]
+
     def change(self):
-        kinds = [self.create, self.put, self.append, self.rm, self.mv, self.write, self.resize]
-        kinds += [self.reserve, self.assign, self.assign_in_place, self.map, self.atomic_batch]
-        model = dict(self.model)
+        kinds = [self.put, self.reserve, self.map, self.delete_row, *self.atomic_kinds()]
+        kind, model = self.random.choice([*kinds, *[self.atomic_batch] * 4]), dict(self.model)
         try:
-            method, params = self.random.choice(kinds)(model, self.name())
+            method, params = kind(model, self.name())
         except KeyError:
             return
+        is_doomed = ("rm", {"name": "absent"}) in params.get("requests", [])
+        self.under_way = kind.__name__, self.model if is_doomed else model
         try:
             result = self.client.call(method, **params)
         except DaemonError as error:
@@ -118,7 +176,7 @@ class History:
         try:
             assert_same(self.client.fetch(opened), expected)
         except DaemonError as error:
-            assert error.name == "CHANGED"
+            assert error.name == "CHANGED" and self.may_lack_room
             self.client.call("release", lease=opened["handle"])
 
     def check(self, name):
@@ -139,6 +197,7 @@ class History:
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_a_random_history_agrees_with_numpy(start_daemon, seed):
     history = History(start_daemon("--device-limit", "14M" if seed % 2 else "1G"), seed)
+    history.may_lack_room = seed % 2
     for step in range(1, STEPS + 1):
         history.change()
         if step % STEPS_PER_RESTART == 0:
@@ -147,3 +206,36 @@ def test_a_random_history_agrees_with_numpy(start_daemon, seed):
         history.check(history.name())
     for name in history.model:
         history.check(name)
+
+
+def contents(client):
+    """A torn vector makes this fail."""
+    gets = [("get", {"name": name}) for name in client.names()]
+    return {result["name"]: result["data"] for result in client.batch(*gets)}
+
+
+@pytest.mark.once
+@pytest.mark.timeout(300 + 3 * KILLS)
+def test_a_kill_in_any_request_loses_nothing_acknowledged_and_leaves_nothing_half_done(
+    start_hooked,
+):
+    daemon, hooks = start_hooked("--pinned-limit", "64K", "--log-level", "error")
+    daemon.restarts = None
+    history, outcomes = History(daemon, 1, lengths=LENGTHS[:-2]), collections.Counter()
+    for _ in range(KILLS):
+        with hooks.armed(Hook.KILL, history.random.randint(1, 60)):
+            with contextlib.suppress(ConnectionError), history.client:
+                while True:
+                    history.change()
+        history.client = Client(daemon.path)
+
+        (kind, after), found = history.under_way, contents(history.client)
+        if found != {name: value.tobytes() for name, value in history.model.items()}:
+            assert found == {name: value.tobytes() for name, value in after.items()}, hooks.site
+            history.model = after
+        outcomes[kind, "after" if history.model is after else "before"] += 1
+    history.client.close()
+    assert daemon.stats()["restarts"] == KILLS
+    print(
+        f"{KILLS} kills:", *(f"{n} {when} {kind};" for (kind, when), n in sorted(outcomes.items()))
+    )
