@@ -63,6 +63,7 @@ struct engine {
     struct scheduler scheduler;
     struct memory_line memory;
     struct names names;
+    bool claiming_names, claiming_blocks; /* A large transaction is, over several turns. */
     struct program_cache programs;
     uint64_t eval_host_bytes; /* What all evals keep in the bounce area; see eval/workspace.c. */
 

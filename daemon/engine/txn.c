@@ -8,14 +8,32 @@
 #include "engine/attributes.h"
 #include "engine/await.h"
 #include "engine/snapshot.h"
+#include "store/large_commit.h"
 
-enum { MAX_COPIED_NAMES = 1 << 20 };
+enum {
+    MAX_COPIED_NAMES = 1 << 20,
+    MANY_NAMES = 4096, /* A writer with more never goes through them all in one turn of the loop. */
+};
+
+static bool txn_is_large(const struct txn *txn)
+{
+    return txn->n_slots > MANY_NAMES && txn->task->writes;
+}
+
+/* Waits, now and then, if the names are locked. A reader's steps must each take one instant. */
+static void txn_pace(struct txn *txn, size_t round)
+{
+    if (txn->task->writes)
+        task_pace(txn->task, round);
+}
 
 /* The memory of its snapshot that has lost its name since, and so may go when it ends. */
 static uint64_t txn_stale_bytes(const struct txn *txn)
 {
     uint64_t total_bytes = 0;
 
+    if (txn_is_large(txn))
+        return txn->committed ? txn->replaced_bytes : 0;
     for (size_t i = 0; i < txn->n_slots; i++) {
         const struct vector *then = txn->slots[i].update.before;
         if (!then || !then->hold.block)
@@ -88,37 +106,69 @@ struct slot *txn_slot(struct txn *txn, const struct name *name)
 /* Opening */
 
 struct slot_sort {
-    struct task *task;
-    size_t n_comparisons;
+    struct txn *txn;
+    size_t round;
 };
 
-/* Waits, now and then. */
+/* Waits, now and then. It compares two slots by their numbers. */
 static int slot_order_paced(const void *a, const void *b, void *context)
 {
     struct slot_sort *sort = context;
 
-    task_pace(sort->task, sort->n_comparisons++);
-    return slot_order(a, b);
+    task_pace(sort->txn->task, sort->round++);
+    return slot_order(&sort->txn->slots[*(const uint32_t *)a],
+                      &sort->txn->slots[*(const uint32_t *)b]);
 }
 
-/* Waits. Sorts the slots, and leaves one for each name. Returns all their intents together. */
-static unsigned txn_merge_slots(struct txn *txn)
+/* Waits. qsort would move all the slots in one go at its end, so it is given only their numbers. */
+static gpuc_status txn_sort_many_slots(struct txn *txn)
 {
-    unsigned intents = 0;
+    struct slot_sort sort = { txn };
+    uint32_t *order = reallocarray(NULL, txn->n_slots, sizeof *order);
+    if (!order)
+        return error_no_memory(txn->task->err);
+
+    for (uint32_t i = 0; i < txn->n_slots; i++)
+        order[i] = i;
+    qsort_r(order, txn->n_slots, sizeof *order, slot_order_paced, &sort);
+
+    /* Place `at` is to get slot order[at]. Each cycle of those moves is followed once. */
+    for (uint32_t start = 0; start < txn->n_slots; start++) {
+        struct slot first = txn->slots[start];
+
+        for (uint32_t at = start; order[at] != at;) {
+            uint32_t from = order[at];
+
+            txn->slots[at] = from == start ? first : txn->slots[from];
+            order[at] = at;
+            at = from;
+            task_pace(txn->task, sort.round++);
+        }
+        task_pace(txn->task, sort.round++);
+    }
+    free(order);
+    return GPUC_OK;
+}
+
+/* Waits. Sorts the slots, and leaves one for each name. */
+static gpuc_status txn_merge_slots(struct txn *txn)
+{
     size_t n = 0;
 
-    qsort_r(txn->slots, txn->n_slots, sizeof(struct slot), slot_order_paced,
-            &(struct slot_sort){ txn->task });
+    if (txn->n_slots <= MANY_NAMES)
+        qsort(txn->slots, txn->n_slots, sizeof(struct slot), slot_order);
+    else if (txn_sort_many_slots(txn) != GPUC_OK)
+        return txn->task->err->code;
     for (size_t i = 0; i < txn->n_slots; i++) {
         task_pace(txn->task, i);
-        intents |= txn->slots[i].intents;
+        txn->intents |= txn->slots[i].intents;
         if (n && slot_order(&txn->slots[n - 1], &txn->slots[i]) == 0)
             txn->slots[n - 1].intents |= txn->slots[i].intents;
         else
             txn->slots[n++] = txn->slots[i];
     }
     txn->n_slots = n;
-    return intents;
+    return GPUC_OK;
 }
 
 static void slot_set_snapshot(struct slot *slot, struct vector *vector)
@@ -181,11 +231,19 @@ static struct lock_wish slot_block_wish(struct slot *slot)
                                slot->intents & INTENT_OVERWRITE };
 }
 
-/* Make every slot's claim of one kind. If all can be had at once, they may pass waiting writers. */
-static void txn_claim_all(struct txn *txn, struct lock_wish (*wish_of)(struct slot *slot))
+/*
+ * Waits. Makes every slot's claim of one kind. If all can be had at once, they may pass waiting
+ * writers. No other transaction's claims may come in between, or the two could stand in opposite
+ * orders in two queues. So a large one, which has to pause, holds the others off with `claiming`.
+ */
+static void txn_claim_all(struct txn *txn, struct lock_wish (*wish_of)(struct slot *slot),
+                          bool *claiming)
 {
-    bool at_once = true;
+    bool large = txn_is_large(txn), at_once = !large;
 
+    while (*claiming)
+        task_yield(txn->task);
+    *claiming = large;
     for (size_t i = 0; at_once && i < txn->n_slots; i++) {
         struct lock_wish wish = wish_of(&txn->slots[i]);
 
@@ -198,7 +256,10 @@ static void txn_claim_all(struct txn *txn, struct lock_wish (*wish_of)(struct sl
             lock_claim_at_once(wish.lock, wish.claim, wish.exclusive);
         else if (wish.lock)
             lock_claim(wish.lock, wish.claim, &txn->task->claimant, wish.exclusive);
+        if (large)
+            task_pace(txn->task, i);
     }
+    *claiming = false;
 }
 
 /*
@@ -220,7 +281,7 @@ static gpuc_status txn_lock_names(struct txn *txn)
             return error_no_memory(task->err);
         task_pace(task, (size_t)(slot - txn->slots));
     }
-    txn_claim_all(txn, slot_name_wish);
+    txn_claim_all(txn, slot_name_wish, &task_engine(task)->claiming_names);
     return await_claims(task);
 }
 
@@ -228,13 +289,6 @@ static struct vector *slot_current_vector(struct txn *txn, const struct slot *sl
 {
     return slot->access_denied ? slot->update.before
                                : store_find(task_store(txn->task), &slot->name);
-}
-
-/* Waits, now and then, if the names are locked. Otherwise the snapshot must take one instant. */
-static void txn_pace_snapshot(struct txn *txn, size_t round)
-{
-    if (txn->task->writes)
-        task_pace(txn->task, round);
 }
 
 /*
@@ -250,7 +304,7 @@ static void txn_take_snapshot(struct txn *txn)
 
         same_blocks =
             slot->block_claim.lock == slot_block_lock(slot, slot_current_vector(txn, slot));
-        txn_pace_snapshot(txn, i);
+        txn_pace(txn, i);
     }
     for (size_t i = 0; i < txn->n_slots; i++) {
         struct slot *slot = &txn->slots[i];
@@ -258,21 +312,24 @@ static void txn_take_snapshot(struct txn *txn)
         if (!same_blocks)
             claim_release(&slot->block_claim);
         slot_set_snapshot(slot, slot_current_vector(txn, slot));
-        txn_pace_snapshot(txn, i);
+        txn_pace(txn, i);
     }
     if (!same_blocks)
-        txn_claim_all(txn, slot_block_wish);
+        txn_claim_all(txn, slot_block_wish, &task_engine(txn->task)->claiming_blocks);
 }
 
 gpuc_status txn_open(struct txn *txn)
 {
     struct task *task = txn->task;
 
-    task->writes = (txn_merge_slots(txn) & ~(unsigned)INTENT_READ) || txn->is_batch;
-
-    gpuc_status st = task->writes ? txn_lock_names(txn) : GPUC_OK;
+    gpuc_status st = txn_merge_slots(txn);
+    task->writes = (txn->intents & ~(unsigned)INTENT_READ) || txn->is_batch;
+    if (st == GPUC_OK && task->writes)
+        st = txn_lock_names(txn);
     /* A reader has locked no name, so its names may be written while it waits for a block. */
     while (st == GPUC_OK) {
+        while (task_engine(task)->claiming_blocks) /* A reader must not wait once it has begun. */
+            task_yield(task);
         txn_take_snapshot(txn);
         if (!task->claimant.n_waiting)
             break;
@@ -309,6 +366,7 @@ void txn_unlock(struct txn *txn)
         claim_release(&txn->slots[i].block_claim);
         claim_release(&txn->slots[i].name_claim);
         slot_note_use(txn, &txn->slots[i]);
+        txn_pace(txn, i);
     }
 }
 
@@ -442,6 +500,11 @@ gpuc_status txn_extend(struct txn *txn, struct slot *slot, uint64_t size_bytes)
 
 /* Ending */
 
+static void on_commit_pause(void *task)
+{
+    task_yield(task);
+}
+
 gpuc_status txn_commit(struct txn *txn)
 {
     struct update *updates = NULL;
@@ -449,6 +512,7 @@ gpuc_status txn_commit(struct txn *txn)
     snapshots_enter_commit(txn->task, txn->n_slots);
     for (struct slot *slot = txn->slots; slot < txn->slots + txn->n_slots; slot++) {
         struct vector *after = slot->update.after;
+        const struct block *replaced = slot->update.before ? slot->update.before->hold.block : NULL;
 
         if (after != slot->update.before) {
             assert(!slot->access_denied);
@@ -457,11 +521,15 @@ gpuc_status txn_commit(struct txn *txn)
             snapshots_preserve(task_engine(txn->task), &slot->update);
             slot->update.next = updates;
             updates = &slot->update;
+            if (replaced && !(after && after->hold.block == replaced))
+                txn->replaced_bytes += replaced->size_bytes;
         }
+        txn_pace(txn, (size_t)(slot - txn->slots));
     }
 
-    gpuc_status st =
-        updates ? store_commit(task_store(txn->task), updates, txn->task->err) : GPUC_OK;
+    gpuc_status st = updates ? store_commit_paced(task_store(txn->task), updates, on_commit_pause,
+                                                  txn->task, txn->task->err)
+                             : GPUC_OK;
     txn->committed = updates && st == GPUC_OK;
     snapshots_leave_commit(txn->task);
     return st;

@@ -46,10 +46,12 @@ struct slot {
 struct txn {
     struct task *task;
     size_t n_slots, n_slots_allocated;
-    struct slot *slots; /* In order of name, once it is open. */
-    struct arena texts; /* For txn_add_copy. */
-    bool is_batch;      /* Several requests share it. Set this before txn_open. */
-    size_t n_stages;    /* How many its evals have planned. */
+    struct slot *slots;      /* In order of name, once it is open. */
+    struct arena texts;      /* For txn_add_copy. */
+    bool is_batch;           /* Several requests share it. Set this before txn_open. */
+    size_t n_stages;         /* How many its evals have planned. */
+    unsigned intents;        /* Those of all its slots, once it is open. */
+    uint64_t replaced_bytes; /* The memory that its commit has taken the names from. */
     struct undo_log undo;
     bool committed;
 };
@@ -72,7 +74,7 @@ void txn_unlock(struct txn *txn);
 
 struct slot *txn_slot(struct txn *txn, const struct name *name);
 
-/* Make every draft take effect at once, here and after a crash. */
+/* Waits, if it has many names. Makes every draft take effect at once, here and after a crash. */
 gpuc_status txn_commit(struct txn *txn);
 void txn_deinit(struct txn *txn); /* Waits. Takes a zeroed struct. */
 

@@ -17,24 +17,38 @@ static int vector_compare(const struct vector *a, const struct vector *b)
 
 TREE_DEFINE(vector_tree, vector, node, vector_compare)
 
+/* The vector that a node of the index stands for now. NULL if a staged update hides it. */
+static struct vector *node_vector(struct vector *node)
+{
+    if (!node || !node->staged)
+        return node;
+    return *node->staged->published ? node->staged->after : node->staged->before;
+}
+
+static struct vector *node_first_vector(struct vector *node)
+{
+    while (node && !node_vector(node))
+        node = RB_NEXT(vector_tree, NULL, node);
+    return node_vector(node);
+}
+
 struct vector *store_find(struct store *store, const struct name *name)
 {
-    return RB_FIND(vector_tree, &store->vectors, &(struct vector){ .name = *name });
+    return node_vector(RB_FIND(vector_tree, &store->vectors, &(struct vector){ .name = *name }));
 }
 
 struct vector *store_seek(struct store *store, const struct name *name)
 {
-    return RB_NFIND(vector_tree, &store->vectors, &(struct vector){ .name = *name });
+    return node_first_vector(
+        RB_NFIND(vector_tree, &store->vectors, &(struct vector){ .name = *name }));
 }
 
 struct vector *store_next(struct vector *vector)
 {
-    return RB_NEXT(vector_tree, NULL, vector);
-}
+    struct vector *node =
+        vector->staged && vector->staged->before ? vector->staged->before : vector;
 
-static uint64_t vector_weight(const struct vector *vector)
-{
-    return vector ? type_weight(&vector->type) : 0;
+    return node_first_vector(RB_NEXT(vector_tree, NULL, node));
 }
 
 static void store_count_in(struct store *store, struct vector *vector)
@@ -96,11 +110,32 @@ static void store_relink(struct store *store, struct vector *out, struct vector 
 
 /* Writing the catalog */
 
-static void store_begin_commit(struct store *store, size_t n_entries)
+static void store_begin_part(struct store *store, struct catalog_part part, size_t n_entries)
 {
     struct catalog_counters counters = { store->last_version, store->heap.last_id };
 
-    catalog_pack_commit(&store->commit, counters, n_entries);
+    catalog_pack_commit(&store->commit, counters, part, n_entries);
+}
+
+static void store_begin_commit(struct store *store, size_t n_entries)
+{
+    store_begin_part(store, (struct catalog_part){ 0 }, n_entries);
+}
+
+void store_pack_updates(struct store *store, const struct update *first, const struct update *end,
+                        struct catalog_part part)
+{
+    size_t n_entries = 0;
+
+    for (const struct update *update = first; update != end; update = update->next)
+        n_entries++;
+    store_begin_part(store, part, n_entries);
+    for (const struct update *update = first; update != end; update = update->next) {
+        if (update->after)
+            catalog_pack_vector(&store->commit, update->after);
+        else
+            catalog_pack_removal(&store->commit, &update->before->name);
+    }
 }
 
 /* A journal_writer. Even an empty store gets one commit, which carries the counters. */
@@ -108,8 +143,8 @@ static bool rewrite_produce(void *context, struct pack *commit, bool first)
 {
     struct store *store = context;
     struct name resume = { store->rewrite_next.uid, store->rewrite_next.text };
-    struct vector *vector =
-        first ? RB_MIN(vector_tree, &store->vectors) : store_seek(store, &resume);
+    struct vector *vector = first ? node_first_vector(RB_MIN(vector_tree, &store->vectors))
+                                  : store_seek(store, &resume);
     struct vector *batch[REWRITE_NAMES];
     size_t n_entries = 0;
 
@@ -132,6 +167,9 @@ static void on_rewrite_turn(uv_idle_t *rewriter)
     struct store *store = CONTAINER_OF(rewriter, struct store, rewriter);
     struct error err;
 
+    /* A new log that began among a commit's parts lacks some, so it must list what they came to. */
+    if (store->has_open_commit)
+        return;
     if (journal_step_rewrite(&store->journal, &store->commit, rewrite_produce, store, &err) !=
         GPUC_OK)
         log_warning("the catalog stays long for now: %s", err.message);
@@ -142,7 +180,7 @@ static void on_rewrite_turn(uv_idle_t *rewriter)
 }
 
 /* Start a rewrite if most of the catalog is out of date, and let go of a large commit's buffer. */
-static void store_tidy(struct store *store)
+void store_tidy(struct store *store)
 {
     pack_shrink(&store->commit, KEPT_COMMIT_BYTES);
     if (journal_begin_rewrite(&store->journal)) {
@@ -177,12 +215,57 @@ static void store_announce(struct store *store, const struct update *update)
     changes_note(&store->changes, update->before, update->after);
 }
 
-static gpuc_status store_append(struct store *store, bool ends_write_in_place, struct error *err)
+gpuc_status store_append(struct store *store, bool ends_write_in_place, struct error *err)
 {
     gpuc_status st =
         ends_write_in_place ? GPUC_OK : journal_check_room(&store->journal, &store->commit, err);
 
     return st == GPUC_OK ? journal_append(&store->journal, &store->commit, err) : st;
+}
+
+/* Charge the owner as the update will, or refund that. */
+static void update_reserve_names(const struct update *update, bool refund)
+{
+    struct quota *owner = (update->after ? update->after : update->before)->hold.quota;
+    uint64_t growth = vector_weight(update->after) - vector_weight(update->before);
+
+    owner->used[RESOURCE_NAMES] += refund ? -growth : growth;
+}
+
+static void update_set_staged(const struct update *update, const struct update *staged)
+{
+    if (update->before)
+        update->before->staged = staged;
+    if (update->after)
+        update->after->staged = staged;
+}
+
+void store_stage(struct store *store, struct update *update, const bool *published)
+{
+    update->published = published;
+    update_set_staged(update, update);
+    update_reserve_names(update, false);
+    if (!update->before)
+        RB_INSERT(vector_tree, &store->vectors, update->after);
+}
+
+void store_settle(struct store *store, const struct update *update)
+{
+    update_set_staged(update, NULL);
+    update_reserve_names(update, true);
+    if (!*update->published) {
+        if (!update->before)
+            RB_REMOVE(vector_tree, &store->vectors, update->after);
+        return;
+    }
+
+    if (!update->before)
+        store_count_in(store, update->after);
+    else if (update->after)
+        store_relink(store, update->before, update->after);
+    else
+        store_unlink(store, update->before);
+    store_announce(store, update);
 }
 
 /*
@@ -192,24 +275,17 @@ static gpuc_status store_append(struct store *store, bool ends_write_in_place, s
 gpuc_status store_commit(struct store *store, const struct update *updates, struct error *err)
 {
     gpuc_status st = GPUC_OK;
-    size_t n_entries = 0;
     bool ends_write_in_place = false;
 
     store_swap(store, updates, false);
-    for (const struct update *update = updates; update; update = update->next, n_entries++) {
+    for (const struct update *update = updates; update; update = update->next) {
         ends_write_in_place |= update->before && vector_may_tear(update->before);
         if (st == GPUC_OK && vector_weight(update->after) > vector_weight(update->before))
             st = quota_check(update->after->hold.quota, RESOURCE_NAMES, 0, err);
     }
 
     if (st == GPUC_OK) {
-        store_begin_commit(store, n_entries);
-        for (const struct update *update = updates; update; update = update->next) {
-            if (update->after)
-                catalog_pack_vector(&store->commit, update->after);
-            else
-                catalog_pack_removal(&store->commit, &update->before->name);
-        }
+        store_pack_updates(store, updates, NULL, (struct catalog_part){ 0 });
         st = store_append(store, ends_write_in_place, err);
     }
     if (st != GPUC_OK)

@@ -19,6 +19,7 @@
 #include "store/names/changes.h"
 #include "store/names/expiry.h"
 #include "store/names/vector.h"
+#include "store/persist/catalog.h"
 #include "store/persist/journal.h"
 #include "wire/limits.h"
 
@@ -47,6 +48,7 @@ struct store {
     /* A rewrite of the catalog goes through the names in order. This is where it goes on. */
     uv_idle_t rewriter;
     struct name_copy rewrite_next;
+    bool has_open_commit; /* A large one is being written in parts, so the rewrite has to wait. */
 
     /* Why this daemon cannot use what was stored, and so refuses work. GPUC_OK if it can. */
     struct error unavailable;
@@ -77,6 +79,7 @@ struct vector *store_next(struct vector *vector);
 struct update {
     struct vector *before, *after;
     struct update *next;
+    const bool *published; /* While it is staged, whether `after` is the one that counts. */
 };
 
 /* Make a list of updates take effect, here and after a crash: all of them, or none. */
@@ -100,6 +103,14 @@ struct undo *store_end_dirty(struct store *store, struct vector *vector, bool re
 
 /* Commit an entry that says what the vector is now. It may use the room that is kept back. */
 gpuc_status store_restate(struct store *store, const struct vector *vector, struct error *err);
+
+/* For large_commit.c. A staged update is in the index, where lookups take its `published` side. */
+void store_stage(struct store *store, struct update *update, const bool *published);
+void store_settle(struct store *store, const struct update *update);
+void store_pack_updates(struct store *store, const struct update *first, const struct update *end,
+                        struct catalog_part part);
+gpuc_status store_append(struct store *store, bool ends_write_in_place, struct error *err);
+void store_tidy(struct store *store);
 
 /* For recovery: add a vector that the catalog already has. */
 void store_link(struct store *store, struct vector *vector);

@@ -32,6 +32,7 @@ struct vector {
     bool kept_spare; /* It has failed to give up its spare bytes before they were needed. */
 
     size_t n_refs, n_pins;
+    const struct update *staged; /* The update of a large commit that it is a side of, or NULL. */
     RB_ENTRY(vector) node;
     LIST_ENTRY(vector) spare_link; /* In the store's list, if it has spare bytes. */
     char text[];                   /* What `name` points to. */
@@ -92,6 +93,11 @@ static inline bool vector_is_uncommitted(const struct vector *vector)
 {
     return vector->awaits_commit &&
            !(vector->hold.block && vector->hold.block->n_writable_mappings);
+}
+
+static inline uint64_t vector_weight(const struct vector *vector)
+{
+    return vector ? type_weight(&vector->type) : 0;
 }
 
 /* Whether its memory failed to survive a restart. */

@@ -9,13 +9,16 @@
 
 /* Writing */
 
-void catalog_pack_commit(struct pack *commit, struct catalog_counters counters, size_t n_entries)
+void catalog_pack_commit(struct pack *commit, struct catalog_counters counters,
+                         struct catalog_part part, size_t n_entries)
 {
     journal_begin(commit);
 
     struct pack_map map = pack_map(commit);
     pack_u64(pack_key(&map, "version"), counters.version);
     pack_u64(pack_key(&map, "allocation"), counters.allocation);
+    if (part.id)
+        pack_u64(pack_key(&map, part.is_last ? "last_part" : "part"), part.id);
     pack_array(pack_key(&map, "entries"), n_entries);
 }
 
@@ -154,6 +157,7 @@ void catalog_deinit(struct catalog *catalog)
 
     RB_FOREACH_SAFE(entry, catalog_tree, &catalog->entries, next)
         catalog_drop(catalog, entry);
+    free(catalog->parts);
     creator_unref(catalog->latest_creator);
 }
 
@@ -362,8 +366,54 @@ static gpuc_status catalog_apply_entry(struct catalog *catalog, struct message *
     return st == GPUC_OK ? entry_add_undos(catalog, entry, undos, err) : st;
 }
 
+static gpuc_status catalog_apply_entries(struct catalog *catalog, struct message *commit,
+                                         struct error *err)
+{
+    const msgpack_object *entries = object_get(&commit->root, "entries");
+    gpuc_status st = GPUC_OK;
+
+    for (uint32_t i = 0; st == GPUC_OK && i < entries->via.array.size; i++)
+        st = catalog_apply_entry(catalog, commit, &entries->via.array.ptr[i], err);
+    return st;
+}
+
+/* Only one large commit is open at a time, so the parts of any other will never be complete. */
+static void catalog_follow(struct catalog *catalog, uint64_t id)
+{
+    if (catalog->open_id != id)
+        catalog->n_parts = 0;
+    catalog->open_id = id;
+}
+
+static gpuc_status catalog_hold_part(struct catalog *catalog, struct held_part part,
+                                     struct error *err)
+{
+    struct held_part *parts = reallocarray(catalog->parts, catalog->n_parts + 1, sizeof *parts);
+    if (!parts)
+        return error_no_memory(err);
+
+    catalog->parts = parts;
+    parts[catalog->n_parts++] = part;
+    return GPUC_OK;
+}
+
+static gpuc_status catalog_apply_held_parts(struct catalog *catalog, struct error *err)
+{
+    gpuc_status st = GPUC_OK;
+
+    for (size_t i = 0; st == GPUC_OK && i < catalog->n_parts; i++) {
+        struct message *part = message_new(catalog->parts[i].bytes, catalog->parts[i].size);
+
+        st = part ? catalog_apply_entries(catalog, part, err) : error_no_memory(err);
+        message_free(part);
+    }
+    catalog->n_parts = 0;
+    return st;
+}
+
+/* `commit` has been decoded from `source`. */
 static gpuc_status catalog_apply_commit(struct catalog *catalog, struct message *commit,
-                                        struct error *err)
+                                        struct held_part source, struct error *err)
 {
     const msgpack_object *entries = object_get(&commit->root, "entries");
     struct catalog_counters counters;
@@ -377,10 +427,17 @@ static gpuc_status catalog_apply_commit(struct catalog *catalog, struct message 
         return journal_damaged(err, "its counters go backwards");
     catalog->counters = counters;
 
+    uint64_t id;
     gpuc_status st = GPUC_OK;
-    for (uint32_t i = 0; st == GPUC_OK && i < entries->via.array.size; i++)
-        st = catalog_apply_entry(catalog, commit, &entries->via.array.ptr[i], err);
-    return st;
+    if (object_u64(object_get(&commit->root, "part"), &id)) {
+        catalog_follow(catalog, id);
+        return catalog_hold_part(catalog, source, err);
+    }
+    if (object_u64(object_get(&commit->root, "last_part"), &id)) {
+        catalog_follow(catalog, id);
+        st = catalog_apply_held_parts(catalog, err);
+    }
+    return st == GPUC_OK ? catalog_apply_entries(catalog, commit, err) : st;
 }
 
 gpuc_status catalog_apply(void *catalog, const char *commit, size_t size, struct error *err)
@@ -395,7 +452,8 @@ gpuc_status catalog_apply(void *catalog, const char *commit, size_t size, struct
     if (!message)
         return error_no_memory(err);
 
-    gpuc_status st = catalog_apply_commit(catalog, message, err);
+    gpuc_status st =
+        catalog_apply_commit(catalog, message, (struct held_part){ commit, size }, err);
     message_free(message);
     return st;
 }

@@ -12,8 +12,15 @@ struct catalog_counters {
     uint64_t version, allocation;
 };
 
+/* A large commit is written in parts that share an id. An `id` of 0 means a whole commit. */
+struct catalog_part {
+    uint64_t id;
+    bool is_last;
+};
+
 /* Start a commit. Exactly `n_entries` vectors and removals must then be packed. */
-void catalog_pack_commit(struct pack *commit, struct catalog_counters counters, size_t n_entries);
+void catalog_pack_commit(struct pack *commit, struct catalog_counters counters,
+                         struct catalog_part part, size_t n_entries);
 void catalog_pack_vector(struct pack *commit, const struct vector *vector);
 void catalog_pack_removal(struct pack *commit, const struct name *name);
 
@@ -53,6 +60,14 @@ struct catalog {
     size_t n_entries, n_places;
     struct creator *latest_creator;
     RB_HEAD(catalog_tree, catalog_entry) entries;
+
+    /* The parts so far of the large commit that was last begun. They point into the journal. */
+    uint64_t open_id;
+    size_t n_parts;
+    struct held_part {
+        const char *bytes;
+        size_t size;
+    } * parts;
 };
 
 void catalog_deinit(struct catalog *catalog);
