@@ -117,7 +117,7 @@ def test_search_serves_right_answers_under_load_through_restarts(start_daemon, t
             return stack.enter_context(command)
 
         writer = start("writer.py", 10**9)
-        eventually(lambda: daemon.stats()["vectors"] == 2)
+        eventually(lambda: daemon.stats()["vectors"] == 3)
         options = ["--preload", "--workers", 4, "--bind", f"fd://{listener.fileno()}"]
         start("-m", "gunicorn", *options, "app", pass_fds=[listener.fileno()])
 

@@ -12,8 +12,9 @@ import numpy as np
 
 import gpuclient
 
-# A program reads one snapshot, so the rows and the ids belong together.
-TOP_10 = "_scores, _rows = topk(matrix @ query, 10); _scores, ids[_rows], len(ids)"
+# A program reads one snapshot, so the rows, the ids and the step belong together.
+TOP_10 = "_scores, _rows = topk(matrix @ query, 10); _scores, ids[_rows], len(ids), step"
+VECTORS = {"matrix": corpus.MATRIX, "ids": corpus.IDS, "step": corpus.STEP}
 
 gpu = gpuclient.connect()  # Before the fork. Each worker connects anew by itself.
 
@@ -24,10 +25,11 @@ def answer(path: str) -> tuple[str, object]:
         return "404 Not Found", {"error": "ask for /N, with N from 1 to 999999999"}
     query = corpus.embed(np.array([int(number)]))[0]
     try:
-        scores, ids, n_rows = gpu.eval(TOP_10, matrix=corpus.MATRIX, ids=corpus.IDS, query=query)
+        scores, ids, n_rows, step = gpu.eval(TOP_10, query=query, **VECTORS)
     except gpuclient.Error as error:
         return "503 Service Unavailable", {"error": str(error)}
-    return "200 OK", {"scores": scores.tolist(), "ids": ids.tolist(), "rows": int(n_rows)}
+    found = {"scores": scores.tolist(), "ids": ids.tolist()}
+    return "200 OK", {**found, "rows": int(n_rows), "step": int(step)}
 
 
 def application(environ: dict[str, Any], start_response: Callable[..., object]) -> list[bytes]:

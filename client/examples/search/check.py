@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-@functools.lru_cache(maxsize=2)
-def first_rows(n: int) -> NDArray[np.float32]:
-    return corpus.embed(corpus.ids(0, n))
+@functools.lru_cache(maxsize=4)
+def matrix_after(n_steps: int) -> NDArray[np.float32]:
+    return corpus.embed(corpus.ids_after(n_steps))
 
 
 def check(url: str, number: int) -> int:
@@ -27,9 +27,10 @@ def check(url: str, number: int) -> int:
         found = json.load(response)
     n_rows: int = found["rows"]
     query = corpus.embed(np.array([number]))[0]
-    best = np.sort(first_rows(1 << n_rows.bit_length())[:n_rows] @ query)[::-1][:10]
+    matrix = matrix_after(found["step"])
+    best = np.sort(matrix @ query)[::-1][:10]
 
-    if not np.allclose(found["scores"], best, atol=1e-5):
+    if n_rows != len(matrix) or not np.allclose(found["scores"], best, atol=1e-5):
         raise SystemExit(f"query {number}: these are not the ten best: {found}")
     if not np.allclose(found["scores"], corpus.embed(np.array(found["ids"])) @ query, atol=1e-5):
         raise SystemExit(f"query {number}: a row is paired with the wrong id: {found}")

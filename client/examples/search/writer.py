@@ -1,34 +1,43 @@
-"""Appends rows and their ids, each batch in one commit, and goes on through restarts.
+"""Adds, replaces and deletes rows and their ids, a step in each commit, through restarts.
 
-Usage: writer.py BATCHES
+Usage: writer.py STEPS
 """
 
 import sys
 import time
+from typing import Any
 
 import corpus
 
 import gpuclient
 from gpuclient import request
 
-BATCH_ROWS = 10
 
-
-def append_batch(gpu: gpuclient.Connection) -> None:
+def take_step(gpu: gpuclient.Connection) -> None:
     try:
-        info = gpu.stat(corpus.IDS)
-        start, version = info.shape[0], info.version
+        version = gpu.stat(corpus.STEP).version
+        step = int(gpu.get(corpus.STEP))
     except gpuclient.NotFoundError:
-        start = version = 0
+        step = version = 0
 
-    ids = corpus.ids(start, start + BATCH_ROWS)
-    both = [
-        request.append(corpus.IDS, ids, if_version=version),
-        request.append(corpus.MATRIX, corpus.embed(ids)),
+    edit = corpus.edit(step)
+    requests: list[gpuclient.Request[Any]] = [
+        request.put(corpus.STEP, step + 1, if_version=version)
     ]
+    for name, added, replacement in (
+        (corpus.IDS, edit.added, edit.replacement),
+        (corpus.MATRIX, corpus.embed(edit.added), corpus.embed(edit.replacement)),
+    ):
+        requests += [
+            request.append(name, added),
+            request.write(name, replacement, row=edit.replaced_row),
+            # To delete a row, move the last one into its place.
+            request.eval("x[row] = x[-1]", x=name, row=edit.deleted_row),
+            request.resize(name, edit.length - 1),
+        ]
     while True:
         try:
-            gpu.batch(both, atomic=True)
+            gpu.batch(requests, atomic=True)
         except gpuclient.OutcomeUnknownError:
             continue  # Safe to repeat: if it did commit, `if_version` no longer holds.
         except gpuclient.VersionError:
@@ -36,10 +45,10 @@ def append_batch(gpu: gpuclient.Connection) -> None:
         return
 
 
-def main(n_batches: int) -> None:
+def main(n_steps: int) -> None:
     with gpuclient.connect() as gpu:
-        for _ in range(n_batches):
-            append_batch(gpu)
+        for _ in range(n_steps):
+            take_step(gpu)
             time.sleep(0.05)
 
 
