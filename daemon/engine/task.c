@@ -1,6 +1,7 @@
 #include "engine/task.h"
 
 #include <assert.h>
+#include <malloc.h>
 
 /* After running tasks for this long, the loop looks at its sockets before it runs any more. */
 enum { TURN_NS = 500000 };
@@ -119,6 +120,19 @@ void task_yield(struct task *task)
 {
     TAILQ_INSERT_TAIL(&task->runner->ready, task, ready_link);
     fiber_suspend(task->fiber);
+}
+
+void task_free(struct task *task, void *memory)
+{
+    enum { STEP_BYTES = 8 << 20 };
+
+    for (size_t size = malloc_usable_size(memory); size > STEP_BYTES; size -= STEP_BYTES) {
+        void *shorter = realloc(memory, size - STEP_BYTES);
+
+        memory = shorter ? shorter : memory;
+        task_yield(task);
+    }
+    free(memory);
 }
 
 void task_interrupt(struct task *task, enum task_interruption reason)

@@ -108,6 +108,10 @@ static inline void task_pace(struct task *task, size_t round)
         task_yield(task);
 }
 
+/* Waits. Frees memory from malloc, a little at a time if it is large, since unmapping it is slow.
+ */
+void task_free(struct task *task, void *memory);
+
 /* Wake the task to look at task_should_end. Work that is nearly done may still finish. */
 void task_interrupt(struct task *task, enum task_interruption reason);
 

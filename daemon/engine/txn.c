@@ -545,7 +545,8 @@ void txn_deinit(struct txn *txn)
         slot_set_snapshot(slot, NULL);
         task_pace(txn->task, i);
     }
-    free(txn->slots);
+    txn->n_slots = 0;
+    task_free(txn->task, txn->slots);
     arena_deinit(&txn->texts);
     if (txn->task)
         txn->task->attempt->txn = NULL;

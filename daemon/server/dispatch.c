@@ -200,7 +200,7 @@ static gpuc_status batch_run_atomic(struct request *batch, size_t n_requests)
     }
     if (st == GPUC_OK)
         st = handle_atomic_batch(batch, changes, n_requests);
-    free(changes);
+    task_free(batch->task, changes);
     return st;
 }
 

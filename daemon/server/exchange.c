@@ -128,7 +128,7 @@ static void exchange_pack_error(struct exchange *exchange)
         }
     }
     pack_nil(&reply->pack);
-    pack_deinit(&former);
+    task_free(&exchange->task, former.bytes);
     exchange_close_fd(exchange);
 }
 

@@ -58,6 +58,12 @@ class History:
         model[name] = np.concatenate([model.get(name, rows[:0]), rows])
         return "append", {"name": name, **to_wire(rows)}
 
+    def append_to_window(self, model, name):
+        method, params = self.append(model, name)
+        keep = self.random.choice(self.lengths[1:])
+        model[name] = model[name][-keep:]
+        return method, {**params, "keep": keep}
+
     def rm(self, model, name):
         del model[name]
         return "rm", {"name": name}
@@ -150,7 +156,7 @@ class History:
     def atomic_kinds(self):
         kinds = [self.create, self.put, self.append, self.rm, self.mv, self.assign, self.resize]
         kinds += [self.write, self.write_rows, self.assign_in_place, self.scatter]
-        return [*kinds, self.add_by_mask, self.several_in_place]
+        return [*kinds, self.add_by_mask, self.several_in_place, self.append_to_window]
 
     def change(self):
         kinds = [self.put, self.reserve, self.map, self.delete_row, *self.atomic_kinds()]

@@ -49,6 +49,13 @@ WRITES = {
     "several in one program": [program("x[3] += 1; x[:9] = 2; x[arange(4) * 2] -= 1")],
     "shrink, and grow": [resize("x", 10), resize("x", 900)],
     "shrink, and append": [resize("x", 10), append("x", ONES)],
+    "a window that moves on": [
+        write("x", 900, ONES),
+        ("append", {**append("x", ONES)[1], "keep": 1000}),
+        write("x", 750, ONES + 1),
+        resize("x", 700),
+        ("append", {**append("x", sample(900))[1], "keep": 1000}),
+    ],
     "under another name": [("mv", {"name": "x", "to": "y"}), write("y", 0, ONES)],
     "and then removed": [write("x", 0, ONES), ("rm", {"name": "x"})],
     "and then moved": [write("x", 0, ONES), append("x", sample(5000)), write("x", 60, ONES)],

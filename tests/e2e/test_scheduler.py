@@ -168,15 +168,22 @@ def test_long_steps_take_turns_on_the_cpu_backend_and_stop_while_they_wait(start
             leaver.receive()
 
 
-def test_a_write_in_place_that_has_begun_runs_to_its_commit(start_hooked):
+@pytest.mark.parametrize(
+    ("program", "job", "outcome"),
+    [("x[:] = 7", 1, 0), ("x[:] = 7", 2, 7), (f"x[:] = 7; x[0] = sum(x[x > 0]) + {BUSY}", 2, 0)],
+    ids=["copying its old bytes", "writing", "the first of several"],
+)
+def test_only_a_lone_write_that_has_begun_outlasts_its_client(start_hooked, program, job, outcome):
     daemon, hooks = start_hooked()
     leaver, watcher = daemon.connect(), daemon.connect()
     watcher.put("x", np.zeros(5_000_000, "i4"))
-    with device_held(hooks, leaver, "x[:] = 7"):
+    with hooks.armed(Hook.HANG_JOB, job):
+        leaver.send("eval", program=program)
+        eventually(lambda: hooks.site)
         leaver.close()
         watcher.stats()
     eventually(lambda: watcher.stats()["clients"] == 1)
-    assert_same(watcher.get("x"), np.full(5_000_000, 7, "i4"))
+    assert_same(watcher.get("x"), np.full(5_000_000, outcome, "i4"))
 
 
 def test_readers_pass_a_writer_that_waits_for_a_long_reader(start_hooked):
