@@ -29,16 +29,17 @@ def prefixes(client):
 @pytest.mark.once
 def test_a_kill_between_its_parts_leaves_all_the_old_names_or_all_the_new(start_hooked):
     daemon, hooks = start_hooked(backend="cpu")
-    daemon.restarts, client, outcomes = None, daemon.connect(), []
+    daemon.restarts, client, sites = None, daemon.connect(), []
     create_all(client, "a")
-    old, new = "a", "b"
-    for step in range(2, 22, 3):  # Each part has four sites.
+    for step in itertools.count(2, 3):  # Each part has four sites, so this meets them all.
         with hooks.armed(Hook.KILL, step), pytest.raises(ConnectionError):
-            client.batch(*renames(old, new), atomic=True)
+            client.batch(*renames("a", "b"), atomic=True)
         client = daemon.connect()
-        outcomes.append(prefixes(client) == {new})
-        assert prefixes(client) == {new if outcomes[-1] else old}
-    assert outcomes == [False] * 6 + [True]
+        if prefixes(client) != {"a"}:
+            break
+        sites.append(hooks.site)
+    assert prefixes(client) == {"b"}
+    assert "committed" in sites, "no kill came after a whole part"
 
 
 def test_a_failure_in_a_later_part_changes_nothing(start_hooked):
