@@ -1,7 +1,7 @@
 """Seeded random histories of requests and restarts, beside a dictionary of NumPy arrays.
 
-GPUSTAGE_TEST_HISTORIES sets how many, and GPUSTAGE_TEST_HISTORY_KILLS how often the daemon is killed
-in the middle of a request.
+GPUSTAGE_TEST_HISTORIES sets how many, and GPUSTAGE_TEST_HISTORY_KILLS how often the daemon is
+killed in the middle of a request.
 """
 
 import collections
@@ -229,10 +229,10 @@ def test_a_kill_in_any_request_loses_nothing_acknowledged_and_leaves_nothing_hal
     daemon.restarts = None
     history, outcomes = History(daemon, 1, lengths=LENGTHS[:-2]), collections.Counter()
     for _ in range(KILLS):
-        with hooks.armed(Hook.KILL, history.random.randint(1, 60)):
-            with contextlib.suppress(ConnectionError), history.client:
-                while True:
-                    history.change()
+        step = history.random.randint(1, 60)
+        with hooks.armed(Hook.KILL, step), contextlib.suppress(ConnectionError), history.client:
+            while True:
+                history.change()
         history.client = Client(daemon.path)
 
         (kind, after), found = history.under_way, contents(history.client)
