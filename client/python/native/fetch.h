@@ -22,8 +22,8 @@ enum fetch_step {
 
 /* With `reads_all`, even elements that came with the reply are read, so that progress is told. */
 enum fetch_step fetch_advance(struct fetch *fetch, const struct py_request *request,
-                              struct py_reply *reply, bool reads_all, gpuc_request *read);
+                              struct py_reply *whole, bool reads_all, gpuc_request *read);
 
 /* Record the outcome of the read. */
-bool fetch_end_read(struct fetch *fetch, struct py_reply *reply, gpuc_status status,
+bool fetch_end_read(struct fetch *fetch, struct py_reply *whole, gpuc_status status,
                     const char *message);

@@ -160,16 +160,8 @@ static void chore_run(struct guard *guard, chore_fn *run, void *pointer)
     PyErr_Restore(type, value, traceback);
 }
 
-static void guard_free(struct guard *guard)
-{
-    Py_XDECREF(guard->kept);
-    Py_XDECREF(guard->raised);
-    free(guard);
-}
-
 void guard_leave(struct guard *guard)
 {
-    guard->n_refs++; /* A chore may drop the last of the others. */
     while (guard->lock.depth == 1 && !SLIST_EMPTY(&guard->chores)) {
         struct chore *chore = SLIST_FIRST(&guard->chores);
 
@@ -178,8 +170,6 @@ void guard_leave(struct guard *guard)
         free(chore);
     }
     fair_lock_release(&guard->lock);
-    if (!--guard->n_refs)
-        guard_free(guard);
 }
 
 void guard_defer(struct guard *guard, chore_fn *run, void *pointer)
@@ -234,6 +224,9 @@ void guard_unref(struct guard *guard, bool is_user)
 {
     if (is_user && !--guard->n_users)
         guard_defer(guard, close_unused, NULL);
-    if (!--guard->n_refs)
-        guard_free(guard);
+    if (--guard->n_refs)
+        return;
+    Py_XDECREF(guard->kept);
+    Py_XDECREF(guard->raised);
+    free(guard);
 }

@@ -73,8 +73,8 @@ bool guard_check(struct guard *guard, gpuc_status status);
 void guard_report(struct guard *guard, PyObject *callback, uint64_t done_bytes,
                   uint64_t total_bytes);
 
-/* For a finalizer: run `chore` with the lock, at once if nobody has that, and else afterwards. */
-void guard_defer(struct guard *guard, chore_fn *chore, void *pointer);
+/* For a finalizer: call `run` with the lock, at once if nobody has that, and else afterwards. */
+void guard_defer(struct guard *guard, chore_fn *run, void *pointer);
 
 /* With the lock, and with nothing pending. */
 void guard_close(struct guard *guard);
