@@ -50,7 +50,7 @@ def test_it_has_every_method_of_the_blocking_api_with_the_same_parameters():
         return {
             name: list(inspect.signature(function).parameters)
             for name, function in inspect.getmembers(kind, callable)
-            if not name.startswith("_") and name not in ("poll", "fileno")
+            if not name.startswith("_") and name not in ("poll", "fileno", "contains")
         }
 
     for name in ("Connection", "Value", "Mapping"):
@@ -75,6 +75,9 @@ async def test_each_kind_of_method_is_awaited(daemon, tmp_path):
         await gpu.get_file("x", tmp_path / "x.npy")
         await gpu.put_file("y", tmp_path / "x.npy")
         assert [info.name for info in await gpu.ls()] == ["x", "y"]
+        assert await gpu.contains("y") and not await gpu.contains("z")
+        with pytest.raises(TypeError, match="contains"):
+            assert "y" in gpu
         assert_same(await gpu.get("y", await gpu.pinned(big.shape, big.dtype)), big)
         with await gpu.map("y", write=True) as mapping:
             assert (await mapping.commit(5)).shape == (5,)

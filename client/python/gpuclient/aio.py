@@ -128,6 +128,9 @@ class Connection(Methods, Awaited):
     def __repr__(self) -> str:
         return f"<gpuclient.aio.Connection to {self.path!r}>"
 
+    def __contains__(self, name: str) -> bool:
+        raise TypeError("`in` cannot be awaited; use `await gpu.contains(name)`")
+
     async def call(
         self,
         request: Request[T],
@@ -201,6 +204,7 @@ class Connection(Methods, Awaited):
     open = _adopting(request.open, Value)
     run = _adopting(request.run, Evaluation)
 
+    contains = _on_thread(_connection.Connection.__contains__)
     ls = _on_thread(_connection.Connection.ls)
     pinned = _on_thread(_connection.Connection.pinned)
     put_file = _on_thread(_connection.Connection.put_file)
