@@ -244,6 +244,13 @@ gpuc_status draft_isolate(struct write *write)
                 (draft->hold.block_bytes - draft->spare_bytes - draft->hold.offset) / row_bytes);
         if (st != GPUC_OK)
             return st;
+    } else if (!LIST_EMPTY(&draft->hold.block->readers) ||
+               task_store(write->txn.task)->n_snapshots) {
+        /* No old bytes are kept of what a mapper writes, so readers keep the block if there is
+         * room. */
+        gpuc_status st = draft_move_to_whole(write, draft->capacity);
+        if (st != GPUC_OK && !is_shortage(st))
+            return st;
     }
 
     const struct block *block = draft->hold.block;

@@ -118,6 +118,15 @@ def test_a_snapshot_keeps_its_vectors_and_is_no_use_of_them(daemon, client, by_n
         saver.call("recall", name="idle")
 
 
+def test_a_snapshot_keeps_a_vector_that_is_then_mapped_and_written(start_daemon):
+    daemon = start_daemon("--device-limit", "64M", backend="cpu")
+    saver, mapper, value = daemon.connect(), daemon.connect(), sample(4 << 20, "f32")
+    mapper.put("x", value)  # So large that it has an allocation to itself.
+    saver.call("snapshot", prefix="")
+    mapper.take_memory(mapper.call("map", name="x", writable=True)["allocation_bytes"])[:] = 0
+    assert_same(saver.fetch(saver.call("recall", name="x")), value)
+
+
 @pytest.mark.root
 def test_a_snapshot_shows_only_what_its_user_may_see_and_that_user_pays(start_daemon):
     daemon = start_daemon()
