@@ -112,7 +112,8 @@ static void snapshot_add(struct snapshot *snapshot, struct vector *vector, bool 
         .is_hidden = !existed || (!may_see && !snapshot->params->names.count),
         .is_lost = vector_is_lost(vector),
     };
-    RB_INSERT(snapshot_tree, &snapshot->entries, entry);
+    if (RB_INSERT(snapshot_tree, &snapshot->entries, entry))
+        abort();          /* The name was looked for above. */
     if (entry->is_lost) { /* Only its block shows that. */
         vector_ref(vector);
     } else if (existed && may_see && !vector->torn) {

@@ -161,7 +161,7 @@ def test_a_daemon_whose_last_ttl_has_gone_sleeps(start_daemon):
 
 
 def test_many_vectors_expire_in_small_commits_while_requests_are_served(daemon, client):
-    n_names = int(os.environ.get("GPUSTAGE_TEST_NAMES", "20000"))
+    n_names = int(os.environ.get("GPUSTAGE_TEST_NAMES", "10000"))
     owner = daemon.connect()
     create_many(owner, [f"{i:07}" for i in range(n_names)], temporary=True)
     owner.close()

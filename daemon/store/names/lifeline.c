@@ -135,14 +135,13 @@ static void on_pipe_closed(uv_handle_t *poll)
     free(pipe);
 }
 
-/* This may drop the last reference. */
+/* The caller has a reference. */
 static void lifeline_unwatch(struct lifeline *lifeline)
 {
     uv_close((uv_handle_t *)&lifeline->pipe->poll, on_pipe_closed);
     lifeline->pipe = NULL;
     lifeline->all->heap->n_other_descriptors--;
     descriptor_give(lifeline->quota);
-    lifeline_unref(lifeline);
 }
 
 void lifeline_close_pipe(struct lifeline *lifeline)
@@ -174,7 +173,7 @@ static bool lifeline_watch(struct lifeline *lifeline, int fd)
         return false;
     }
     pipe->fd = fd;
-    pipe->poll.data = lifeline_ref(lifeline);
+    pipe->poll.data = lifeline;
     /* UV_PRIORITIZED never fires by itself, whatever is written, but it does report a hang-up. */
     uv_poll_start(&pipe->poll, UV_PRIORITIZED, on_hang_up);
     uv_unref((uv_handle_t *)&pipe->poll);
@@ -278,7 +277,7 @@ struct lifeline *lifeline_ref(struct lifeline *lifeline)
 
 void lifeline_unref(struct lifeline *lifeline)
 {
-    if (!lifeline || --lifeline->n_refs)
+    if (!lifeline || --lifeline->n_refs || lifeline->pipe)
         return;
     lifeline_requeue(lifeline, NULL);
     if (!lifeline->is_cut)
@@ -309,8 +308,11 @@ void lifelines_deinit(struct lifelines *all)
 {
     struct lifeline *lifeline, *next;
 
-    RB_FOREACH_SAFE(lifeline, lifeline_tree, &all->uncut, next)
-        if (lifeline->pipe)
-            lifeline_unwatch(lifeline);
+    RB_FOREACH_SAFE(lifeline, lifeline_tree, &all->uncut, next) {
+        if (lifeline->pipe) {
+            lifeline_unwatch(lifeline_ref(lifeline));
+            lifeline_unref(lifeline);
+        }
+    }
     uv_close((uv_handle_t *)&all->timer, NULL);
 }

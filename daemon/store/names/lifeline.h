@@ -40,7 +40,7 @@ struct lifeline {
     struct lifelines *all;
     struct quota *quota;
     size_t n_refs, n_connections;
-    struct lifeline_pipe *pipe;
+    struct lifeline_pipe *pipe; /* It keeps the lifeline, as a reference does. */
     uint64_t grace_end_ns;
     struct lifeline_queue *queue; /* `away`, `cut` or NULL. */
     TAILQ_ENTRY(lifeline) link;
