@@ -1,8 +1,4 @@
-"""A save is one instant of the store, of any number of vectors, and load takes it all back.
-
-GPUSTAGE_TEST_SAVES is how many saves run beside the writers, and GPUSTAGE_TEST_NAMES how many
-vectors the largest save has.
-"""
+"""A save is one instant of the store, of any number of vectors, and load takes it all back."""
 
 import concurrent.futures
 import itertools
