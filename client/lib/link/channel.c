@@ -235,8 +235,10 @@ gpuc_status channel_receive(struct channel *channel, bool will_return, bool *rec
         /* The socket comes first, so that all that was written before it closed is in the ring. */
         if (channel->expects_bell)
             rings_decline_bell(&channel->rings);
-        if (channel->expects_bell || !will_return)
+        if (channel->expects_bell)
             channel_hear_bells(channel);
+        while (!will_return && channel_hear_bells(channel))
+            continue; /* The socket's end may lie behind a bell. */
         channel->expects_bell = false;
 
         size = rings_read(&channel->rings, space, room);

@@ -396,7 +396,7 @@ bool op_advance(struct op *op)
         if (op_awaits_reply(op))
             return false;
         op_check_transfer(op);
-        if (op->cancel_ns)
+        if (op->cancel_ns || op->is_withdrawn)
             op_fail_cancelled(op);
         if (op_has_failed(op)) {
             op_finish(op);
