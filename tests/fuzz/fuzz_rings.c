@@ -109,6 +109,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     REQUIRE(rings_map(&game.client, fd, RING_CLIENT));
     game.client.owes_bell = true;
     REQUIRE(rings_send_bell(&game.client, ends[1]));
+    REQUIRE(daemon_receive(&game) && game.daemon.uses_rings);
 
     for (size_t i = 0; i < min_u64(size / MOVE_BYTES, MAX_MOVES); i++)
         if (!play(&game, data + i * MOVE_BYTES))

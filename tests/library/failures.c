@@ -230,3 +230,19 @@ CASE(restart_is_not_needed_after_a_timeout)
     gpuc_buffer_free(buffer);
     free(expected);
 }
+
+CASE(a_program_that_is_called_off_while_it_waits_for_its_loan_never_runs)
+{
+    static const char bytes[64 << 10];
+    gpuc_binding x = gpuc_bind_array("x", BYTES(sizeof bytes), bytes);
+    gpuc_request assign =
+        GPUC_REQUEST(GPUC_EVAL, .program = "y = x", .bindings = &x, .n_bindings = 1, .tag = &x);
+
+    OK(gpuc_submit(conn, &assign));
+    gpuc_withdraw(conn, &x);
+    next_is(conn, GPUC_E_CANCELLED);
+    EXPECT(GPUC_E_NOT_FOUND, gpuc_rm(conn, "y"));
+
+    OK(gpuc_call(conn, &assign, NULL));
+    OK(gpuc_rm(conn, "y"));
+}

@@ -5,7 +5,7 @@ GPUSTAGE_TEST_BACKEND   cpu or cuda (cpu)
 GPUSTAGE_TEST_WRAPPER   a command to run each daemon under, such as compute-sanitizer
 GPUSTAGE_TEST_LARGE     1 to run the tests marked `large`
 GPUSTAGE_TEST_CTRL_CS   how many times to interrupt the Python package (400)
-GPUSTAGE_TEST_RINGS     1 to put the harness's client on rings in every test, and not only the marked
+GPUSTAGE_TEST_RINGS     1 to put the harness's client on rings in every test, marked or not
 GPUSTAGE_TEST_SAVES     how many saves to make beside writers (4)
 GPUSTAGE_TEST_NAMES     how many vectors to shard (33,000), and to expire (10,000)
 GPUSTAGE_TEST_DATA      the folder with the bunny (../shared/data)
