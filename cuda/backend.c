@@ -116,6 +116,11 @@ static void cuda_expect_jobs(struct backend *be, bool soon)
     device_thread_expect_jobs(&cuda_of(be)->device, soon);
 }
 
+static void cuda_wake_with(struct backend *be, int fd)
+{
+    device_thread_wake_with(&cuda_of(be)->device, fd);
+}
+
 static gpuc_status cuda_close(struct backend *be, struct error *err)
 {
     struct cuda_backend *cuda = cuda_of(be);
@@ -146,6 +151,7 @@ static const struct backend_ops cuda_ops = {
     .scratch_bytes = cuda_scratch_bytes,
     .submit = cuda_submit,
     .expect_jobs = cuda_expect_jobs,
+    .wake_with = cuda_wake_with,
     .close = cuda_close,
 };
 
@@ -157,7 +163,7 @@ static gpuc_status cuda_start(struct cuda_backend *cuda, const struct backend_co
     if (driver_open(cu, config->device, &cuda->base, err))
         return err->code;
     if (gpu_memory_granularity(cu, &cuda->base.granularity_bytes, err) ||
-        device_thread_start(&cuda->device, cu, config, err)) {
+        device_thread_start(&cuda->device, cu, config->poll_ns, err)) {
         driver_close(cu, &(struct error){ 0 });
         return err->code;
     }

@@ -1,6 +1,8 @@
 #include "device_thread.h"
 
+#include <sys/epoll.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 enum {
     SPIN_NS = 8000000, /* How long to spin after a job starts or ends, if polling is allowed. */
@@ -53,8 +55,13 @@ static uint64_t device_thread_rest(struct device_thread *device, uint64_t since_
         return since_ns;
     }
 
+    /* Forget the bytes that have come so far. The loop may have reason to leave them unread. */
+    struct epoll_event events[64];
+    while (epoll_wait(device->sockets_fd, events, ARRAY_LEN(events), 0) == ARRAY_LEN(events))
+        continue;
+
     uint64_t asleep_ns = clock_now_ns();
-    job_queue_sleep(&device->queue, device->loop_fd, UINT64_MAX);
+    job_queue_sleep(&device->queue, device->sockets_fd, UINT64_MAX);
 
     /* Clients that only ask for names and statistics should cause no work on the card. */
     if (device->has_had_jobs && device->poll_ns && !device->queue.jobs.newest &&
@@ -69,6 +76,12 @@ void device_thread_expect_jobs(struct device_thread *device, bool soon)
     device->expects_jobs = soon;
     if (soon)
         job_queue_wake(&device->queue);
+}
+
+/* If this fails, the loop wakes the thread a little later. */
+void device_thread_wake_with(struct device_thread *device, int fd)
+{
+    epoll_ctl(device->sockets_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN | EPOLLET });
 }
 
 static void *device_thread_run(void *argument)
@@ -96,18 +109,22 @@ static void device_thread_deinit(struct device_thread *device)
     for (int lane = 0; lane < LANE_COUNT; lane++)
         stream_deinit(&device->streams[lane]);
     job_queue_deinit(&device->queue);
+    close(device->sockets_fd);
 }
 
-gpuc_status device_thread_start(struct device_thread *device, struct driver *cu,
-                                const struct backend_config *config, struct error *err)
+gpuc_status device_thread_start(struct device_thread *device, struct driver *cu, uint64_t poll_ns,
+                                struct error *err)
 {
     CUresult result = CUDA_SUCCESS;
 
     device->cu = cu;
-    device->poll_ns = config->poll_ns;
-    device->loop_fd = config->poll_ns ? config->loop_fd : -1;
-    if (!job_queue_init(&device->queue))
-        return error_set(err, GPUC_E_NO_MEMORY, "cannot start the device thread: %m");
+    device->poll_ns = poll_ns;
+    if (!job_queue_init(&device->queue) ||
+        (device->sockets_fd = epoll_create1(EPOLL_CLOEXEC)) < 0) {
+        error_set(err, GPUC_E_NO_MEMORY, "cannot start the device thread: %m");
+        job_queue_deinit(&device->queue);
+        return err->code;
+    }
     for (enum lane lane = 0; lane < LANE_COUNT && !result; lane++)
         result = stream_init(&device->streams[lane], cu, lane);
 

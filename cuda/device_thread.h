@@ -3,8 +3,9 @@
  * ways to wait take some 20 microseconds longer, and its callbacks never come after a fault.
  *
  * Waking a thread can take longer than a whole small request. So this one does not wait to be woken
- * by a job: it sleeps on the loop's own descriptor, wakes side by side with the loop, and then
- * polls for as long as the loop does.
+ * by a job: it sleeps on the clients' sockets, wakes side by side with the loop, and then polls for
+ * as long as the loop does. It needs an epoll set of its own for that. To poll the loop's would
+ * lose signals, since a signalfd is not ready to any thread but the one that a signal was sent to.
  */
 #pragma once
 
@@ -16,7 +17,7 @@
 struct device_thread {
     struct driver *cu;
     uint64_t poll_ns;
-    int loop_fd; /* -1 if polling is off. */
+    int sockets_fd; /* That epoll set. */
     atomic_bool expects_jobs;
     bool has_had_jobs;      /* Since it last slept. */
     struct job_queue queue; /* Any thread pushes. */
@@ -25,10 +26,12 @@ struct device_thread {
 };
 
 /* `device` must be zeroed, and the caller must be in the driver's context. */
-gpuc_status device_thread_start(struct device_thread *device, struct driver *cu,
-                                const struct backend_config *config, struct error *err);
+gpuc_status device_thread_start(struct device_thread *device, struct driver *cu, uint64_t poll_ns,
+                                struct error *err);
 
-void device_thread_expect_jobs(struct device_thread *device, bool soon); /* Any thread. */
+/* As in backend_ops. Any thread. */
+void device_thread_expect_jobs(struct device_thread *device, bool soon);
+void device_thread_wake_with(struct device_thread *device, int fd);
 
 /* It returns once every job that was pushed has finished. */
 void device_thread_stop(struct device_thread *device);

@@ -39,7 +39,7 @@ struct daemon {
     bool stopping;
 };
 
-static gpuc_status backend_open(const struct options *options, uv_loop_t *loop, struct backend **be,
+static gpuc_status backend_open(const struct options *options, struct backend **be,
                                 struct error *err)
 {
     struct backend_config config = {
@@ -47,7 +47,6 @@ static gpuc_status backend_open(const struct options *options, uv_loop_t *loop, 
         .cache_dir = options->cache_dir,
         .cache_limit_bytes = options->cache_limit_bytes,
         .poll_ns = options->poll_us * 1000,
-        .loop_fd = uv_backend_fd(loop),
     };
 
     if (strcmp(options->backend, "cpu") == 0)
@@ -179,7 +178,7 @@ static gpuc_status daemon_run(struct daemon *daemon, struct error *err)
     };
     struct error close_err;
 
-    gpuc_status st = backend_open(&daemon->options, &daemon->loop, &daemon->backend, err);
+    gpuc_status st = backend_open(&daemon->options, &daemon->backend, err);
     if (st != GPUC_OK)
         return st;
 

@@ -137,6 +137,9 @@ struct backend_ops {
      */
     void (*expect_jobs)(struct backend *be, bool soon);
 
+    /* Quick, and optional. Until it is closed, bytes on this socket are a sign of jobs to come. */
+    void (*wake_with)(struct backend *be, int fd);
+
     /* Quick, and valid once the stage's kernels have been found or compiled. */
     uint64_t (*scratch_bytes)(struct backend *be, const struct ir_stage *stage);
 
@@ -162,7 +165,6 @@ struct backend_config {
     const char *cache_dir; /* For compiled kernels, made when first needed; NULL for none. */
     uint64_t cache_limit_bytes;
     uint64_t poll_ns; /* How long a thread with nothing to do polls before it sleeps. */
-    int loop_fd;      /* It polls readable when something is about to wake the loop. */
 };
 
 typedef gpuc_status backend_open_fn(const struct backend_config *config, struct backend **be,

@@ -135,6 +135,12 @@ void device_stay_awake(struct device *device)
     }
 }
 
+void device_wake_with(struct device *device, int fd)
+{
+    if (device->config.poll_ns && device->backend->ops->wake_with)
+        device->backend->ops->wake_with(device->backend, fd);
+}
+
 /* On the backend's thread. The job may be gone as soon as it is pushed. */
 static void job_finished(struct job *job)
 {

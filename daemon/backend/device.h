@@ -86,5 +86,8 @@ void device_call(struct device *device, struct device_call *call);
 /* Keeps the loop polling for a moment, since more is likely to happen soon. */
 void device_stay_awake(struct device *device);
 
+/* Has the backend's thread wake side by side with the loop, when bytes come on this socket. */
+void device_wake_with(struct device *device, int fd);
+
 /* The longest time that anything in flight has gone without progress. */
 uint64_t device_oldest_ms(struct device *device);

@@ -486,6 +486,7 @@ gpuc_status session_open(struct server_state *server, int fd, struct error *err)
         return st;
     }
     accounts_name(&server->accounts, ACCOUNT_USER, session->caller.who.uid); /* Starts a lookup. */
+    device_wake_with(engine->device, fd);
     session_pump(session);
     return GPUC_OK;
 }

@@ -267,7 +267,8 @@ unsigned link_copying_threads(const struct link *link)
 
     if (n_copying <= 1)
         return link->options.staging_threads;
-    return (unsigned)min_u64(link->options.staging_threads, max_u64(link->n_cpus / n_copying, 1));
+    return (unsigned)min_u64(link->options.staging_threads,
+                             max_u64(link->n_cpus * 3 / 4 / n_copying, 1));
 }
 
 void link_hang_up(struct link *link)

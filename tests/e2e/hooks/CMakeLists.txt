@@ -3,7 +3,8 @@ add_executable(gpustaged-hooked backend_hooks.c call_hooks.c hook.c)
 target_link_libraries(gpustaged-hooked PRIVATE daemon_main heap_faults)
 
 set(wrapped
-    msgpack_zone_init msgpack_zone_malloc_expand msgpack_unpack pwrite ftruncate transport_send
+    msgpack_zone_init msgpack_zone_malloc_expand msgpack_unpack pwrite ftruncate socket_send
+    rings_write
     supervisor_store supervisor_forget journal_append journal_step_rewrite store_mark_dirty
     getpwuid_r getpwnam_r getgrgid_r cpu_backend_open)
 if(TARGET cuda_backend)

@@ -6,9 +6,10 @@
 #include <unistd.h>
 
 #include "hook.h"
-#include "server/transport/transport.h"
 #include "store/store.h"
 #include "support/heap_faults.h"
+#include "wire/ring.h"
+#include "wire/socket.h"
 
 #define WRAP(type, name, ...)        \
     type __real_##name(__VA_ARGS__); \
@@ -92,11 +93,18 @@ WRAP(gpuc_status, store_mark_dirty, struct store *store, struct undo *undo, stru
                                                   : __real_store_mark_dirty(store, undo, err);
 }
 
-WRAP(ssize_t, transport_send, struct transport *transport, const struct iovec *parts,
-     size_t n_parts, int *passed_fd)
+/* Whether a bell is sent depends on timing, so one would shift the count of sites. */
+WRAP(ssize_t, socket_send, int fd, const struct iovec *parts, size_t n_parts, int passed_fd)
+{
+    if (parts[0].iov_len != 1 || *(const unsigned char *)parts[0].iov_base != RING_BELL)
+        hook_maybe_kill("before reply");
+    return __real_socket_send(fd, parts, n_parts, passed_fd);
+}
+
+WRAP(ssize_t, rings_write, struct rings *rings, const char *from, size_t size)
 {
     hook_maybe_kill("before reply");
-    return __real_transport_send(transport, parts, n_parts, passed_fd);
+    return __real_rings_write(rings, from, size);
 }
 
 WRAP(gpuc_status, supervisor_store, struct supervisor *supervisor, const char *name, int fd,
