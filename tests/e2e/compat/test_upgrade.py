@@ -52,6 +52,7 @@ class Installed:
         self.link.symlink_to(program("gpustaged"))
         os.kill(self.daemon.main_pid, signal.SIGHUP)
         self.daemon.await_restart(pid)
+        self.daemon.count_descriptors_afresh()
         assert os.path.samefile(f"/proc/{self.daemon.pid}/exe", program("gpustaged"))
         assert os.readlink(f"/proc/{self.daemon.main_pid}/exe") == keeper
 

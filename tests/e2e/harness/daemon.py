@@ -172,6 +172,10 @@ class Daemon:
                     kinds["other"] += 1
         return kinds
 
+    def count_descriptors_afresh(self):
+        """After an upgrade: what another release needs from its start is no leak."""
+        self._first_descriptors["other"] = self._descriptors(self.pid)["other"]
+
     def _is_idle(self, client):
         stats = client.stats()
         assert stats["clients"] == 1, "a connection is still open"
