@@ -116,7 +116,7 @@ EXCEPTIONS = {
         ),
         Excepted(
             "test_gpuctl.py::test_ls_describes_each_vector",
-            "daemon+gpuctl",
+            "gpuctl",
             Why.GROWN,
             "ls --json has gained times, the creator and the lifetime",
         ),
