@@ -118,6 +118,8 @@ static gpuc_status draft_append(struct write *write, const struct params *params
     }
     st = params->keep.given ? draft_slide(write, n_new, keep)
                             : draft_grow(write, params, n_old + n_new, GROW_AHEAD);
+    if (st == GPUC_OK)
+        attempt_forget_shortage(task);
 
     struct lease *upload = is_shortage(st) ? upload_to_take(write, params) : NULL;
     if (upload)

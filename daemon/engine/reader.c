@@ -94,6 +94,18 @@ gpuc_status reader_read(struct task *task, const struct reader *reader, struct r
 
 /* Keeping up with writes */
 
+void readers_overtake(struct block *block, uint64_t offset)
+{
+    struct reader *reader;
+
+    LIST_FOREACH(reader, &block->readers, link) {
+        if (reader->hold.offset < offset) {
+            reader->generation = UINT64_MAX - 1; /* Neither a block's, nor the one before. */
+            reader->hold.offset = UINT64_MAX;
+        }
+    }
+}
+
 /* Waits. The reader may be closed meanwhile, so all the work is done on its patches. */
 static void reader_patch(struct task *task, struct reader *reader, struct patch_source *source)
 {

@@ -34,6 +34,9 @@ gpuc_status reader_read(struct task *task, const struct reader *reader, struct r
 /* Waits for the block's lock, which reader_read needs. Release the claim even after a failure. */
 gpuc_status reader_lock(struct task *task, const struct reader *reader, struct claim *claim);
 
+/* Overtake the readers that start before `offset`. The task has locked the block exclusively. */
+void readers_overtake(struct block *block, uint64_t offset);
+
 /*
  * Waits. A write in place has taken effect, and its block is still locked: gives each reader what
  * it needs of the old bytes. Call it for a transaction's writes in their order. It may take the

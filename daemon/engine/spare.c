@@ -20,9 +20,11 @@ static gpuc_status trade_commit(void *context)
 
     after->capacity = (after->hold.block_bytes - after->hold.offset) / type_row_bytes(&after->type);
     after->spare_bytes = 0;
+    after->generation = trade->before->generation;
 
     gpuc_status st = store_commit(task_store(trade->task), &(struct update){ trade->before, after },
                                   trade->task->err);
+    after->life.used = trade->before->life.used; /* This was no use of it. */
     vector_unref(after);
     return st;
 }

@@ -2,6 +2,7 @@
 
 #include "engine/await.h"
 #include "engine/growth.h"
+#include "engine/reader.h"
 
 enum {
     SLACK_SHARE = 8,    /* A ring has this share of its window again, for new rows and readers. */
@@ -65,6 +66,37 @@ static gpuc_status draft_wrap(struct write *write, uint64_t n_rows, uint64_t lea
     return st;
 }
 
+/*
+ * Waits. The ring has no room to move, so the readers in its way must give way, or anyone who may
+ * read a stream could stop it. Returns `shortage` if it is not readers that are in the way.
+ */
+static gpuc_status draft_overtake_readers(struct write *write, uint64_t n_rows,
+                                          gpuc_status shortage)
+{
+    struct task *task = write->txn.task;
+    const struct vector *draft = draft_of(write), *before = write->slot->update.before;
+    struct block *block = draft->hold.block;
+    struct claim claim = { 0 };
+
+    if (!draft->hold.is_ring || n_rows > draft->capacity || !before || before->hold.block != block)
+        return shortage;
+
+    uint64_t end = draft->hold.offset + n_rows * type_row_bytes(&draft->type);
+    bool is_locked = write->slot->block_claim.lock && write->slot->block_claim.exclusive;
+    /* A batch may have other blocks locked, so it would risk a deadlock by waiting for this one. */
+    if (end - before->hold.offset > block->size_bytes ||
+        (write->txn.is_batch && !is_locked && !lock_is_available(&block->lock, true)))
+        return shortage;
+
+    if (!is_locked)
+        lock_claim(&block->lock, &claim, &task->claimant, true);
+    gpuc_status st = await_claims(task);
+    if (st == GPUC_OK)
+        readers_overtake(block, end - block->size_bytes);
+    claim_release(&claim);
+    return st == GPUC_OK && !draft_has_room(write, n_rows) ? shortage : st;
+}
+
 gpuc_status draft_slide(struct write *write, uint64_t n_new, uint64_t keep)
 {
     const struct heap *heap = &task_store(write->txn.task)->heap;
@@ -100,6 +132,9 @@ gpuc_status draft_slide(struct write *write, uint64_t n_new, uint64_t keep)
         if (st != GPUC_OK)
             return st;
     }
-    return draft_has_room(write, n_rows) ? draft_make_room(write, n_rows, n_rows)
-                                         : draft_move(write, n_rows, wanted_rows);
+    if (draft_has_room(write, n_rows))
+        return draft_make_room(write, n_rows, n_rows);
+
+    st = draft_move(write, n_rows, wanted_rows);
+    return is_shortage(st) ? draft_overtake_readers(write, n_rows, st) : st;
 }

@@ -3,9 +3,10 @@
  * always one array, which starts further into its block with each append. Loop thread.
  *
  * A large window's block is a ring, an eighth larger than the rows that are kept. An append never
- * overwrites a row that the last commit or a reader has, so a crash loses nothing and no one waits.
- * If a reader has fallen so far behind, the window moves to a new block and leaves it the old one.
- * A small window is not worth a ring's allocation: it moves whenever it reaches its block's end.
+ * overwrites a row of the last commit, so a crash loses nothing. If a reader still has rows that it
+ * would overwrite, the window moves to a new block and leaves it the old one; only with no room for
+ * that is the reader overtaken. A small window is not worth a ring's allocation, and moves whenever
+ * it reaches its block's end.
  */
 #pragma once
 

@@ -64,7 +64,7 @@ gpuc_status store_commit_paced(struct store *store, struct update *updates, stor
     gpuc_status st = parts_write(store, updates, pause, context, err);
     published = st == GPUC_OK;
     store->has_open_commit = false;
-    store_tidy(store);
+    store_tidy(store, st == GPUC_OK);
 
     for (struct update *update = updates; update; update = update->next) {
         store_settle(store, update);

@@ -180,12 +180,14 @@ static void on_rewrite_turn(uv_idle_t *rewriter)
 }
 
 /* Start a rewrite if most of the catalog is out of date, and let go of a large commit's buffer. */
-void store_tidy(struct store *store)
+void store_tidy(struct store *store, bool committed)
 {
     pack_shrink(&store->commit, KEPT_COMMIT_BYTES);
     if (journal_begin_rewrite(&store->journal)) {
         uv_idle_start(&store->rewriter, on_rewrite_turn);
-        on_rewrite_turn(&store->rewriter); /* A small catalog needs no more than this. */
+        /* A small catalog needs just this. A failed write must first put its blocks back. */
+        if (committed)
+            on_rewrite_turn(&store->rewriter);
     }
 }
 
@@ -292,7 +294,7 @@ gpuc_status store_commit(struct store *store, const struct update *updates, stru
         store_swap(store, updates, true);
     for (const struct update *update = updates; st == GPUC_OK && update; update = update->next)
         store_announce(store, update);
-    store_tidy(store);
+    store_tidy(store, st == GPUC_OK);
     return st;
 }
 

@@ -110,7 +110,7 @@ void store_settle(struct store *store, const struct update *update);
 void store_pack_updates(struct store *store, const struct update *first, const struct update *end,
                         struct catalog_part part);
 gpuc_status store_append(struct store *store, bool ends_write_in_place, struct error *err);
-void store_tidy(struct store *store);
+void store_tidy(struct store *store, bool committed);
 
 /* For recovery: add a vector that the catalog already has. */
 void store_link(struct store *store, struct vector *vector);

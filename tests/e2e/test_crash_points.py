@@ -36,7 +36,7 @@ def kill_at_each_step(daemon, hooks, scenario, sabotage=None):
     daemon.restarts = None
     for step in itertools.count(1):
         with daemon.connect() as client:
-            scenarios.reset(client)
+            scenarios.reset(client, scenario)
             pid, versions = client.stats()["pid"], all_versions(client)
             with (
                 hooks.sabotaged(sabotage),

@@ -21,7 +21,7 @@ def fail_each_step(daemon, hooks, kind, scenario):
     """Gives the sites at which the hook fired."""
     sites = set()
     with daemon.connect() as watcher:
-        scenarios.reset(watcher)
+        scenarios.reset(watcher, scenario)
         for step in itertools.count(1):
             before, failure = eventually(lambda: footprint(watcher)), None
             scenarios.settle(watcher)
@@ -34,7 +34,7 @@ def fail_each_step(daemon, hooks, kind, scenario):
 
             if not failure:
                 assert outcome in ("after", "same"), (step, site)
-                scenarios.reset(watcher)
+                scenarios.reset(watcher, scenario)
             else:
                 assert site, failure
                 assert getattr(failure, "name", "DEVICE") in ("DEVICE", "NO_MEMORY"), failure
@@ -47,7 +47,7 @@ def fail_each_step(daemon, hooks, kind, scenario):
 
 EXPECTED_SITES = {
     Hook.NO_MEMORY: {"malloc", "calloc", "realloc", "zone", "unpack"},
-    Hook.REFUSE: {"alloc", "store", "pin", "compile", "submit", "catalog"},
+    Hook.REFUSE: {"alloc", "reserve", "map", "store", "pin", "compile", "submit", "catalog"},
     Hook.FAIL_LATE: {"job"},
 }
 

@@ -1,11 +1,14 @@
 """Vectors grow by pieces, without a copy, and give up their spare capacity."""
 
+import contextlib
+import itertools
+import json
 import os
 
 import numpy as np
 import pytest
 
-from harness import BACKEND, assert_same, refused, to_wire
+from harness import BACKEND, DaemonError, assert_same, refused, scenarios, to_wire
 from harness.hooks import Hook
 from harness.users import User
 
@@ -114,6 +117,19 @@ def test_spare_capacity_goes_to_many_small_vectors(start_daemon, limit):
     assert client.call("stat", name="x")["capacity"] == 336
 
 
+def test_giving_up_spare_capacity_changes_nothing_else(start_daemon, tmp_path):
+    daemon = start_daemon(*LIMIT)
+    client = daemon.connect()
+    client.put("x", rows(0, 40))
+    append(client, 40, 41)
+    client.call("write", name="x", data=bytes(4))
+    (before,) = json.loads(daemon.gpuctl("ls", "--json").stdout)
+    client.call("release", lease=client.call("upload", size=982 * UNIT)["upload"])
+    (after,) = json.loads(daemon.gpuctl("ls", "--json").stdout)
+    assert after == before | {"capacity": after["capacity"]} != before
+    daemon.gpuctl("save", tmp_path / "store.safetensors")
+
+
 def test_capacity_that_was_asked_for_is_not_given_up(start_daemon):
     client = start_daemon(*LIMIT).connect()
     client.put("x", rows(0, 320))
@@ -137,6 +153,32 @@ def test_an_upload_needs_no_room_for_its_rows_twice(start_daemon, n_bytes, n_res
     assert_same(client.get("x"), value)
     daemon.kill()
     assert_same(daemon.connect().get("x"), value)
+
+
+@pytest.mark.once
+@pytest.mark.skipif(BACKEND != "cpu", reason="a CUDA context for each restart is slow")
+@pytest.mark.parametrize("hook", [Hook.KILL, Hook.REFUSE], ids=lambda hook: hook.name)
+def test_giving_up_spare_capacity_loses_nothing_at_any_step(start_hooked, hook):
+    daemon, hooks = start_hooked(*LIMIT, "--pinned-limit", "64K")
+    daemon.restarts, capacities = None, set()
+    for step in itertools.count(1):
+        client = daemon.connect()
+        client.put("x", rows(0, 40))
+        append(client, 40, 41)
+        scenarios.settle(client)
+        pid = daemon.pid
+        with hooks.armed(hook, step), contextlib.suppress(ConnectionError, DaemonError):
+            client.call("upload", size=983 * UNIT)
+        if hook == Hook.KILL and hooks.site:
+            daemon.await_restart(pid)
+        else:
+            assert_same(daemon.connect().get("x"), rows(0, 41))
+            daemon.kill()
+        assert_same(daemon.connect().get("x"), rows(0, 41))
+        capacities.add(daemon.connect().call("stat", name="x")["capacity"])
+        if not hooks.site:
+            break
+    assert capacities == {45, 41}
 
 
 def test_a_batch_that_fails_takes_its_growth_back(start_daemon):

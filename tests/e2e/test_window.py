@@ -100,16 +100,18 @@ def test_a_reader_that_falls_behind_keeps_its_version(start_daemon):
     assert used(client) < 1.3 * 64
 
 
-def test_an_append_with_no_room_to_pass_a_reader_changes_nothing(start_daemon):
+def test_with_no_room_to_move_only_the_reader_in_the_way_is_overtaken(start_daemon):
     client = start_daemon(*LIMIT).connect()
     client.put("x", frames(0, 300))
-    reader = client.call("get", name="x", max_inline=0)
-    with refused("NO_MEMORY"):
-        for n in range(300, 400):
-            client.append("x", frames(n, n + 1), keep=300)
-    assert_same(client.fetch(reader), frames(0, 300))
-    client.append("x", frames(n, n + 1), keep=300)
-    assert_same(client.get("x"), frames(n - 299, n + 1))
+    readers = []
+    for n in range(300, 360):
+        if n in (300, 350):
+            readers.append(client.call("get", name="x", max_inline=0))
+        client.append("x", frames(n, n + 1), keep=300)
+    with refused("CHANGED"):
+        client.fetch(readers[0])
+    assert_same(client.fetch(readers[1]), frames(50, 350))
+    assert_same(client.get("x"), frames(60, 360))
 
 
 def test_a_long_vector_that_becomes_a_short_window_gives_its_memory_back(start_daemon):
@@ -213,7 +215,11 @@ class History:
         self.random.shuffle(self.readers)
         while len(self.readers) > self.random.randint(0, 2):
             found, items = self.readers.pop()
-            assert_same(self.client.fetch(found), items)
+            try:
+                assert_same(self.client.fetch(found), items)
+            except DaemonError as error:
+                assert error.name == "CHANGED"
+                self.client.call("release", lease=found["handle"])
 
     def restart(self):
         listing = self.client.ls()

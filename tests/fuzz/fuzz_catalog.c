@@ -55,9 +55,29 @@ static void places_check(struct catalog_place **places)
     }
 }
 
+/* Every row that the vector has room for must have memory mapped behind it. */
+static void memory_check(const struct catalog_entry *entry)
+{
+    const struct vector *vector = entry->vector;
+    uint64_t size_bytes = 0, last_bytes = 0;
+
+    for (const struct catalog_place *place = entry->place; place; place = place->next_piece) {
+        last_bytes = place->size_bytes;
+        REQUIRE(!__builtin_add_overflow(size_bytes, last_bytes, &size_bytes));
+        if (entry->is_ring || entry->place->next_piece)
+            REQUIRE(place->kind == ALLOCATION_WHOLE && last_bytes == place->allocation_bytes);
+    }
+    REQUIRE(size_bytes || !entry->is_ring);
+
+    uint64_t start = entry->is_ring ? 0 : entry->offset;
+    REQUIRE(start <= size_bytes && vector_capacity_bytes(vector) <= size_bytes - start);
+    REQUIRE(type_bytes(&vector->type) + vector->spare_bytes <= size_bytes - start);
+    REQUIRE(!vector->spare_bytes || (entry->place->next_piece && vector->spare_bytes < last_bytes));
+}
+
 static void entry_check(const struct catalog_entry *entry)
 {
-    REQUIRE(type_bytes(&entry->vector->type) <= (entry->place ? entry->place->size_bytes : 0));
+    memory_check(entry);
     for (const struct catalog_undo *undo = entry->undo; undo; undo = undo->older) {
         struct job job = undo_job(&undo->layout, 0, vector_range(entry->vector), 0);
         uint64_t read_bytes = job.n_pieces ? job.n_pieces * job.piece_bytes : job.size_bytes;

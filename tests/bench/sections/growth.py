@@ -49,8 +49,10 @@ def fill_card(gpu, what, rows, then_kill):
     gpu.rm("room")
     if then_kill:
         kill_daemon(gpu)
-    n_wrong, numbers = gpu.eval(f"sum(grown[:, 1:] != arange(1, {rows.size})), grown[:, 0]")
+    n_wrong, numbers = gpu.eval("sum(grown[:, 1:] != grown[0, 1:]), grown[:, 0]")
     require(n_wrong == 0 and numbers.tolist() == list(range(len(times))), "a grown vector")
+    gpu.read("grown", rows)
+    require(np.array_equal(rows[0], np.arange(rows.size, dtype=rows.dtype)), "its first row")
     gpu.rm("grown")
 
 

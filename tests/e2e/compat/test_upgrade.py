@@ -1,5 +1,7 @@
 """What a release stored, and what was built against it, after an upgrade to today's programs."""
 
+import contextlib
+import itertools
 import os
 import re
 import signal
@@ -8,7 +10,17 @@ import subprocess
 import numpy as np
 import pytest
 
-from harness import BUILD, ROOT, SCALARS, assert_same, eventually, program, refused, sample
+from harness import (
+    BUILD,
+    ROOT,
+    SCALARS,
+    assert_same,
+    eventually,
+    program,
+    refused,
+    sample,
+    scenarios,
+)
 from harness.hooks import Hook, Hooks
 from releases import run
 
@@ -46,14 +58,15 @@ class Installed:
         self.link.symlink_to(executable)
         self.daemon = start_daemon(executable=self.link, backend="cpu", **keywords)
 
-    def upgrade(self):
+    def upgrade(self, executable=None):
+        executable = executable or program("gpustaged")
         pid, keeper = self.daemon.pid, os.readlink(f"/proc/{self.daemon.main_pid}/exe")
         self.link.unlink()
-        self.link.symlink_to(program("gpustaged"))
+        self.link.symlink_to(executable)
         os.kill(self.daemon.main_pid, signal.SIGHUP)
         self.daemon.await_restart(pid)
         self.daemon.count_descriptors_afresh()
-        assert os.path.samefile(f"/proc/{self.daemon.pid}/exe", program("gpustaged"))
+        assert os.path.samefile(f"/proc/{self.daemon.pid}/exe", executable)
         assert os.readlink(f"/proc/{self.daemon.main_pid}/exe") == keeper
 
 
@@ -98,6 +111,55 @@ def test_a_released_store_is_served_whole_after_sighup(release, start_daemon, tm
     mapped[:15] = 7
     client.call("commit", name="i8", allocation=mapping["allocation"])
     assert_same(client.get("i8"), np.full((5, 3), 7, "i1"))
+
+
+def test_an_upgrade_can_be_taken_back_until_its_first_commit(release, start_daemon, tmp_path):
+    installed = Installed(start_daemon, release.program("gpustaged"), tmp_path)
+    installed.daemon.connect().put("x", sample(16))
+    installed.upgrade()
+    assert_same(installed.daemon.connect().get("x"), sample(16))
+    installed.upgrade(release.program("gpustaged"))
+    assert_same(installed.daemon.connect().get("x"), sample(16))
+
+
+def test_a_kill_at_any_step_of_the_migration_loses_nothing(release, start_daemon, tmp_path):
+    """The steps are those of the first recovery, and of a first commit that needs the new keys."""
+    hooks = Hooks(tmp_path / "control")
+    env = {"GPUSTAGE_HOOKS": str(hooks.path)}
+    old, new = np.arange(70_000), np.arange(6000, 76_000)
+    outcomes = []
+    for step in itertools.count(1):
+        link = tmp_path / f"gpustaged-{step}"
+        link.symlink_to(release.program("gpustaged"))
+        daemon = start_daemon(*scenarios.OPTIONS, executable=link, backend="cpu", env=env)
+        daemon.restarts = None
+        daemon.connect().put("small", sample(9))
+        daemon.connect().put("x", old)
+        pid = daemon.pid
+        link.unlink()
+        link.symlink_to(program("gpustaged-hooked"))
+
+        with hooks.armed(Hook.KILL, step), contextlib.suppress(ConnectionError):
+            os.kill(daemon.main_pid, signal.SIGHUP)
+            eventually(lambda pid=pid: not os.path.exists(f"/proc/{pid}"))
+            daemon.connect().append("x", new[-6000:], keep=old.size)
+        if hooks.site:
+            daemon.await_restart(pid)
+        else:
+            daemon.kill()
+        daemon.count_descriptors_afresh()
+        client = daemon.connect()
+        committed = "first_row" in client.call("stat", name="x")
+        assert_same(client.get("x"), new if committed else old)
+        assert_same(client.get("small"), sample(9))
+        outcomes.append((hooks.site, committed))
+        if not hooks.site:
+            break
+
+    # The header is written twice: for the format, which commits nothing, and for the commit.
+    assert [committed for site, committed in outcomes if site == "committed"][-2:] == [False, True]
+    assert {site for site, _ in outcomes} >= {"importing", "stored", "commit half written"}
+    assert outcomes[-1] == (None, True)
 
 
 def test_a_vector_that_a_release_left_torn_is_still_torn(release, start_daemon, tmp_path):

@@ -12,6 +12,7 @@ from .hooks import Hook
 # With these, LARGE gets an allocation of its own, and the pool is full and quiet from the start.
 OPTIONS = ("--device-limit", "16M", "--pinned-limit", "64K")
 LARGE = 70_000
+FRAME = 6000
 
 START = {
     "small": np.arange(100),
@@ -29,6 +30,7 @@ class Scenario:
     run: object  # Takes a client.
     changes: dict = dataclasses.field(default_factory=dict)  # None removes a name.
     may_tear: str = None
+    prepare: object = None  # Takes a client, and changes only how the vectors lie in memory.
 
     @property
     def end(self):
@@ -86,7 +88,44 @@ ROW_EDITS = [
     ("write", {"name": "moved", "offset": 32, "data": NEW[:2].tobytes()}),
 ]
 
+
+def slide(n_appends):
+    """Makes `large` a window, which so many appends have brought to its usual rows."""
+
+    def prepare(client):
+        rows = np.append(NEW[: n_appends * FRAME], START["large"])
+        client.put("large", rows[:LARGE])
+        for at in range(LARGE, rows.size, FRAME):
+            client.append("large", rows[at : at + FRAME], keep=LARGE)
+
+    return prepare
+
+
+def slide_together(client):
+    client.batch(
+        ("append", {"name": "large", "keep": LARGE, **to_wire(NEW[:FRAME])}),
+        ("append", {"name": "small", "keep": 100, **to_wire(NEW[:50])}),
+        atomic=True,
+    )
+
+
 SCENARIOS = {
+    "append a piece": Scenario(
+        lambda c: c.append("large", NEW[:FRAME]), {"large": np.append(START["large"], NEW[:FRAME])}
+    ),
+    "close a ring": Scenario(
+        lambda c: c.append("large", NEW[:FRAME], keep=LARGE),
+        {"large": np.append(START["large"][FRAME:], NEW[:FRAME])},
+        prepare=slide(2),
+    ),
+    "slide windows": Scenario(
+        slide_together,
+        {
+            "large": np.append(START["large"][FRAME:], NEW[:FRAME]),
+            "small": np.append(START["small"][50:], NEW[:50]),
+        },
+        prepare=slide(4),
+    ),
     "create": Scenario(
         lambda c: c.call("create", name="new", dtype="i64", shape=[LARGE]),
         {"new": np.zeros(LARGE, "i8")},
@@ -144,11 +183,13 @@ SCENARIOS = {
 }
 
 
-def reset(client):
+def reset(client, scenario=None):
     removals = [("rm", {"name": name}) for name in client.names()]
     client.batch(*removals, atomic=True)
     for name, value in START.items():
         client.put(name, value)
+    if scenario and scenario.prepare:
+        scenario.prepare(client)
     settle(client)
 
 
