@@ -108,8 +108,14 @@ def many_clients(crowd):
 
     figure("f16: gpustage, from 1", f"{crowd.rate(1, QUERY):,.0f}")
     for title, program in (("", QUERY), (", with ids", WITH_IDS), (", filtered", FILTERED)):
+        before = crowd.rig.gpu.stats()["work"]
         total = crowd.rate(N_CLIENTS, program)
+        after = crowd.rig.gpu.stats()["work"]
+        n_requests, n_jobs = (
+            after[key] - before[key] for key in ("merged_requests", "merged_jobs")
+        )
         figure(f"f16: gpustage, from 32{title}", f"{total:,.0f}")
+        figure("  queries in a merged job", f"{n_requests / max(n_jobs, 1):.1f}")
         ratio("  of PyTorch's rate", total / peer, **({} if title else {"at_least": 0.7}))
 
     one, total = (crowd.rate(n, QUERY, "wide") for n in (1, N_CLIENTS))
