@@ -24,7 +24,8 @@ def record_sources(folder):
     """Run the tests of eval on a cpu daemon that writes down each step's CUDA source."""
     (folder / "bin").mkdir()
     (folder / "bin/gpustaged").symlink_to(program("gpustaged-recording"))
-    (folder / "bin/gpuctl").symlink_to(program("gpuctl"))
+    for name in ("gpuctl", "gpustaged-hooked"):
+        (folder / "bin" / name).symlink_to(program(name))
     env = {name: value for name, value in os.environ.items() if "GPUSTAGE_TEST" not in name}
     env |= {"GPUSTAGE_BUILD": str(folder), "GPUSTAGE_TEST_SOURCES": str(folder)}
     tests = sorted(Path(__file__).parent.glob("test_eval*.py"))

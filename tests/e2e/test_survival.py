@@ -250,9 +250,7 @@ class Renamer(Writer):
 
 
 class Overwriter(Writer):
-    """In place, so a kill may rightly tear its vector."""
-
-    times_torn = 0
+    """In place, with room for the old bytes, so a kill never tears its vector."""
 
     def state(self, step):
         return {self.name: np.full(300_000, step)}
@@ -260,17 +258,6 @@ class Overwriter(Writer):
     def advance(self, client, step):
         data = self.state(step)[self.name].tobytes()
         return client.call("write", name=self.name, data=data)["version"]
-
-    def verify(self, client):
-        if client.call("stat", name=self.name)["state"] == "torn":
-            self.times_torn += 1
-            assert client.stats()["torn"] == 1
-            with refused("TORN"):
-                client.get(self.name)
-            with refused("TORN"):
-                client.eval("sum(x)", x=self.name)
-            self.restore(client)
-        super().verify(client)
 
 
 def count_descriptors(pid):
@@ -313,7 +300,6 @@ def test_sigkill_at_random_moments_loses_no_acknowledged_write(start_daemon):
         writer.verify(client)
     assert_same(client.get("bystander"), sample(100_000))
     print(f"{KILLS} kills; steps:", {writer.name: writer.acknowledged for writer in writers})
-    print(f"torn {writers[-1].times_torn} times")
 
     daemon.check_idle(empty=True)
     eventually(lambda: daemon.stats()["device"]["reserved_bytes"] == 0)

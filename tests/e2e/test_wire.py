@@ -93,7 +93,8 @@ print(result["dtype"], result["shape"], array.array("i", result["data"]).tolist(
 
 def test_hello_reports_the_limits_and_methods_of_the_protocol_page(client):
     units = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
-    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) ?(\w*) \|", PAGE, re.M)
+    section = PAGE.split("\n## Limits\n")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| `(\w+)` \| ([\d,]+) ?(\w*) \|", section, re.M)
     hello = client.call("hello")
     assert hello["limits"] == {key: int(n.replace(",", "")) * units[u] for key, n, u in rows}
     assert sorted(hello["features"]) == sorted(PARAMETERS)

@@ -16,7 +16,7 @@
 /* A place in a step that names a buffer. */
 struct buffer_use {
     uint16_t *buffer;
-    bool plain_store; /* The step only stores to it from a tree, which host memory can take. */
+    bool plain_store; /* The step stores each item once and reads none, as suits host memory. */
 };
 
 enum { MAX_USES = IR_MAX_ACCESSES + 2 * IR_MAX_SPANS };
@@ -40,7 +40,7 @@ static size_t list_uses(struct ir_step *step, struct buffer_use uses[MAX_USES])
             uses[n++] = (struct buffer_use){ &step->inputs[i].buffer };
     for (size_t i = 0; i < IR_MAX_SPANS; i++)
         if (step->outputs[i].n_items)
-            uses[n++] = (struct buffer_use){ &step->outputs[i].buffer };
+            uses[n++] = (struct buffer_use){ &step->outputs[i].buffer, step->kind == IR_STEP_TOPK };
     return n;
 }
 

@@ -9,6 +9,8 @@ GPUSTAGE_TEST_RINGS     1 to put the harness's client on rings in every test, ma
 GPUSTAGE_TEST_SAVES     how many saves to make beside writers (4)
 GPUSTAGE_TEST_NAMES     how many vectors to shard (33,000), and to expire (10,000)
 GPUSTAGE_TEST_DATA      the folder with the bunny (../shared/data)
+
+A file of random tests names, at its top, the variables that make it run for longer.
 """
 
 import os
