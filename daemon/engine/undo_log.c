@@ -8,6 +8,9 @@
 /* A larger copy takes long enough to matter, so a lone write with no reader does without. */
 enum { LARGE_COPY_BYTES = 256 << 20 };
 
+/* A job that puts old bytes back can be repeated, and giving up on it tears the vector. */
+enum { PUT_BACK_TRIES = 3 };
+
 void undo_log_init(struct undo_log *log, struct task *task)
 {
     *log = (struct undo_log){ task };
@@ -157,6 +160,21 @@ gpuc_status undo_log_mark(struct undo_log *log)
 
 /* Ending */
 
+/* Waits. */
+static bool undo_put_back(struct task *task, const struct undo *undo)
+{
+    const struct vector *vector = undo->vector;
+
+    for (int i = 0; i < PUT_BACK_TRIES; i++) {
+        struct job job = undo_job(&undo->layout, hold_address(&undo->copy), vector_range(vector),
+                                  hold_address(&vector->hold));
+
+        if (await_move(task, &job) == GPUC_OK)
+            return true;
+    }
+    return false;
+}
+
 /* Waits. Puts the old bytes back, the latest first. */
 static void undo_log_roll_back(struct undo_log *log)
 {
@@ -166,17 +184,12 @@ static void undo_log_roll_back(struct undo_log *log)
     struct undo *undo;
 
     TAILQ_FOREACH_REVERSE(undo, &log->undos, undo_list, link) {
-        struct vector *vector = undo->vector;
         bool whole = !undo->marked || !has_begun;
 
-        if (undo->marked && undo->copy.block) {
-            struct job job = undo_job(&undo->layout, hold_address(&undo->copy),
-                                      vector_range(vector), hold_address(&vector->hold));
-
-            whole = await_move(task, &job) == GPUC_OK;
-        }
+        if (undo->marked && undo->copy.block)
+            whole = undo_put_back(task, undo);
         if (!whole)
-            store_tear(task_store(task), vector);
+            store_tear(task_store(task), undo->vector);
         /* The readers of a torn vector stay behind its generation, and so are overtaken. */
         if (whole && undo->target.block->generation == undo->generation)
             undo->target.block->generation--;

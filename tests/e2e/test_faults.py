@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import DaemonError, eventually, refused, sample, scenarios
+from harness import BACKEND, DaemonError, eventually, refused, sample, scenarios
 from harness.hooks import Hook
 from harness.scenarios import OPTIONS, SCENARIOS
 
@@ -62,11 +62,26 @@ def test_a_failure_at_any_step_leaves_no_trace(start_hooked, kind):
         # What one try leaves in a cache shortens the next, so go through it cold and then warm.
         for _ in range(2):
             sites |= fail_each_step(daemon, hooks, kind, scenario)
-    assert sites >= EXPECTED_SITES[kind]
+    # A GPU's smallest allocation has room for all the growth here, so no piece is added.
+    assert sites >= EXPECTED_SITES[kind] - ({"reserve", "map"} if BACKEND == "cuda" else set())
 
     left = scenarios.contents(daemon.connect())
     daemon.kill()
     assert scenarios.contents(daemon.connect()) == left
+
+
+@pytest.mark.parametrize("kind", [Hook.REFUSE, Hook.FAIL_LATE], ids=lambda kind: kind.name)
+def test_a_failure_while_old_bytes_are_put_back_tears_nothing(start_hooked, kind):
+    daemon, hooks = start_hooked(*OPTIONS)
+    client = daemon.connect()
+    scenarios.reset(client)
+    for step in itertools.count(1):
+        with hooks.armed(kind, step), pytest.raises(DaemonError):
+            client.batch(*scenarios.ROW_EDITS, ("rm", {"name": "absent"}), atomic=True)
+        assert scenarios.outcome(client, SCENARIOS["atomic rows"]) == "before", step
+        if not hooks.site:
+            break
+    assert step > 10
 
 
 def test_a_recovery_that_runs_out_of_memory_is_tried_again(start_hooked):

@@ -222,7 +222,8 @@ def outcome(client, scenario):
     if scenario.may_tear and found == before | {scenario.may_tear: "torn"}:
         return "torn"
     if found not in (before, after):
-        raise AssertionError(f"neither before nor after: {list(found)}")
+        odd = {n: v for n, v in found.items() if v not in (before.get(n), after.get(n))}
+        raise AssertionError(f"neither before nor after: {list(found)}, with {str(odd):.200}")
     return "same" if before == after else "before" if found == before else "after"
 
 
