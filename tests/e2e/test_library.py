@@ -45,11 +45,17 @@ def finish(*processes):
     [
         pytest.param(name, marks=[pytest.mark.threads] if "threads" in name else [])
         for name in CASES
-        if not name.startswith(("run_", "restart_"))
+        if not name.startswith(("run_", "restart_", "cpu_"))
     ],
 )
 def test_case(daemon, case):
     finish(start(case, daemon))
+
+
+@pytest.mark.parametrize("case", [name for name in CASES if name.startswith("cpu_")])
+def test_case_that_maps(start_daemon, case):
+    """Mapping device memory would load libcuda, which no case may do."""
+    finish(start(case, start_daemon(backend="cpu")))
 
 
 @pytest.mark.parametrize("case", [name for name in CASES if name.startswith("restart_")])

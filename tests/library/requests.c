@@ -231,7 +231,7 @@ CASE(requests_that_share_a_stream_use_it_in_order)
     free(back);
 }
 
-CASE(a_get_in_a_batch_whose_bytes_did_not_arrive_says_so)
+CASE(cpu_a_get_in_a_batch_whose_bytes_did_not_arrive_says_so)
 {
     unsigned char *out = pattern_new(2 * MIB, 0);
     gpuc_mapping *mapping;

@@ -130,7 +130,7 @@ static const struct plan_buffer *check_span(const struct plan_stage *stage, stru
 {
     const struct plan_buffer *buffer = live_buffer(stage, span.buffer);
 
-    REQUIRE(buffer->role != PLAN_RESULT && dtype_bytes(span.dtype));
+    REQUIRE(dtype_bytes(span.dtype));
     REQUIRE(span.offset % dtype_bytes(span.dtype) == 0);
     REQUIRE(span.offset + span.n_items * dtype_bytes(span.dtype) <= buffer->size_bytes);
     return buffer;
@@ -142,11 +142,13 @@ static void check_step(const struct plan_stage *stage, const struct ir_step *ste
     check_tree(stage, step);
     for (const struct ir_span *in = step->inputs; in < step->inputs + IR_MAX_SPANS; in++)
         if (in->n_items)
-            check_span(stage, *in);
+            REQUIRE(check_span(stage, *in)->role != PLAN_RESULT);
     for (const struct ir_span *out = step->outputs; out < step->outputs + IR_MAX_SPANS; out++) {
         if (!out->n_items)
             continue;
-        REQUIRE(check_span(stage, *out)->role == PLAN_DEVICE);
+
+        enum plan_role role = check_span(stage, *out)->role;
+        REQUIRE(role == PLAN_DEVICE || (role == PLAN_RESULT && step->kind == IR_STEP_TOPK));
         for (const struct ir_span *in = step->inputs; in < step->inputs + IR_MAX_SPANS; in++)
             REQUIRE(!in->n_items || in->buffer != out->buffer);
     }
