@@ -33,16 +33,19 @@ def fill_card(gpu, what, rows, then_kill):
     rows[:] = np.arange(rows.size, dtype=rows.dtype)
     drop_idle_memory(gpu)
     gpu.create("room", 64 * MIB, np.uint8)  # For the check, which must run on the full card.
-    times = []
+    times, capacities = [], [0]
     with contextlib.suppress(gpuclient.NoMemoryError):
         while True:
             rows[0, 0] = len(times)
             times.append(seconds_for(gpu.append, "grown", rows))
+            capacities.append(gpu.stat("grown").capacity)
+    growing = np.array(times)[np.diff(capacities) > 0]
     card_bytes = gpu.stats()["device"]["total_bytes"]
 
     heading(f"appends of 256 MiB from {what}")
     figure("the median", duration(float(np.median(times))))
     figure(f"the longest, number {np.argmax(times) + 1} of {len(times)}", duration(max(times)))
+    figure(f"the longest of the {len(growing)} that took more memory", duration(growing.max()))
     ratio("the vector's share of the card", len(times) * ROWS_BYTES / card_bytes, at_least=0.95)
     ratio("the longest, of the median", max(times) / np.median(times), at_most=3)
 
