@@ -383,7 +383,7 @@ def test_any_parameters_get_a_result_or_a_known_error(start_daemon, method):
         st.dictionaries(st.sampled_from(keys), ANYTHING, max_size=1),
     )
     def check(params, odd):
-        client.put("x", sample(8))
+        client.put("x", sample(8), ttl_ms=0)  # An earlier example may have given it one of 1 ms.
         try:
             client.call(method, **params | odd)
         except DaemonError as error:
