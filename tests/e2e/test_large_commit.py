@@ -31,7 +31,7 @@ def test_a_kill_between_its_parts_leaves_all_the_old_names_or_all_the_new(start_
     daemon, hooks = start_hooked(backend="cpu")
     daemon.restarts, client, sites = None, daemon.connect(), []
     create_all(client, "a")
-    for step in itertools.count(2, 3):  # Each part has four sites, so this meets them all.
+    for step in itertools.count(1):
         with hooks.armed(Hook.KILL, step), pytest.raises(ConnectionError):
             client.batch(*renames("a", "b"), atomic=True)
         client = daemon.connect()
