@@ -72,7 +72,8 @@ static void memory_check(const struct catalog_entry *entry)
     uint64_t start = entry->is_ring ? 0 : entry->offset;
     REQUIRE(start <= size_bytes && vector_capacity_bytes(vector) <= size_bytes - start);
     REQUIRE(type_bytes(&vector->type) + vector->spare_bytes <= size_bytes - start);
-    REQUIRE(!vector->spare_bytes || (entry->place->next_piece && vector->spare_bytes < last_bytes));
+    REQUIRE(!vector->spare_bytes ||
+            (entry->place && entry->place->next_piece && vector->spare_bytes < last_bytes));
 }
 
 static void entry_check(const struct catalog_entry *entry)

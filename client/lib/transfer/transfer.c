@@ -123,7 +123,7 @@ void transfer_start(struct transfer *transfer, enum transfer_state direction,
                     struct payload *payloads, struct transfer_progress *progress)
 {
     struct link *link = transfer->link;
-    uint64_t size_bytes = 0;
+    uint64_t size_bytes = 0, first_offset = payloads->skipped_bytes;
     size_t n_payloads = 0;
 
     for (const struct payload *each = payloads; each; each = each->next, n_payloads++)
@@ -136,7 +136,7 @@ void transfer_start(struct transfer *transfer, enum transfer_state direction,
                             ? tuning_for_upload(&transfer->tuning, transfer->work)
                             : tuning_for_download(transfer->work);
     transfer->next_payload = payloads;
-    transfer->next_offset = payloads->skipped_bytes;
+    transfer->next_offset = first_offset;
     transfer->next_upload = direction == TRANSFER_UP ? payloads : NULL;
 
     /* A piece holds bytes of only one payload, so many small payloads want many small slots. */

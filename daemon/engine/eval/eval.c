@@ -283,7 +283,7 @@ gpuc_status eval_deliver(struct eval *eval, const struct plan_value *result,
     }
 
     const struct eval_buffer *buffer = host ? NULL : eval->space.buffers[result->buffer];
-    if (buffer && buffer->buffer_offset.given) {
+    if (!host && buffer->buffer_offset.given) {
         *delivery = (struct delivery){ size_bytes, .buffer_offset = buffer->buffer_offset };
         traffic_count_down(eval->task, ROAD_PINNED, size_bytes);
         return GPUC_OK;

@@ -134,7 +134,7 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
     for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
         scope->operands[i] = operand_of(&scope->symbols[i], &referents[i]);
     for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++)
-        if (scope->symbols[i].in_place && !scope->operands[i].writer)
+        if (referents[i].slot && scope->symbols[i].in_place && !scope->operands[i].writer)
             st = blame_symbol(scope, i, writer_announce(scope, i));
     return st;
 }

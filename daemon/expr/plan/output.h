@@ -4,7 +4,7 @@
 #include "expr/plan/state.h"
 
 /* Store to a variable. Only the last one to a vector's name becomes an assignment. */
-void output_assign(struct plan *plan, uint32_t variable, struct value value);
+void output_assign(struct plan *plan, uint32_t number, struct value value);
 
 /* Add values to the results. A tuple adds each of its items. */
 void output_return(struct plan *plan, const struct value *values, size_t n);

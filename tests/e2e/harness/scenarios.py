@@ -223,7 +223,7 @@ def outcome(client, scenario):
         return "torn"
     if found not in (before, after):
         odd = {n: v for n, v in found.items() if v not in (before.get(n), after.get(n))}
-        raise AssertionError(f"neither before nor after: {list(found)}, with {str(odd):.200}")
+        raise AssertionError(f"neither before nor after: {list(found)}, with {odd!s:.200}")
     return "same" if before == after else "before" if found == before else "after"
 
 
