@@ -8,7 +8,9 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "engine/disk/flusher.h"
 #include "engine/reaper.h"
+#include "engine/room.h"
 #include "server/server.h"
 #include "service/signals.h"
 #include "store/recover.h"
@@ -31,6 +33,7 @@ struct daemon {
     struct store store;
     struct engine engine;
     struct reaper reaper;
+    struct flusher flusher;
     struct server server;
 
     int signal_fd;
@@ -75,7 +78,8 @@ static void on_stop_timer(uv_timer_t *timer)
 {
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, stop_timer);
 
-    if (!runner_has_only_unwanted_tasks(&daemon->engine.runner))
+    if (!runner_has_only_unwanted_tasks(&daemon->engine.runner) ||
+        flusher_is_busy(&daemon->flusher))
         return;
     log_info("exiting without waiting for the requests that only read");
     store_set_exit_reason(&daemon->store, STOP_REASON);
@@ -101,6 +105,7 @@ static void on_signal(uv_poll_t *signals, int status, int events)
     store_set_exit_reason(&daemon->store, STOP_REASON ", and then killed before it had finished");
     store_stop(&daemon->store);
     reaper_stop(&daemon->reaper);
+    flusher_stop(&daemon->flusher);
     server_stop(&daemon->server);
     uv_timer_start(&daemon->stop_timer, on_stop_timer, STOP_PATIENCE_MS, STOP_CHECK_MS);
 }
@@ -150,9 +155,13 @@ static gpuc_status daemon_serve(struct daemon *daemon, struct error *err)
     if (st != GPUC_OK)
         return st;
 
-    st = store_recover(&daemon->store, err);
+    st = store_recover(&daemon->store, daemon->options.state_dir, err);
     engine_init(&daemon->engine, &daemon->store, &daemon->options);
+    room_init(&daemon->engine);
     reaper_init(&daemon->reaper, &daemon->engine);
+    flusher_init(&daemon->flusher, &daemon->engine, &daemon->options);
+    if (st == GPUC_OK)
+        st = flusher_enable(&daemon->flusher, err);
     if (st == GPUC_OK)
         st = server_init(&daemon->server, &daemon->engine, supervisor_listener(daemon->supervisor),
                          err);
@@ -161,6 +170,7 @@ static gpuc_status daemon_serve(struct daemon *daemon, struct error *err)
         daemon_loop(daemon);
         server_deinit(&daemon->server);
     }
+    flusher_deinit(&daemon->flusher);
     reaper_deinit(&daemon->reaper);
     engine_deinit(&daemon->engine);
     store_deinit(&daemon->store);
@@ -223,6 +233,7 @@ int main(int argc, char **argv)
 
     options_parse(&daemon.options, argc, argv);
     log_init(daemon.options.log_level);
+    setenv("UV_THREADPOOL_SIZE", DEVICE_WORKERS, true);
 
     gpuc_status st = supervisor_open(&daemon.options, argv, &daemon.supervisor, &err);
     if (st == GPUC_OK) {

@@ -313,6 +313,9 @@ typedef enum gpuc_state {
     GPUC_STATE_UNKNOWN = 3, /**< A state from a later release of the daemon. */
 } gpuc_state;
 
+/** Where a vector's elements are. Every request works on it wherever that is. */
+typedef enum gpuc_tier { GPUC_TIER_DEVICE = 0, GPUC_TIER_HOST = 1, GPUC_TIER_DISK = 2 } gpuc_tier;
+
 /** Describes a vector. */
 typedef struct gpuc_info {
     const char *name;
@@ -332,11 +335,16 @@ typedef struct gpuc_info {
     uint64_t ttl_ms; /**< 0 if it has none. */
     int temporary;
     uint64_t uncommitted; /**< 1 if a client mapped it for writing, and has gone with no commit. */
+    gpuc_tier tier;
+    int resident; /**< It has been set never to be evicted. */
 
     /* The rest comes only from GPUC_STAT and GPUC_LS, and is 0 or NULL where it is not known. */
     int creator_pid;
     const char *creator_command;               /**< Only its own user and root are told. */
     uint64_t created_us, modified_us, used_us; /**< Since 1970. */
+
+    int durable;  /**< It is kept on disk too. Every method that gives an info tells this. */
+    int unsynced; /**< It is durable, and the disk lacks its last commit. Only stat and ls tell. */
 } gpuc_info;
 
 /** One version of a vector, or one value of a program, held until its result is freed. */
@@ -385,7 +393,7 @@ typedef struct gpuc_result {
     const char *json; /**< GPUC_STATS, GPUC_HELLO and GPUC_PS: an object of docs/protocol.md. */
 
     uint64_t version; /**< GPUC_WAIT for a prefix: give it to the next wait, to miss no change. */
-    uint64_t count;   /**< GPUC_PURGE: how many vectors went. */
+    uint64_t count;   /**< How many vectors were purged, renamed, evicted or prefetched. */
 } gpuc_result;
 
 /** Takes NULL. Does not block. */
@@ -396,7 +404,7 @@ GPUC_API void gpuc_result_free(gpuc_result *result);
 /**
  * Each method, with the fields of gpuc_request that it needs; then, after the semicolon, those that
  * it may have. Each with a vector's `name` may also have `if_version`. The attributes are `mode`,
- * `group`, `ttl_ms`, and GPUC_TEMPORARY or GPUC_PERMANENT.
+ * `group`, `ttl_ms`, GPUC_TEMPORARY or GPUC_PERMANENT, and GPUC_DURABLE or GPUC_NOT_DURABLE.
  */
 typedef enum gpuc_method {
     GPUC_CREATE = 1,  /**< name, type; capacity, attributes. Zeros; GPUC_E_EXISTS if taken. */
@@ -432,6 +440,14 @@ typedef enum gpuc_method {
     GPUC_RECALL = 33,  /**< name. Gives its value in the snapshot. */
     GPUC_PREPARE = 34, /**< name, type, io; attributes. A put that waits for GPUC_PUBLISH. */
     GPUC_PUBLISH = 35, /**< count. Commits all that are prepared, or for 0 drops them. */
+
+    GPUC_EVICT = 36,    /**< ; name or prefix. Moves vectors off the device. */
+    GPUC_PREFETCH = 37, /**< ; name or prefix. Brings them back. */
+    /** Waits until the disk has every commit so far to a durable vector. Else GPUC_E_IO, or
+     * GPUC_E_CHANGED if the daemon has a new store since this connection's last call. */
+    GPUC_SYNC = 38,
+    GPUC_MV_PREFIX = 39, /**< prefix, to; GPUC_NO_REPLACE. Gives all those names `to` instead. */
+    GPUC_FITS = 40,      /**< capacity, in bytes. Fails if so much new data could not be stored. */
 } gpuc_method;
 
 /** For gpuc_request.flags. */
@@ -442,6 +458,8 @@ enum {
     GPUC_SET_MODE = 1 << 2,    /**< Use `mode`, even if it is 0. */
     GPUC_SET_LENGTH = 1 << 3,  /**< Use a commit's `length`, even if it is 0. */
     GPUC_SET_END_ROW = 1 << 4, /**< Use `end_row`, even if it is 0. */
+    GPUC_RESIDENT = 1 << 5,    /**< For GPUC_SET: the vector is on the device, and stays there. */
+    GPUC_EVICTABLE = 1 << 6,   /**< For GPUC_SET: the vector stops being resident. */
     /**
      * For gpuc_submit: you will submit the reads of its values as soon as you have its result, and
      * they go ahead of later requests. Until then no later wait starts, nor, after a get, any later
@@ -454,6 +472,8 @@ enum {
     GPUC_PERMANENT = 1 << 10,   /**< The vector stops being temporary. */
     GPUC_GONE = 1 << 11,        /**< Wait until the name has no vector. */
     GPUC_IN_SNAPSHOT = 1 << 12, /**< List the snapshot, and not the store. */
+    GPUC_DURABLE = 1 << 13,     /**< The vector is kept on disk too, and so outlasts a reboot. */
+    GPUC_NOT_DURABLE = 1 << 14, /**< The vector stops being durable. */
 };
 
 typedef struct gpuc_mapping gpuc_mapping;
@@ -626,6 +646,7 @@ struct gpuc_mapping {
     const gpuc_info *info; /**< The vector when it was mapped: type, length and capacity. */
     int device;            /**< The card's CUDA ordinal in this process; -1 on the cpu backend. */
     uint32_t flags;
+    const char *suffix; /**< From gpuc_map_prefix: the name without the prefix. Else all of it. */
 };
 
 /** For gpuc_map. */
@@ -654,8 +675,32 @@ GPUC_API gpuc_status gpuc_map(gpuc_conn *conn, const char *name, uint32_t flags,
  */
 GPUC_API gpuc_status gpuc_commit(gpuc_conn *conn, const gpuc_mapping *mapping, uint64_t length);
 
-/** Waits for the work of the mapping's context. Takes NULL. */
+/**
+ * Waits for the work of the mapping's context. Takes NULL. Once every mapper has done this before
+ * closing its connection, the daemon may move the vector again.
+ */
 GPUC_API void gpuc_unmap(gpuc_mapping *mapping);
+
+/** The vectors of a prefix, in byte order of their names. */
+typedef struct gpuc_mappings {
+    gpuc_mapping **items; /**< Set one to NULL to keep it, and gpuc_unmap it yourself. */
+    size_t n_items;
+} gpuc_mappings;
+
+/**
+ * Map every vector whose name starts with `prefix`, as they all are at one instant. The first call
+ * copies them into one allocation, a pack, so that each process needs one import for them all.
+ * Each mapping is as from gpuc_map, and starts at a multiple of 256 bytes.
+ *
+ * @retval GPUC_E_NOT_FOUND  No name has the prefix.
+ * @retval GPUC_E_DENIED     You may not read and write every one of them.
+ * @retval GPUC_E_INVALID    Some of them are packed with others, and are mapped for writing.
+ */
+GPUC_API gpuc_status gpuc_map_prefix(gpuc_conn *conn, const char *prefix, uint32_t flags,
+                                     gpuc_mappings **mappings);
+
+/** Unmap each item, and free the list. Takes NULL. */
+GPUC_API void gpuc_unmap_all(gpuc_mappings *mappings);
 
 #ifdef __cplusplus
 }

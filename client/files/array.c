@@ -11,11 +11,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/device_room.h"
 #include "files/io/hint.h"
 #include "files/io/path.h"
 #include "files/npy/reorder.h"
 #include "files/text/reader.h"
 #include "wire/type.h"
+
+/* A pipe that is too long by less than this is read to its end, so that a refusal has its size. */
+enum { SURPLUS_BYTES = 1 << 20 };
 
 gpuc_status array_format(const gpuc_file *file, gpuc_format *format, struct error *err)
 {
@@ -115,7 +119,11 @@ static gpuc_status open_npy(struct array_file *array, const gpuc_file *file, str
         return error_set(err, GPUC_E_TYPE,
                          "it holds %s, not %s; upload it as it is, then use astype",
                          type_text(&header->type).text, dtype_name(file->dtype));
-    if (reorder_axes_needed(header) && (st = input_make_regular(in, err)) != GPUC_OK)
+
+    bool needs_spool = reorder_axes_needed(header);
+    if (needs_spool && !in->regular &&
+        ((st = device_room_check(array->conn, type_bytes(&header->type))) != GPUC_OK ||
+         (st = input_make_regular(in, type_bytes(&header->type), err)) != GPUC_OK))
         return st;
     if (in->regular && input_left_bytes(in) < type_bytes(&header->type))
         return error_set(err, GPUC_E_FORMAT,
@@ -123,7 +131,29 @@ static gpuc_status open_npy(struct array_file *array, const gpuc_file *file, str
                          " follow the header; the file may have been cut short",
                          type_text(&header->type).text, type_bytes(&header->type),
                          input_left_bytes(in));
-    return reorder_axes_needed(header) ? reorder_axes(header, in, err) : GPUC_OK;
+    if (!needs_spool)
+        return GPUC_OK;
+    st = device_room_check(array->conn, type_bytes(&header->type));
+    return st == GPUC_OK ? reorder_axes(header, in, err) : st;
+}
+
+/*
+ * Refuse a pipe that could not be stored, where its options give its size away. `type` has its
+ * elements. Sets `*size_bytes` to that size, if there is one.
+ */
+static gpuc_status pipe_check_room(const struct array_file *array, const gpuc_file *file,
+                                   gpuc_type type, uint64_t *size_bytes, struct error *err)
+{
+    if (array->in.regular || !file->shape || (file->ndim && file->shape[0] == GPUC_ANY_ROWS))
+        return GPUC_OK;
+    type.ndim = file->ndim;
+    memcpy(type.shape, file->shape, file->ndim * sizeof *file->shape);
+
+    gpuc_status st = type_check(&type, err);
+    if (st != GPUC_OK)
+        return st;
+    *size_bytes = type_bytes(&type);
+    return device_room_check(array->conn, *size_bytes);
 }
 
 static gpuc_status open_raw(struct array_file *array, const gpuc_file *file, const gpuc_type *like,
@@ -134,11 +164,18 @@ static gpuc_status open_raw(struct array_file *array, const gpuc_file *file, con
                          hint(file, HINT_DTYPE));
     array->type = file->dtype ? (gpuc_type){ .dtype = file->dtype } : *like;
 
-    gpuc_status st = input_make_regular(&array->in, err);
+    uint64_t wanted_bytes = INT64_MAX;
+    gpuc_status st = pipe_check_room(array, file, array->type, &wanted_bytes, err);
+    if (st == GPUC_OK)
+        st = input_make_regular(&array->in, wanted_bytes + SURPLUS_BYTES, err);
     if (st != GPUC_OK)
         return st;
 
     uint64_t size_bytes = input_left_bytes(&array->in), item_bytes = type_item_bytes(&array->type);
+    if (size_bytes > wanted_bytes + SURPLUS_BYTES)
+        return error_set(err, GPUC_E_FORMAT,
+                         "it has more than the %" PRIu64 " bytes that its shape takes",
+                         wanted_bytes);
     if (size_bytes % item_bytes)
         return error_set(err, GPUC_E_FORMAT,
                          "its %" PRIu64 " bytes do not make whole elements of %" PRIu64, size_bytes,
@@ -162,8 +199,10 @@ static gpuc_status open_text(struct array_file *array, const gpuc_file *given,
     if (file.dtype == GPUC_RECORD)
         return error_set(err, GPUC_E_UNSUPPORTED, "records cannot be read from text; use .npy");
 
-    gpuc_status st = table_read(&array->in, &file, type, err);
-    if (st != GPUC_OK)
+    gpuc_status st = file.dtype ? pipe_check_room(array, &file, (gpuc_type){ .dtype = file.dtype },
+                                                  &(uint64_t){ 0 }, err)
+                                : GPUC_OK;
+    if (st != GPUC_OK || (st = table_read(&array->in, &file, type, err)) != GPUC_OK)
         return st;
 
     uint64_t n_columns = type->shape[1], row_items = 1;
@@ -183,15 +222,15 @@ static gpuc_status open_text(struct array_file *array, const gpuc_file *given,
                      n_columns, row_items);
 }
 
-gpuc_status array_open(struct array_file *array, const gpuc_file *given, const gpuc_type *like,
-                       struct error *err)
+gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_file *given,
+                       const gpuc_type *like, struct error *err)
 {
     struct input *in = &array->in;
     gpuc_format format = GPUC_FORMAT_NPY;
     gpuc_file file = *given;
     uint64_t rows_like[GPUC_MAX_DIMS];
 
-    *array = (struct array_file){ 0 };
+    *array = (struct array_file){ .conn = conn };
     gpuc_status st = input_open(in, file.path, file.fd, err);
     if (st == GPUC_OK)
         st = input_peek(in, sizeof NPY_MAGIC - 1, err);

@@ -8,6 +8,7 @@ struct array_file {
     gpuc_type type; /* It has passed type_check. */
     gpuc_io io;     /* The elements: little-endian, in C order. */
 
+    gpuc_conn *conn; /* It is asked for room before a spool is made. May be NULL. */
     struct input in;
     struct npy_header *header; /* If it is an .npy file. */
     size_t swapped_bytes;      /* How many of the bytes ahead in the input are already swapped. */
@@ -18,8 +19,8 @@ struct array_file {
  * For an append, `like` is the type of the vector, which is borrowed, and gives text and raw files
  * their type and row. Otherwise it is NULL. The array must not move. Close it even after a failure.
  */
-gpuc_status array_open(struct array_file *array, const gpuc_file *given, const gpuc_type *like,
-                       struct error *err);
+gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_file *given,
+                       const gpuc_type *like, struct error *err);
 void array_close(struct array_file *array);
 
 /* The format that `file` asks for, or else its extension's, or else text. */

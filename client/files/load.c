@@ -2,20 +2,23 @@
  * gpuc_file_load: a safetensors file, or all the shards of a model, in one commit. The connection's
  * thread.
  *
- * Every header is read and checked first, which yields one put for each tensor. The files stay
- * open, and the puts read the elements straight from them. They go as one atomic batch if one
- * message holds them. Otherwise they are prepared, in many batches, and then published.
+ * Every header is read and checked first, which yields one put for each tensor, and the size of the
+ * whole to ask the daemon about. The files stay open, and the puts read the elements straight from
+ * them. They go as one atomic batch if one message holds them. Otherwise they are prepared, in many
+ * batches, and then published.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "files/archive.h"
+#include "files/device_room.h"
 #include "files/file.h"
 #include "files/io/hint.h"
 #include "files/io/path.h"
 #include "files/message_room.h"
 #include "lib/connection/hold.h"
+#include "wire/text.h"
 #include "wire/type.h"
 
 /* One safetensors file. A model that is not sharded has one. */
@@ -62,8 +65,21 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
     return GPUC_OK;
 }
 
-/* `shard_name` is what the index calls the file, or NULL if there is no index. */
-static gpuc_status add_shard(struct load *load, const char *path, const char *shard_name)
+/* Where the vectors may be other users', the caller's own limit says nothing about the whole. */
+static gpuc_status load_check_room(gpuc_conn *conn, const struct load *load, uint64_t size_bytes)
+{
+    bool is_for_others = load->file->prefix[0] == '~' || (load->file->flags & GPUC_ALL_USERS);
+    gpuc_status st = device_room_check(conn, size_bytes);
+
+    return st == GPUC_E_QUOTA && is_for_others ? GPUC_OK : st;
+}
+
+/*
+ * `shard_name` is what the index calls the file, or NULL if there is no index. Only then is there a
+ * `conn`, since the file is then the whole load, and can be refused before a pipe is spooled.
+ */
+static gpuc_status add_shard(gpuc_conn *conn, struct load *load, const char *path,
+                             const char *shard_name)
 {
     struct shard *shard = calloc(1, sizeof *shard);
     if (!shard)
@@ -72,8 +88,12 @@ static gpuc_status add_shard(struct load *load, const char *path, const char *sh
     load->shards = shard;
 
     gpuc_status st = input_open(&shard->in, path, load->file->fd, load->err);
+    if (st == GPUC_OK)
+        st = safetensors_read_header(&shard->contents, &shard->in, load->err);
+    if (st == GPUC_OK && !shard->in.regular)
+        st = load_check_room(conn, load, safetensors_declared_bytes(&shard->contents));
     if (st != GPUC_OK ||
-        (st = safetensors_read(&shard->contents, &shard->in, load->err)) != GPUC_OK)
+        (st = safetensors_read_tensors(&shard->contents, &shard->in, load->err)) != GPUC_OK)
         return st;
 
     const struct safetensors *contents = &shard->contents;
@@ -114,7 +134,7 @@ static gpuc_status add_indexed_shards(struct load *load, const char *index_path)
         char *tensor = strdup(json_object_iter_key(first));
         char *path = path_beside(index_path, name);
 
-        st = tensor && path ? add_shard(load, path, name) : error_no_memory(load->err);
+        st = tensor && path ? add_shard(NULL, load, path, name) : error_no_memory(load->err);
         if (st == GPUC_OK && json_object_get(load->weight_map, tensor))
             st = error_set(load->err, GPUC_E_FORMAT, "it lacks tensor '%.255s'", tensor);
         file_blame(&GPUC_FILE(.path = name), st, load->err);
@@ -148,6 +168,9 @@ static gpuc_status send_batch(gpuc_conn *conn, struct load *load, const gpuc_req
     if (st != GPUC_OK && result && result->failed_index < n_puts)
         error_format(load->err, "cannot load '%.300s': %s", puts[result->failed_index].name,
                      load->err->message);
+    if (st == GPUC_E_NO_MEMORY || st == GPUC_E_QUOTA)
+        error_format(load->err, "%s (the whole load needs %s)", load->err->message,
+                     size_text(load->total_bytes).text);
     gpuc_result_free(result);
     for (size_t i = 0; i < n_puts; i++)
         load->done_bytes += puts[i].io.size_bytes;
@@ -231,8 +254,11 @@ gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *given)
     char *index_path;
     st = archive_find_index(file.path, &index_path, load.err);
     if (st == GPUC_OK)
-        st = index_path ? add_indexed_shards(&load, index_path) : add_shard(&load, file.path, NULL);
+        st = index_path ? add_indexed_shards(&load, index_path)
+                        : add_shard(conn, &load, file.path, NULL);
     free(index_path);
+    if (st == GPUC_OK)
+        st = load_check_room(conn, &load, load.total_bytes);
     if (file_blame(&file, st, load.err) == GPUC_OK && load.n_puts)
         st = commit(conn, &load);
     load_deinit(&load);

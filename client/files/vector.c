@@ -15,7 +15,7 @@ static gpuc_status upload(gpuc_conn *conn, gpuc_method method, const char *name,
 {
     struct error *err = conn_error(conn);
     struct array_file array;
-    gpuc_status st = file_blame(file, array_open(&array, file, like, err), err);
+    gpuc_status st = file_blame(file, array_open(&array, conn, file, like, err), err);
 
     if (st == GPUC_OK) {
         st = gpuc_call(conn,

@@ -20,12 +20,24 @@ static int take_operand(struct cli_call *call, const char *word)
     return 0;
 }
 
-static void take_option(struct cli_call *call, int code)
+/* Whether `word` is the value of an option that could do without one. It is NULL at the end. */
+static bool is_answer(const struct cli_call *call, const struct option_spec *spec, const char *word)
+{
+    if (!word || word[0] == '-')
+        return false;
+    return option_takes_next_word(spec, call->command) ||
+           ((strcmp(word, "yes") == 0 || strcmp(word, "no") == 0) &&
+            (!call->command || call->n_operands >= call->command->min_operands));
+}
+
+static void take_option(struct cli_call *call, int code, char **argv)
 {
     int id = code >= FIRST_LONG_OPTION ? code - FIRST_LONG_OPTION : 0;
 
     while (code < FIRST_LONG_OPTION && option_specs[id].letter != code)
         id++;
+    if (option_specs[id].may_stand_alone && !optarg)
+        optarg = is_answer(call, &option_specs[id], argv[optind]) ? argv[optind++] : "yes";
     call->options[id] = optarg ? optarg : "";
     call->given[call->n_given++] = (struct given_option){ (enum option_id)id, call->options[id] };
 }
@@ -73,9 +85,9 @@ static int take_words(struct cli_call *call, int argc, char **argv)
 
     for (int id = 0; id < N_OPTIONS; id++) {
         const struct option_spec *spec = &option_specs[id];
+        int has_value = spec->may_stand_alone ? optional_argument : spec->value != NULL;
 
-        longs[id] =
-            (struct option){ spec->name, spec->value != NULL, NULL, FIRST_LONG_OPTION + id };
+        longs[id] = (struct option){ spec->name, has_value, NULL, FIRST_LONG_OPTION + id };
         if (spec->letter)
             *end++ = spec->letter;
         if (spec->letter && spec->value)
@@ -98,7 +110,7 @@ static int take_words(struct cli_call *call, int argc, char **argv)
         else if (code == ':')
             status = fail_usage(call, "%s needs a value", word);
         else
-            take_option(call, code);
+            take_option(call, code, argv);
     }
     while (!status && optind < argc)
         status = take_operand(call, argv[optind++]);

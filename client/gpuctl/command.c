@@ -1,6 +1,7 @@
 /* The table of options. The table of commands is in main.c. */
 #include "gpuctl/command.h"
 
+#include <limits.h>
 #include <string.h>
 
 const struct option_spec option_specs[N_OPTIONS] = {
@@ -23,6 +24,11 @@ const struct option_spec option_specs[N_OPTIONS] = {
     [OPT_GROUP] = { "group", 0, "GROUP", WORD_GROUP, "a group that you are in" },
     [OPT_TTL] = { "ttl", 0, "TIME|none", WORD_OTHER,
                   "remove it once unused for this long: 90s, 12h, 7d" },
+    [OPT_RESIDENT] = { "resident", 0, "yes|no", WORD_YES_OR_NO,
+                       "keep it on the device: never evict it" },
+    [OPT_DURABLE] = { "durable", 0, "[yes|no]", WORD_YES_OR_NO,
+                      "keep it on disk too, so that it outlasts a reboot",
+                      .may_stand_alone = true },
     [OPT_UNUSED_FOR] = { "unused-for", 0, "TIME", WORD_OTHER,
                          "those not used for this long: 90s, 12h, 7d" },
     [OPT_IF_VERSION] = { "if-version", 0, "V", WORD_OTHER,
@@ -59,4 +65,10 @@ bool command_takes(const struct cli_command *command, enum option_id id)
     if (id == OPT_VERSION)
         return !command;
     return option_specs[id].general || (command && (command->options >> id & 1));
+}
+
+/* Where any number of names may follow, a mistyped answer would be taken for one of them. */
+bool option_takes_next_word(const struct option_spec *spec, const struct cli_command *command)
+{
+    return spec->value && (!spec->may_stand_alone || (command && command->max_operands == INT_MAX));
 }

@@ -29,6 +29,8 @@ enum option_id {
     OPT_MODE,
     OPT_GROUP,
     OPT_TTL,
+    OPT_RESIDENT,
+    OPT_DURABLE,
     OPT_UNUSED_FOR,
     OPT_IF_VERSION,
     OPT_AFTER,
@@ -54,6 +56,7 @@ enum word_kind {
     WORD_FILE,
     WORD_COMMAND,
     WORD_GROUP,
+    WORD_YES_OR_NO,
     WORD_DTYPE,
     WORD_FORMAT
 };
@@ -64,7 +67,8 @@ struct option_spec {
     const char *value; /* What help calls its value; NULL if it takes none. */
     enum word_kind word;
     const char *summary;
-    bool general; /* It is no command's own, and help lists it once, in the overview. */
+    bool general;         /* It is no command's own, and help lists it once, in the overview. */
+    bool may_stand_alone; /* Its value is yes or no, and without one it means yes. */
 };
 
 struct cli_call;
@@ -90,3 +94,6 @@ const struct cli_command *command_find(const struct cli_command *commands, const
 
 /* `command` is NULL if the command line names none. */
 bool command_takes(const struct cli_command *command, enum option_id id);
+
+/* Whether the word after an option must be its value. `command` may be NULL. */
+bool option_takes_next_word(const struct option_spec *spec, const struct cli_command *command);

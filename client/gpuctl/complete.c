@@ -51,7 +51,7 @@ static void completion_step(struct completion *at, const struct cli_command *com
         at->socket = word + 9;
     } else {
         option = option_find(word);
-        at->option = option && option->value ? option : NULL;
+        at->option = option && option_takes_next_word(option, at->command) ? option : NULL;
         at->options_ended = strcmp(word, "--") == 0;
     }
 }
@@ -89,6 +89,10 @@ static int offer_words(struct cli_call *call, enum word_kind word, const char *t
     case WORD_FORMAT:
         for (size_t i = 0; i < COUNT(formats); i++)
             offer(typed, "", formats[i]);
+        break;
+    case WORD_YES_OR_NO:
+        offer(typed, "", "yes");
+        offer(typed, "", "no");
         break;
     case WORD_DTYPE:
         for (gpuc_dtype dtype = 0; dtype <= UINT8_MAX; dtype++)

@@ -130,6 +130,22 @@ static void check_store(const json_t *stats)
     }
 }
 
+static void check_disk(const json_t *stats)
+{
+    if (!stats_has_disk(stats))
+        return;
+
+    if (stats_text(stats, "disk.reason")[0]) {
+        finding(VERDICT_FAIL, "disk", "%s", stats_text(stats, "disk.reason"));
+        finding_mend("make room in the daemon's --state-dir, or mend it; its log has more");
+    } else if (strcmp(stats_text(stats, "disk.state"), "off") == 0) {
+        finding(VERDICT_FAIL, "disk", "some vectors are durable, but nothing is being written");
+        finding_mend("restart gpustaged with the --state-dir that it had");
+    } else {
+        finding(VERDICT_OK, "disk", "durable vectors outlast a reboot");
+    }
+}
+
 static void check_access(const json_t *stats)
 {
     if (!stats_find(stats, "access")) /* The daemon is of release 0.1.0. */
@@ -221,6 +237,7 @@ int run_doctor(struct cli_call *call)
     if (stats) {
         verdict = check_state(stats);
         check_store(stats);
+        check_disk(stats);
         check_access(stats);
     }
     if (verdict == VERDICT_OK) {

@@ -27,7 +27,7 @@ void help_print(FILE *out, const struct cli_command *commands, const struct cli_
               out);
         for (command = commands; command->name; command++)
             if (command->summary)
-                fprintf(out, "  %-8s%s\n", command->name, command->summary);
+                fprintf(out, "  %-10s%s\n", command->name, command->summary);
         fputs("\nGeneral options:\n", out);
         print_options(out, NULL, true);
         fputs("\nThe exit status is 0 on success, 1 on a failure and 2 on wrong usage.\n", out);

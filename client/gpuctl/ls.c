@@ -45,6 +45,12 @@ static const char *state_name(const gpuc_info *info)
     return info->state < COUNT(state_names) ? state_names[info->state] : "unknown";
 }
 
+static const char *tier_name(const gpuc_info *info)
+{
+    static const char *const tier_names[] = { "device", "host", "disk" };
+    return info->tier < COUNT(tier_names) ? tier_names[info->tier] : "unknown";
+}
+
 static void cell_set_time(char cell[CELL_BYTES], uint64_t time_us)
 {
     time_t seconds = (time_t)(time_us / 1000000);
@@ -88,8 +94,11 @@ static void row_fill(struct ls_row *row, const gpuc_info *info, const struct ls_
     snprintf(row->cells[VERSION], CELL_BYTES, "%" PRIu64, info->version);
     snprintf(row->cells[MODE], CELL_BYTES, "%03" PRIo32, info->mode);
     snprintf(row->cells[OWNER], CELL_BYTES, "%s:%s", info->owner, info->group);
-    snprintf(row->cells[STATE], CELL_BYTES, "%s%s%s", state_name(info),
-             info->uncommitted ? ", uncommitted" : "", info->n_mappings ? ", mapped" : "");
+    snprintf(row->cells[STATE], CELL_BYTES, "%s%s%s%s%s%s%s%s", state_name(info),
+             info->durable ? ", durable" : "", info->unsynced ? ", unsynced" : "",
+             info->uncommitted ? ", uncommitted" : "", info->n_mappings ? ", mapped" : "",
+             info->resident ? ", resident" : "", info->tier ? ", on " : "",
+             info->tier ? tier_name(info) : "");
     if (listing->n_columns == N_COLUMNS)
         row_fill_long(row, info);
 }
@@ -185,6 +194,8 @@ static void add_life(json_t *item, const gpuc_info *v)
         item, json_pack("{so so so so so sb}", "created", seconds_json(v->created_us), "modified",
                         seconds_json(v->modified_us), "used", seconds_json(v->used_us), "creator",
                         creator, "ttl", seconds_json(v->ttl_ms * 1000), "temporary", v->temporary));
+    json_object_set_new(item, "durable", json_boolean(v->durable));
+    json_object_set_new(item, "unsynced", json_boolean(v->unsynced));
 }
 
 static gpuc_status print_json(struct cli_call *call, const gpuc_result *page, void *context)
@@ -203,6 +214,8 @@ static gpuc_status print_json(struct cli_call *call, const gpuc_result *page, vo
                       (int)v->mode, "state", state_name(v), "mappings", (json_int_t)v->n_mappings);
 
         json_object_set_new(item, "first_row", json_integer((json_int_t)v->first_row));
+        json_object_set_new(item, "tier", json_string(tier_name(v)));
+        json_object_set_new(item, "resident", json_boolean(v->resident));
         add_life(item, v);
         if (v->uncommitted)
             json_object_set_new(item, "uncommitted", json_true());

@@ -26,7 +26,7 @@
 
 /* Sets of options, for the table. */
 #define BIT(id) (UINT64_C(1) << OPT_##id)
-#define ATTRIBUTES (BIT(MODE) | BIT(GROUP) | BIT(TTL))
+#define ATTRIBUTES (BIT(MODE) | BIT(GROUP) | BIT(TTL) | BIT(DURABLE))
 #define READING                                                                          \
     (BIT(DTYPE) | BIT(SHAPE) | BIT(FORMAT) | BIT(COLUMNS) | BIT(SKIP) | BIT(DELIMITER) | \
      BIT(DECIMAL) | ATTRIBUTES | BIT(IF_VERSION))
@@ -89,9 +89,12 @@ static const struct cli_command commands[] = {
       .examples = "gpuctl rm v w\n"
                   "gpuctl rm --prefix model/\n"
                   "gpuctl rm --unused-for 7d" },
-    { "mv", run_mv, "OLD NEW", 2, 2, WORD_NAME, WORD_NAME, BIT(NO_REPLACE) | BIT(IF_VERSION),
-      .summary = "rename a vector",
-      .examples = "gpuctl mv index.new index" },
+    { "mv", run_mv, "OLD NEW", 1, 2, WORD_NAME, WORD_NAME,
+      BIT(PREFIX) | BIT(NO_REPLACE) | BIT(IF_VERSION),
+      .summary = "rename a vector, or all that have a prefix",
+      .details = "With --prefix OLD, each such name starts with NEW instead, in one commit.",
+      .examples = "gpuctl mv index.new index\n"
+                  "gpuctl mv --prefix model.new/ model/" },
     { "chmod", run_chmod, "MODE NAME...", 2, INT_MAX, WORD_OTHER, WORD_NAME, BIT(IF_VERSION),
       .summary = "set who may read and write vectors",
       .details = "MODE is octal, within 666. Others reach a vector as ~you/NAME.",
@@ -100,10 +103,26 @@ static const struct cli_command commands[] = {
       .summary = "set the group of vectors",
       .examples = "gpuctl chgrp staff v w" },
     { "set", run_set, "NAME...", 0, INT_MAX, WORD_NAME, WORD_NAME,
-      BIT(PREFIX) | ATTRIBUTES | BIT(IF_VERSION),
-      .summary = "set how long vectors last, and who may use them",
+      BIT(PREFIX) | ATTRIBUTES | BIT(RESIDENT) | BIT(IF_VERSION),
+      .summary = "set how long vectors last, where they stay, and who may use them",
       .examples = "gpuctl set v w --ttl 12h\n"
+                  "gpuctl set index --durable yes\n"
                   "gpuctl set --prefix model/ --ttl none --mode 644" },
+    { "evict", run_evict, "NAME...", 0, INT_MAX, WORD_NAME, WORD_NAME, BIT(PREFIX) | BIT(ALL_USERS),
+      .summary = "move vectors off the device, and give its memory back",
+      .details = "They come back when a program uses them. The daemon needs a --spill-limit,\n"
+                 "unless they are durable and on disk already.\n"
+                 "--prefix and --all-users pass over vectors that are mapped or resident.",
+      .examples = "gpuctl evict --prefix model/\n"
+                  "gpuctl evict --all-users" },
+    { "prefetch", run_prefetch, "NAME...", 0, INT_MAX, WORD_NAME, WORD_NAME, BIT(PREFIX),
+      .summary = "bring vectors back to the device before they are needed",
+      .examples = "gpuctl prefetch --prefix model/" },
+    { "sync", run_sync, "", 0, 0,
+      .summary = "wait until the durable vectors are on disk",
+      .details = "They are written in the background too. After this, a power cut loses nothing\n"
+                 "that had been committed to them.",
+      .examples = "gpuctl append log today.npy --durable && gpuctl sync" },
     { "wait", run_wait, "NAME", 0, 1, WORD_NAME, WORD_OTHER, BIT(AFTER) | BIT(GONE) | BIT(PREFIX),
       .summary = "wait until a vector is made or changed, and print its version",
       .details = "With --prefix, any change to such a name ends it, even a removal. Give what it\n"

@@ -1,4 +1,4 @@
-/* The commands that move no elements: rm, mv, chmod, chgrp, set and wait. */
+/* The commands that carry no elements: rm, mv, chmod, chgrp, set, evict, prefetch and wait. */
 #include "gpuctl/names.h"
 
 #include <inttypes.h>
@@ -102,12 +102,25 @@ static int run_on_names_or_prefix(struct cli_call *call, gpuc_request request)
     return call_report(call, st);
 }
 
+/* Send a request for many vectors, and print how many it has `verb`. */
+static int run_and_count(struct cli_call *call, const gpuc_request *request, const char *verb)
+{
+    gpuc_result *result = NULL;
+
+    gpuc_status st = call_connect(call);
+    if (st == GPUC_OK)
+        st = gpuc_call(call->conn, request, &result);
+    if (st == GPUC_OK)
+        printf("%s %" PRIu64 " vector%s\n", verb, result->count, result->count == 1 ? "" : "s");
+    gpuc_result_free(result);
+    return call_report(call, st);
+}
+
 /* The daemon judges each vector as it removes it, so one that has just been used stays. */
 static int remove_unused(struct cli_call *call)
 {
     const char *prefix = call->options[OPT_PREFIX];
     gpuc_request request = GPUC_REQUEST(GPUC_PURGE, .prefix = prefix ? prefix : "");
-    gpuc_result *result = NULL;
 
     if (call->n_operands || call->options[OPT_IF_VERSION] ||
         (prefix && call->options[OPT_ALL_USERS]))
@@ -116,16 +129,7 @@ static int remove_unused(struct cli_call *call)
         request.prefix = "~";
 
     int status = call_duration(call, OPT_UNUSED_FOR, &request.unused_ms);
-    if (status)
-        return status;
-
-    gpuc_status st = call_connect(call);
-    if (st == GPUC_OK)
-        st = gpuc_call(call->conn, &request, &result);
-    if (st == GPUC_OK)
-        printf("removed %" PRIu64 " vector%s\n", result->count, result->count == 1 ? "" : "s");
-    gpuc_result_free(result);
-    return call_report(call, st);
+    return status ? status : run_and_count(call, &request, "removed");
 }
 
 int run_rm(struct cli_call *call)
@@ -148,10 +152,57 @@ int run_set(struct cli_call *call)
     return status ? status : run_on_names_or_prefix(call, request);
 }
 
+/* `verb` says what was done to the vectors, which are counted if they were not named. */
+static int run_move(struct cli_call *call, gpuc_method method, const char *verb)
+{
+    const char *prefix = call->options[OPT_PREFIX], *all_users = call->options[OPT_ALL_USERS];
+    gpuc_request request = GPUC_REQUEST(method, .prefix = all_users ? "~" : prefix);
+
+    if (!!call->n_operands + !!prefix + !!all_users != 1)
+        return fail_usage(call, "%s needs either names or --prefix", call->command->name);
+    if (call->n_operands)
+        return run_on_each(call, request, call->operands, call->n_operands);
+    return run_and_count(call, &request, verb);
+}
+
+int run_evict(struct cli_call *call)
+{
+    return run_move(call, GPUC_EVICT, "evicted");
+}
+
+int run_prefetch(struct cli_call *call)
+{
+    return run_move(call, GPUC_PREFETCH, "prefetched");
+}
+
+int run_sync(struct cli_call *call)
+{
+    gpuc_status st = call_connect(call);
+
+    if (st == GPUC_OK)
+        st = gpuc_call(call->conn, &GPUC_REQUEST(GPUC_SYNC), NULL);
+    return call_report(call, st);
+}
+
 int run_mv(struct cli_call *call)
 {
     uint32_t flags = call->options[OPT_NO_REPLACE] ? GPUC_NO_REPLACE : 0;
+    const char *prefix = call->options[OPT_PREFIX];
 
+    if (call->n_operands != (prefix ? 1 : 2) || (prefix && call->options[OPT_IF_VERSION]))
+        return fail_usage(call, "mv needs either OLD NEW, or --prefix OLD NEW");
+    if (prefix && !prefix[0]) /* That more often comes from an unset variable. */
+        return fail_usage(call,
+                          "an empty prefix would rename all of your vectors; "
+                          "if you mean that, write --prefix '~%u/'",
+                          geteuid());
+    if (prefix) {
+        gpuc_request request =
+            GPUC_REQUEST(GPUC_MV_PREFIX, .flags = flags, .prefix = prefix, .to = call->operands[0]);
+        gpuc_status st = call_connect(call);
+
+        return call_report(call, st == GPUC_OK ? gpuc_call(call->conn, &request, NULL) : st);
+    }
     return run_on_each(call, GPUC_REQUEST(GPUC_MV, .flags = flags, .to = call->operands[1]),
                        call->operands, 1);
 }

@@ -4,7 +4,15 @@
 #include <string.h>
 
 /* Where a family's samples are: once at the top, or once for each member of a group. */
-enum metric_scope { ONCE, EACH_ROAD, EACH_METHOD, EACH_USER, EACH_USER_TIME, EACH_CLIENT };
+enum metric_scope {
+    ONCE,
+    EACH_ROAD,
+    EACH_MOVE,
+    EACH_METHOD,
+    EACH_USER,
+    EACH_USER_TIME,
+    EACH_CLIENT
+};
 
 struct metric {
     const char *name;
@@ -31,9 +39,26 @@ static const struct metric metrics[] = {
     { "device_used_bytes", "Device memory in vectors and scratch.", ONCE, "device.used_bytes" },
     { "device_allocations", "Allocations taken from the driver.", ONCE, "device.allocations" },
     { "device_allocations_limit", "Allocations that may be taken.", ONCE, "device.allocation_limit" },
+    { "host_limit_bytes", "Host memory that may hold evicted vectors.", ONCE, "host.limit_bytes" },
+    { "host_reserved_bytes", "Host memory taken for evicted vectors.", ONCE, "host.reserved_bytes" },
+    { "host_used_bytes", "Host memory in vectors that are off the device.", ONCE, "host.used_bytes" },
+    { "host_clean_bytes", "Host memory in copies of vectors on the device.", ONCE, "host.clean_bytes" },
+    { "host_values", "Values that are on the host alone.", ONCE, "host.values" },
+    { "moves_total", "Values that have changed their place.", EACH_MOVE, "count" },
+    { "move_copied_bytes_total", "Bytes copied to change places.", EACH_MOVE, "copied_bytes" },
     { "pinned_limit_bytes", "Host memory that may be pinned.", ONCE, "pinned.limit_bytes" },
     { "pinned_pool_bytes", "Host memory that is pinned.", ONCE, "pinned.pool_bytes" },
     { "pinned_used_bytes", "Pinned memory lent to clients.", ONCE, "pinned.used_bytes" },
+    { "durable_vectors", "Vectors that are kept on disk too.", ONCE, "disk.vectors" },
+    { "durable_bytes", "The size of those.", ONCE, "disk.bytes" },
+    { "disk_saved_bytes", "The size of the vectors that the disk has.", ONCE, "disk.saved_bytes" },
+    { "disk_behind_vectors", "Vectors whose last change the disk lacks.", ONCE, "disk.behind_vectors" },
+    { "disk_behind_bytes", "About how much has yet to be written.", ONCE, "disk.behind_bytes" },
+    { "disk_behind_seconds", "Age of the oldest commit that the disk lacks.", ONCE, "disk.behind_ms" },
+    { "disk_checkpoints_total", "Times that the disk has caught up.", ONCE, "disk.checkpoints" },
+    { "disk_bytes_total", "Traffic to and from the disk.", ONCE, "disk.written_bytes", "direction=\"write\"" },
+    { "disk_bytes_total", NULL, ONCE, "disk.read_bytes", "direction=\"read\"" },
+    { "disk_errors_total", "Failures to write or read the disk.", ONCE, "disk.errors" },
     { "requests_in_progress", "Requests that have started.", ONCE, "work.requests" },
     { "requests_queued", "Requests that wait for a name.", ONCE, "work.queued" },
     { "stall_seconds", "Longest time that work has made no progress.", ONCE, "work.oldest_ms" },
@@ -59,6 +84,7 @@ static const struct metric metrics[] = {
     { "request_seconds_sum", NULL, EACH_METHOD, "total_us" },
     { "request_seconds_count", NULL, EACH_METHOD, "count" },
     { "user_device_bytes", "A user's device memory.", EACH_USER, "device_bytes" },
+    { "user_host_bytes", "A user's vectors that are on the host.", EACH_USER, "host_bytes" },
     { "user_pinned_bytes", "A user's pinned memory.", EACH_USER, "pinned_bytes" },
     { "user_vectors", "A user's vectors.", EACH_USER, "names" },
     { "user_clients", "A user's connections.", EACH_USER, "connections" },
@@ -67,6 +93,7 @@ static const struct metric metrics[] = {
     { "client_device_seconds_total", "A connection's time on the device.", EACH_CLIENT, "device_us" },
     { "client_queued_seconds_total", "A connection's time waiting for the device.", EACH_CLIENT, "queued_us" },
     { "user_device_limit_bytes", "Device memory for each user.", ONCE, "user_limits.device_bytes" },
+    { "user_host_limit_bytes", "The host tier for each user.", ONCE, "user_limits.host_bytes" },
     { "user_pinned_limit_bytes", "Pinned memory for each user.", ONCE, "user_limits.pinned_bytes" },
     { "user_vectors_limit", "Vectors for each user.", ONCE, "user_limits.names" },
     { "user_clients_limit", "Connections for each user.", ONCE, "user_limits.connections" },
@@ -146,6 +173,10 @@ static void print_samples(const json_t *stats, const struct metric *metric)
         json_object_foreach(stats_find(stats, "roads"), name, member)
             print_sample(stats, metric, member, "road", name);
         break;
+    case EACH_MOVE:
+        json_object_foreach(stats_find(stats, "moves"), name, member)
+            print_sample(stats, metric, member, "kind", name);
+        break;
     case EACH_METHOD:
         json_object_foreach(stats_find(stats, "methods"), name, member)
             print_sample(stats, metric, member, "method", name);
@@ -162,9 +193,22 @@ static void print_samples(const json_t *stats, const struct metric *metric)
     }
 }
 
+/* A sample for each of `states`, which ends with NULL. */
+static void print_states(const json_t *stats, const char *name, const char *help, const char *path,
+                         const char *const *states)
+{
+    print_family(name, help, "gauge");
+    for (; *states && stats_find(stats, path); states++) {
+        begin_sample(stats, name);
+        print_label(',', "state", *states);
+        printf("} %d\n", strcmp(stats_text(stats, path), *states) == 0);
+    }
+}
+
 void prometheus_print(const json_t *stats)
 {
-    static const char *const states[] = { "ok", "stalled", "unavailable" };
+    static const char *const states[] = { "ok", "stalled", "unavailable", NULL };
+    static const char *const disk_states[] = { "off", "ok", "failing", "unavailable", NULL };
 
     print_family("info", "The daemon's release, backend and device.", "gauge");
     begin_sample(stats, "info");
@@ -173,12 +217,9 @@ void prometheus_print(const json_t *stats)
     print_label(',', "device", stats_text(stats, "device.name"));
     puts("} 1");
 
-    print_family("state", "1 for the state that the daemon is in.", "gauge");
-    for (size_t i = 0; i < COUNT(states); i++) {
-        begin_sample(stats, "state");
-        print_label(',', "state", states[i]);
-        printf("} %d\n", strcmp(stats_text(stats, "state"), states[i]) == 0);
-    }
+    print_states(stats, "state", "1 for the state that the daemon is in.", "state", states);
+    print_states(stats, "disk_state", "1 for the state that the disk is in.", "disk.state",
+                 disk_states);
 
     for (const struct metric *metric = metrics; metric < metrics + COUNT(metrics); metric++) {
         bool summary = metric->label && strstr(metric->label, "quantile");

@@ -51,6 +51,32 @@ const json_t *stats_match(const json_t *list, const json_t *item, const char *ke
     return NULL;
 }
 
+bool stats_has_disk(const json_t *stats)
+{
+    return stats_find(stats, "disk") && (strcmp(stats_text(stats, "disk.state"), "off") != 0 ||
+                                         stats_number(stats, "disk.vectors") > 0);
+}
+
+void stats_print_durable(FILE *out, const json_t *stats)
+{
+    const json_t *disk = stats_find(stats, "disk");
+    double n_vectors = stats_number(disk, "vectors");
+
+    fprintf(out, "Durable  %s vector%s, %s; ", show_count(n_vectors).text,
+            n_vectors == 1 ? "" : "s", show_bytes(stats_number(disk, "bytes")).text);
+    if (strcmp(stats_text(disk, "state"), "off") == 0)
+        fputs("NOT WRITTEN, as there is no --state-dir\n", out);
+    else if (strcmp(stats_text(disk, "state"), "unavailable") == 0)
+        fputs("NOT WRITTEN\n", out);
+    else if (stats_number(disk, "behind_vectors") > 0)
+        fprintf(out, "%s unsynced, %s and %s behind\n",
+                show_count(stats_number(disk, "behind_vectors")).text,
+                show_bytes(stats_number(disk, "behind_bytes")).text,
+                show_time(stats_number(disk, "behind_ms") * 1000).text);
+    else
+        fputs("all on disk\n", out);
+}
+
 void stats_print_title(FILE *out, const json_t *stats, int columns)
 {
     char left[256], right[64];
@@ -62,4 +88,9 @@ void stats_print_title(FILE *out, const json_t *stats, int columns)
     show_cell(out, left, columns - show_width(right));
     show_text(out, right);
     fputc('\n', out);
+}
+
+bool stats_has_host_tier(const json_t *stats)
+{
+    return stats_number(stats, "host.limit_bytes") > 0 || stats_number(stats, "host.files") > 0;
 }

@@ -16,5 +16,14 @@ const char *stats_text(const json_t *object, const char *path);
 /* The item of `list` that has the same number at `key` as `item` has, or NULL. */
 const json_t *stats_match(const json_t *list, const json_t *item, const char *key);
 
+/* Whether the daemon has a host tier, or vectors that an earlier one left there. */
+bool stats_has_host_tier(const json_t *stats);
+
+/* Whether the daemon has a state folder, or durable vectors that miss one. */
+bool stats_has_disk(const json_t *stats);
+
+/* A line on what is durable, and how far the disk is behind. */
+void stats_print_durable(FILE *out, const json_t *stats);
+
 /* The first line of a screen: the daemon, its device, and its state. */
 void stats_print_title(FILE *out, const json_t *stats, int columns);

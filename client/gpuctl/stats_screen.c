@@ -27,6 +27,34 @@ static struct shown time_at(const json_t *object, const char *path)
     return stats_find(object, path) ? show_time(stats_number(object, path)) : (struct shown){ "-" };
 }
 
+static void print_host_tier(const json_t *host)
+{
+    double used = stats_number(host, "used_bytes");
+
+    printf("Host     ");
+    show_gauge(stdout, GAUGE_COLUMNS, used, used + stats_number(host, "clean_bytes"),
+               stats_number(host, "limit_bytes"));
+    printf(" %9s away, %9s in copies, of %s\n", show_bytes(used).text,
+           bytes_at(host, "clean_bytes").text, bytes_at(host, "limit_bytes").text);
+}
+
+static bool has_moved_any(const json_t *stats)
+{
+    return stats_number(stats, "moves.evictions.count") +
+               stats_number(stats, "moves.returns.count") +
+               stats_number(stats, "moves.compactions.count") >
+           0;
+}
+
+static void print_moves(const json_t *moves)
+{
+    printf("Moved    %s out (%s), %s back (%s), %s packed (%s)\n",
+           count_at(moves, "evictions.count").text, bytes_at(moves, "evictions.copied_bytes").text,
+           count_at(moves, "returns.count").text, bytes_at(moves, "returns.copied_bytes").text,
+           count_at(moves, "compactions.count").text,
+           bytes_at(moves, "compactions.copied_bytes").text);
+}
+
 static void print_daemon(const json_t *stats)
 {
     double restarts = stats_number(stats, "restarts");
@@ -47,6 +75,8 @@ static void print_daemon(const json_t *stats)
                stats_number(stats, "device.reserved_bytes"), limit);
     printf(" %9s used, %9s reserved, of %s\n", bytes_at(stats, "device.used_bytes").text,
            bytes_at(stats, "device.reserved_bytes").text, show_bytes(limit).text);
+    if (stats_has_host_tier(stats))
+        print_host_tier(stats_find(stats, "host"));
     printf("Pinned   ");
     show_gauge(stdout, GAUGE_COLUMNS, stats_number(stats, "pinned.used_bytes"),
                stats_number(stats, "pinned.pool_bytes"), stats_number(stats, "pinned.limit_bytes"));
@@ -57,6 +87,7 @@ static void print_daemon(const json_t *stats)
 static void print_activity(const json_t *stats)
 {
     static const char *const notable[][2] = { { "mappings", "mapped" },
+                                              { "host.values", "on the host" },
                                               { "torn", "TORN" },
                                               { "lost", "LOST" } };
     static const char *const directions[][2] = { { "Up", "up_bytes" }, { "Down", "down_bytes" } };
@@ -67,6 +98,8 @@ static void print_activity(const json_t *stats)
                bytes_at(stats_find(stats, "roads.pinned"), directions[i][1]).text,
                bytes_at(stats_find(stats, "roads.inline"), directions[i][1]).text);
 
+    if (has_moved_any(stats))
+        print_moves(stats_find(stats, "moves"));
     printf("Vectors  %s", count_at(stats, "vectors").text);
     for (size_t i = 0; i < COUNT(notable); i++)
         if (stats_number(stats, notable[i][0]) > 0)
@@ -94,6 +127,22 @@ static void print_activity(const json_t *stats)
                count_at(stats, "kernels.cached").text);
 }
 
+static void print_disk(const json_t *stats)
+{
+    const json_t *disk = stats_find(stats, "disk");
+
+    if (!stats_has_disk(stats))
+        return;
+    stats_print_durable(stdout, stats);
+    printf("Disk     %s written, %s read; checkpoints %s, errors %s\n",
+           bytes_at(disk, "written_bytes").text, bytes_at(disk, "read_bytes").text,
+           count_at(disk, "checkpoints").text, count_at(disk, "errors").text);
+    if (stats_text(disk, "reason")[0])
+        show_wrapped(stdout, "PROBLEM  ", stats_text(disk, "reason"));
+    else
+        show_wrapped(stdout, "Earlier  ", stats_text(disk, "last_error"));
+}
+
 /* How many methods can be listed with the rest of the screen still in view. A pipe gets all. */
 static size_t methods_room(const json_t *stats)
 {
@@ -103,6 +152,8 @@ static size_t methods_room(const json_t *stats)
     terminal_size(STDOUT_FILENO, &columns, &rows);
     rows -= OTHER_LINES + (n_users > MAX_USERS_SHOWN ? MAX_USERS_SHOWN + 1 : (int)n_users);
     rows -= !!stats_text(stats, "reason")[0] + !!stats_text(stats, "last_restart")[0];
+    rows -= stats_has_host_tier(stats) + has_moved_any(stats);
+    rows -= 2 * stats_has_disk(stats) + 2 * (stats_number(stats, "disk.errors") > 0);
     return !isatty(STDOUT_FILENO)     ? SIZE_MAX
            : rows > MIN_METHODS_SHOWN ? (size_t)rows
                                       : MIN_METHODS_SHOWN;
@@ -150,25 +201,39 @@ static void print_methods(const json_t *stats)
         printf("(%zu more: gpuctl stats | less)\n", n - room);
 }
 
-/* Start a row with a user's use, or with the limits. A limit that is not set shows as a dash. */
-static void print_use(const char *label, const json_t *use)
-{
-    static const char *const keys[] = { "device_bytes", "pinned_bytes", "names", "connections" };
+/* The last is shown only if there is a host tier. */
+static const struct {
+    const char *heading, *key;
+    int width;
+} use_columns[] = {
+    { "DEVICE", "device_bytes", 10 }, { "PINNED", "pinned_bytes", 10 }, { "VECTORS", "names", 8 },
+    { "CLIENTS", "connections", 8 },  { "HOST", "host_bytes", 10 },
+};
 
+/* Start a row with a user's use, or with the limits. A limit that is not set shows as a dash. */
+static void print_use(const char *label, const json_t *use, bool with_host)
+{
     show_cell(stdout, label, 14);
-    for (size_t i = 0; i < COUNT(keys); i++)
-        printf("%11s", !json_is_number(stats_find(use, keys[i])) ? "-"
-                       : strstr(keys[i], "bytes")                ? bytes_at(use, keys[i]).text
-                                                                 : count_at(use, keys[i]).text);
+    for (size_t i = 0; i < COUNT(use_columns) - !with_host; i++) {
+        const char *key = use_columns[i].key;
+
+        printf("%*s", use_columns[i].width,
+               !json_is_number(stats_find(use, key)) ? "-"
+               : strstr(key, "bytes")                ? bytes_at(use, key).text
+                                                     : count_at(use, key).text);
+    }
 }
 
 /* Print the users with most memory on the device. This removes them from `stats`. */
 static void print_users(const json_t *stats)
 {
     json_t *users = stats_find(stats, "users");
+    bool with_host = stats_has_host_tier(stats);
 
-    printf("\n%-14s%11s%11s%11s%11s%11s%11s\n", "USER", "DEVICE", "PINNED", "VECTORS", "CLIENTS",
-           "TIME", "QUEUED");
+    printf("\n%-14s", "USER");
+    for (size_t i = 0; i < COUNT(use_columns) - !with_host; i++)
+        printf("%*s", use_columns[i].width, use_columns[i].heading);
+    printf("%10s%10s\n", "TIME", "QUEUED");
     for (int shown = 0; shown < MAX_USERS_SHOWN && json_array_size(users); shown++) {
         size_t most = 0;
 
@@ -179,13 +244,13 @@ static void print_users(const json_t *stats)
 
         const json_t *user = json_array_get(users, most);
         const json_t *times = stats_match(stats_find(stats, "user_times"), user, "uid");
-        print_use(stats_text(user, "user"), user);
-        printf("%11s%11s\n", time_at(times, "device_us").text, time_at(times, "queued_us").text);
+        print_use(stats_text(user, "user"), user, with_host);
+        printf("%10s%10s\n", time_at(times, "device_us").text, time_at(times, "queued_us").text);
         json_array_remove(users, most);
     }
     if (json_array_size(users))
         printf("(%zu more)\n", json_array_size(users));
-    print_use("(limit, each)", stats_find(stats, "user_limits"));
+    print_use("(limit, each)", stats_find(stats, "user_limits"), with_host);
     putchar('\n');
 }
 
@@ -208,6 +273,7 @@ int run_stats(struct cli_call *call)
         print_daemon(stats);
 
         print_activity(stats);
+        print_disk(stats);
         print_methods(stats);
         print_users(stats);
     }

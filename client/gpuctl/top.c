@@ -18,7 +18,7 @@ enum {
     CHART_MARGIN = 36,
     COLUMNS_WITH_AGE = 90,
 };
-enum series { UP, DOWN, DEVICE, PINNED, N_SERIES };
+enum series { UP, DOWN, DEVICE, PINNED, HOST, EVICTED, RETURNED, N_SERIES };
 
 /* The rates of one connection, or of one user. */
 struct client_rates {
@@ -74,13 +74,17 @@ static void top_record(struct top *top, json_t *stats)
                                rate_of(top, stats, top->before, "roads.pinned.down_bytes");
     top->history[DEVICE][slot] = stats_number(stats, "device.used_bytes");
     top->history[PINNED][slot] = stats_number(stats, "pinned.used_bytes");
+    top->history[HOST][slot] = stats_number(stats, "host.used_bytes");
+    top->history[EVICTED][slot] = rate_of(top, stats, top->before, "moves.evictions.copied_bytes");
+    top->history[RETURNED][slot] = rate_of(top, stats, top->before, "moves.returns.copied_bytes");
 }
 
 /* A chart is two lines high, has the newest sample on the right, and is scaled to its peak. */
 static void print_chart(FILE *out, const struct top *top, enum series series, int columns)
 {
-    static const char *const labels[] = { "Link up", "Link down", "Device used", "Pinned lent" };
-    struct shown (*show)(double) = series == UP || series == DOWN ? show_rate : show_bytes;
+    static const char *const labels[] = { "Link up",     "Link down", "Device used", "Pinned lent",
+                                          "On the host", "Evicting",  "Returning" };
+    struct shown (*show)(double) = series >= DEVICE && series <= HOST ? show_bytes : show_rate;
     size_t width = columns > CHART_MARGIN ? (size_t)(columns - CHART_MARGIN) : 1;
     double values[HISTORY] = { 0 }, peak = 0;
 
@@ -204,6 +208,18 @@ static void print_clients(FILE *out, const struct top *top, int columns)
     free(clients);
 }
 
+static void print_disk(FILE *out, const struct top *top)
+{
+    if (!stats_has_disk(top->now))
+        return;
+    stats_print_durable(out, top->now);
+    fprintf(out, "Disk     writing %s, reading %s; errors %s%s\n",
+            show_rate(rate_of(top, top->now, top->before, "disk.written_bytes")).text,
+            show_rate(rate_of(top, top->now, top->before, "disk.read_bytes")).text,
+            show_count(stats_number(top->now, "disk.errors")).text,
+            stats_text(top->now, "disk.reason")[0] ? "; FAILING: see gpuctl stats" : "");
+}
+
 static void print_screen(FILE *out, const struct top *top, int columns)
 {
     const char *problem = top->problem[0] ? top->problem : stats_text(top->now, "reason");
@@ -212,10 +228,11 @@ static void print_screen(FILE *out, const struct top *top, int columns)
     fprintf(out, "Vectors %.0f, clients %.0f, requests in progress %.0f, restarts %.0f\n",
             stats_number(top->now, "vectors"), stats_number(top->now, "clients"),
             stats_number(top->now, "work.requests"), stats_number(top->now, "restarts"));
+    print_disk(out, top);
     show_text(out, problem);
     fprintf(out, "\n%22s%*s\n", "NOW", columns > CHART_MARGIN ? columns - CHART_MARGIN + 8 : 9,
             "PEAK");
-    for (int series = 0; series < N_SERIES; series++)
+    for (int series = 0; series < (stats_has_host_tier(top->now) ? N_SERIES : HOST); series++)
         print_chart(out, top, (enum series)series, columns);
     print_device_time(out, top);
     print_clients(out, top, columns);

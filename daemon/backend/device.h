@@ -13,7 +13,8 @@
 
 #include "backend/job_queue.h"
 
-/* Of libuv's four workers, the heap and the pool must always find one each. */
+/* Of libuv's workers, the heap, the pool and the host tier take one each, and copies the rest. */
+#define DEVICE_WORKERS "12"
 enum { DEVICE_MAX_COMPILES = 2 };
 
 struct device;

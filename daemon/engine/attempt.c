@@ -61,11 +61,37 @@ gpuc_status attempt_hold_memory(struct task *task)
     return GPUC_OK;
 }
 
+gpuc_status attempt_use_block(struct task *task, const struct block *block)
+{
+    bool may_go =
+        task_store(task)->host.limit_bytes && block && block->charge.role == BLOCK_MOVABLE;
+
+    return may_go ? attempt_hold_memory(task) : GPUC_OK;
+}
+
+bool attempt_adds_data(const struct attempt *attempt)
+{
+    const struct block *block = attempt->returning;
+
+    /* Only rows are evicted, so capacity that is mostly unused comes back as if it were new. */
+    if (block)
+        return block->image && block->image->range.size_bytes < block->size_bytes / 2 &&
+               attempt->task->writes;
+    return attempt->task->writes || !attempt->txn;
+}
+
+bool attempt_may_wait(const struct attempt *attempt)
+{
+    return attempt->n_shortages < SHORTAGES_TO_CLOSE && !attempt->task->writing_in_place &&
+           !memory_line_was_alone(line_of(attempt->task, LINE_DEVICE),
+                                  &attempt->holders[LINE_DEVICE]);
+}
+
 void attempt_release_memory(struct task *task)
 {
     struct attempt *attempt = task->attempt;
 
-    attempt->taken_bytes = 0;
+    attempt->taken_bytes = attempt->evicted_bytes = 0;
     for (enum line_kind kind = 0; kind < LINE_COUNT; kind++) {
         if (attempt->holders[kind].ticket)
             memory_line_leave(line_of(task, kind), &attempt->holders[kind]);
@@ -105,10 +131,10 @@ void attempt_leave_line(struct task *task)
 }
 
 /*
- * The most memory that other requests will give back. One that only keeps an old version alive has
- * taken nothing, so it is made a holder here.
+ * The most memory that other requests will give back. One that only keeps an old version alive, or
+ * a vector from moving, has taken nothing, so it is made a holder here.
  */
-static uint64_t others_memory_bytes(const struct attempt *attempt)
+uint64_t others_memory_bytes(const struct attempt *attempt)
 {
     uint64_t total_bytes = 0;
     struct task *task;
@@ -118,8 +144,8 @@ static uint64_t others_memory_bytes(const struct attempt *attempt)
         if (!other || other == attempt)
             continue;
 
-        uint64_t stale_bytes = other->txn ? other->stale_bytes(other->txn) : 0;
-        if (stale_bytes)
+        uint64_t stale_bytes = other->stale_bytes ? other->stale_bytes(other) : 0;
+        if (stale_bytes || (other->txn && attempt->movable_bytes))
             attempt_join_holders(other);
         total_bytes += other->taken_bytes + stale_bytes;
     }
@@ -199,7 +225,7 @@ static bool attempt_has_hope(const struct attempt *attempt, gpuc_status st)
 {
     enum line_kind kind = line_for_shortage(attempt, st);
 
-    return attempt_would_fit(attempt, others_memory_bytes(attempt)) &&
+    return attempt_would_fit(attempt, others_memory_bytes(attempt) + attempt->movable_bytes) &&
            !memory_line_was_alone(line_of(attempt->task, kind), &attempt->holders[kind]);
 }
 
@@ -253,7 +279,7 @@ bool attempt_again(struct attempt *attempt, gpuc_status *st)
     if (again) {
         attempt->number++;
         attempt->setback = SETBACK_NONE;
-        attempt->needed_bytes = 0;
+        attempt->needed_bytes = attempt->movable_bytes = 0;
         memset(attempt->traffic, 0, sizeof attempt->traffic);
         return true;
     }

@@ -13,6 +13,8 @@
  *     3. It shuts newcomers out, and tries alone. A failure then is final.
  *
  * So others are held up only by a request that has twice lost the race, and none starves.
+ *
+ * With a host tier, a vector that could be evicted counts as memory that its users hold.
  */
 #pragma once
 
@@ -35,14 +37,17 @@ struct attempt {
     /* The rest is about the present try. */
     struct line_holder holders[LINE_COUNT];
     struct traffic traffic[ROAD_COUNT];
-    /* Its open transaction, if any, and how to learn the memory that only that keeps alive. */
-    const struct txn *txn;
-    uint64_t (*stale_bytes)(const struct txn *txn);
+    const struct txn *txn; /* Its open transaction, if any. */
+    /* How to learn the memory that only this task keeps alive. It may be NULL. */
+    uint64_t (*stale_bytes)(const struct attempt *attempt);
     uint64_t taken_bytes;  /* In all its blocks, so at least what it holds. */
     uint64_t needed_bytes; /* See attempt_expect_memory. */
     uint64_t short_bytes;  /* After a shortage: the least that has to be free, and who would pay. */
     struct quota *payer;
-    uint64_t crowding_bytes; /* It has not taken a block of this size yet: see spare.h. */
+    uint64_t crowding_bytes;       /* It has not taken a block of this size yet: see spare.h. */
+    const struct block *returning; /* The one that it is bringing back to the device, if any. */
+    uint64_t evicted_bytes;        /* What it has evicted to make room. */
+    uint64_t movable_bytes;        /* After a shortage: what might move once it is not in use. */
     enum { SETBACK_NONE, SETBACK_START_OVER, SETBACK_SHUT_OUT, SETBACK_SHORT } setback;
 };
 
@@ -56,6 +61,15 @@ bool attempt_again(struct attempt *attempt, gpuc_status *st);
 
 /* Call before taking device memory. It fails while another request is to run alone. */
 gpuc_status attempt_hold_memory(struct task *task);
+
+/* Call before reading a block, which may be NULL. It fails likewise, if that could be evicted. */
+gpuc_status attempt_use_block(struct task *task, const struct block *block);
+
+/* Whether the memory that it is asking for may outlast it, and is not just another tier's. */
+bool attempt_adds_data(const struct attempt *attempt);
+
+/* Whether the request could wait for others, if it found no room now. */
+bool attempt_may_wait(const struct attempt *attempt);
 
 /* The request needs at least this much device memory at one time. */
 void attempt_expect_memory(struct task *task, uint64_t size_bytes);
@@ -72,6 +86,9 @@ void attempt_forget_shortage(struct task *task);
  * would have enough if `spare_bytes` were given back besides.
  */
 bool attempt_needs_spare(const struct attempt *attempt, gpuc_status st, uint64_t spare_bytes);
+
+/* The most device memory that other requests will give back. */
+uint64_t others_memory_bytes(const struct attempt *attempt);
 
 /* The request has all its memory, or must wait for something else. The next in line may try. */
 void attempt_leave_line(struct task *task);

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "engine/residence.h"
+
 gpuc_status caller_set_command(struct caller *caller, const char *command, struct error *err)
 {
     struct creator *creator = creator_new(caller->who.uid, caller->who.pid, command);
@@ -34,6 +36,25 @@ static gpuc_status caller_look_up_command(struct caller *caller, struct error *e
     return caller_set_command(caller, name, err);
 }
 
+static gpuc_status draft_give_file(struct task *task, struct vector *draft)
+{
+    struct store *store = task_store(task);
+
+    draft->file = disk_files_get(&store->files, ++store->heap.last_id);
+    return draft->file ? GPUC_OK : error_no_memory(task->err);
+}
+
+/* Waits. The file is about to be deleted, so it must not have the only copy. */
+static gpuc_status draft_drop_file(struct task *task, struct vector *draft)
+{
+    bool is_only_on_disk = block_tier(draft->hold.block) == TIER_DISK && !vector_is_lost(draft);
+    gpuc_status st = is_only_on_disk ? await_resident(task, draft->hold.block) : GPUC_OK;
+
+    disk_file_unref(draft->file);
+    draft->file = NULL;
+    return st;
+}
+
 gpuc_status attributes_init(struct task *task, struct vector *draft, const struct vector *former)
 {
     struct caller *caller = task->caller;
@@ -42,7 +63,7 @@ gpuc_status attributes_init(struct task *task, struct vector *draft, const struc
     draft->gid = former ? former->gid : caller->who.gid;
     if (former) {
         life_inherit(&draft->life, &former->life);
-        return GPUC_OK;
+        return former->file ? draft_give_file(task, draft) : GPUC_OK;
     }
 
     gpuc_status st = caller->creator ? GPUC_OK : caller_look_up_command(caller, task->err);
@@ -57,7 +78,7 @@ gpuc_status attributes_check(struct task *task, const struct name *name, struct 
 
     if (given.mode.given || given.gid.given)
         st = access_check_owner(who, name, "set the mode or group of", task->err);
-    else if (given.ttl_ms.given || given.temporary.given)
+    else if (given.ttl_ms.given || given.temporary.given || given.durable.given)
         st = access_check_owner(who, name, "set the lifetime of", task->err);
     if (st != GPUC_OK)
         return st;
@@ -67,6 +88,12 @@ gpuc_status attributes_check(struct task *task, const struct name *name, struct 
                          given.gid.value);
     if (given.ttl_ms.value > LIFE_MAX_TTL_MS)
         return error_set(task->err, GPUC_E_RANGE, "a ttl is at most 100 years");
+    if (given.durable.value && !store_has_disk(task_store(task))) {
+        const struct error *refusal = &task_store(task)->disk_refusal;
+
+        return error_set(task->err, refusal->code, "'%s' cannot be durable: %s", name->spelling,
+                         refusal->message);
+    }
     return GPUC_OK;
 }
 
@@ -88,9 +115,15 @@ gpuc_status attributes_set(struct task *task, const struct name *name, struct ve
     if (st != GPUC_OK)
         return st;
 
+    bool is_durable = maybe_or(given.durable, draft->file != NULL);
+    if (is_durable && maybe_or(given.temporary, draft->life.lifeline != NULL))
+        return error_set(task->err, GPUC_E_INVALID, "'%s' cannot be both durable and temporary",
+                         name->spelling);
+
     draft->mode = (unsigned)maybe_or(given.mode, draft->mode);
     draft->gid = (gid_t)maybe_or(given.gid, draft->gid);
     draft->life.ttl_ms = maybe_or(given.ttl_ms, draft->life.ttl_ms);
+    draft->life.is_resident = maybe_or(given.resident, draft->life.is_resident);
     if (given.temporary.given) {
         lifeline_unref(draft->life.lifeline);
         draft->life.lifeline =
@@ -98,5 +131,7 @@ gpuc_status attributes_set(struct task *task, const struct name *name, struct ve
         if (given.temporary.value && !draft->life.lifeline)
             return error_no_memory(task->err);
     }
-    return GPUC_OK;
+    if (is_durable == (draft->file != NULL))
+        return GPUC_OK;
+    return is_durable ? draft_give_file(task, draft) : draft_drop_file(task, draft);
 }

@@ -1,7 +1,7 @@
 /*
- * What a vector has beside its elements, and a request may set: its mode, group, ttl and lifeline.
- * Only the owner of its name space may set any, and a vector that is replaced keeps its own. Loop
- * thread.
+ * What a vector has beside its elements, and a request may set: its mode, group, ttl, lifeline and
+ * file. Only the owner of its name space may set any, and a vector that is replaced keeps its own.
+ * Loop thread.
  */
 #pragma once
 
@@ -10,12 +10,13 @@
 
 /* What a request has given, apart from its message, so that it can be kept. */
 struct attributes {
-    struct maybe mode, gid, ttl_ms, temporary;
+    struct maybe mode, gid, ttl_ms, resident, temporary, durable;
 };
 
 static inline struct attributes attributes_of(const struct params *params)
 {
-    return (struct attributes){ params->mode, params->gid, params->ttl_ms, params->temporary };
+    return (struct attributes){ params->mode,     params->gid,       params->ttl_ms,
+                                params->resident, params->temporary, params->durable };
 }
 
 /* Refuse attributes that the caller may not give to this name. */
@@ -25,7 +26,7 @@ gpuc_status attributes_check(struct task *task, const struct name *name, struct 
  */
 gpuc_status attributes_init(struct task *task, struct vector *draft, const struct vector *former);
 
-/* Check them, and give them to a draft. */
+/* Waits, if the draft stops being durable. Checks them, and gives them to a draft. */
 gpuc_status attributes_set(struct task *task, const struct name *name, struct vector *draft,
                            struct attributes given);
 

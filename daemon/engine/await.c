@@ -12,6 +12,7 @@ enum {
     EXPRESS_BYTES = 256 << 10,   /* A copy this small takes about ten microseconds on the link. */
     LONG_COPY_BYTES = 256 << 20, /* The daemon's threads may fall asleep before such a copy ends. */
     TAIL_BYTES = 32 << 20,       /* Copying this takes longer than waking them does. */
+    SERIES_DEPTH = 8,            /* So many parts keep the link busy through a turn of the loop. */
 };
 
 struct pending {
@@ -20,6 +21,7 @@ struct pending {
     gpuc_status status;
     union {
         struct heap_request heap;
+        struct host_request host;
         struct pool_request pool;
         struct bounce_request bounce;
         struct device_job job;
@@ -29,6 +31,12 @@ struct pending {
             struct error *err;
             struct kernels *kernels;
         } compile;
+        struct {
+            struct device_call call;
+            void *to;
+            const void *from;
+            size_t size_bytes;
+        } copy;
     };
 };
 
@@ -68,11 +76,38 @@ static void on_block(struct heap_request *request, gpuc_status status)
     pending_finish(CONTAINER_OF(request, struct pending, heap), status);
 }
 
-static gpuc_status await_heap(struct task *task, uint64_t size_bytes, bool whole,
-                              struct quota *quota, struct hold *hold)
+/* Waits for the heap's answer, whatever it is. */
+static gpuc_status await_heap_request(struct task *task, struct heap_request *request)
 {
-    struct pending pending = { task,
-                               .heap = { size_bytes, whole, quota, hold, task->err, on_block } };
+    struct pending pending = { task, .heap = *request };
+
+    pending.heap.err = task->err;
+    pending.heap.done = on_block;
+    heap_acquire(&task_store(task)->heap, &pending.heap);
+    pending_await(&pending, TASK_AWAITING_MEMORY);
+    request->found_no_room = pending.heap.found_no_room;
+    return pending.status;
+}
+
+/* Waits. Asks the heap for as long as room can be made. */
+static gpuc_status await_room(struct task *task, struct heap_request *request)
+{
+    gpuc_status st =
+        attempt_adds_data(task->attempt)
+            ? host_check_new_data(&task_store(task)->host, request->size_bytes, task->err)
+            : GPUC_OK;
+    if (st != GPUC_OK)
+        return st;
+
+    do
+        st = await_heap_request(task, request);
+    while (request->found_no_room && task_engine(task)->make_room(task, request, st));
+    return st != GPUC_OK && task_should_end(task) ? task_refuse_cancelled(task) : st;
+}
+
+static gpuc_status await_heap(struct task *task, struct heap_request request)
+{
+    uint64_t size_bytes = request.size_bytes;
 
     gpuc_status st = size_bytes ? attempt_hold_memory(task) : GPUC_OK;
     if (st != GPUC_OK || !size_bytes)
@@ -82,22 +117,28 @@ static gpuc_status await_heap(struct task *task, uint64_t size_bytes, bool whole
         return attempt_start_over(task);
     }
 
-    heap_acquire(&task_store(task)->heap, &pending.heap);
-    st = pending_await(&pending, TASK_AWAITING_MEMORY);
-    attempt_note_block(task, st == GPUC_OK ? hold->block->size_bytes : size_bytes, quota, st);
+    st = await_room(task, &request);
+    attempt_note_block(task, st == GPUC_OK ? request.hold->block->size_bytes : size_bytes,
+                       request.quota, st);
     return st;
 }
 
 gpuc_status await_block(struct task *task, uint64_t size_bytes, struct quota *quota,
                         struct hold *hold)
 {
-    return await_heap(task, size_bytes, false, quota, hold);
+    return await_heap(task, (struct heap_request){ size_bytes, false, quota, hold });
 }
 
 gpuc_status await_whole_block(struct task *task, uint64_t size_bytes, struct quota *quota,
                               struct hold *hold)
 {
-    return await_heap(task, size_bytes, true, quota, hold);
+    return await_heap(task, (struct heap_request){ size_bytes, true, quota, hold });
+}
+
+gpuc_status await_exact_block(struct task *task, uint64_t size_bytes, struct quota *quota,
+                              struct hold *hold)
+{
+    return await_heap(task, (struct heap_request){ size_bytes, true, quota, hold, .exact = true });
 }
 
 gpuc_status await_spare_block(struct task *task, uint64_t size_bytes, struct quota *quota,
@@ -113,20 +154,66 @@ gpuc_status await_spare_block(struct task *task, uint64_t size_bytes, struct quo
 
 gpuc_status await_unpaid_block(struct task *task, uint64_t size_bytes, struct hold *hold)
 {
-    struct pending pending = { task,
-                               .heap = { size_bytes, true, NULL, hold, task->err, on_block } };
+    return await_heap_request(task, &(struct heap_request){ size_bytes, true, NULL, hold });
+}
 
-    heap_acquire(&task_store(task)->heap, &pending.heap);
+void await_heap_trimmed(struct task *task)
+{
+    await_heap_request(task, &(struct heap_request){ .trims = true });
+}
+
+static void on_host_image(struct host_request *request, gpuc_status status)
+{
+    pending_finish(CONTAINER_OF(request, struct pending, host), status);
+}
+
+gpuc_status await_host_image(struct task *task, struct range range, struct host_image **image)
+{
+    struct pending pending = { task, .host = { range, image, task->err, on_host_image } };
+    struct host *host = &task_store(task)->host;
+
+    for (size_t round = 0; image && host_drop_one_clean(host, range.size_bytes); round++)
+        task_pace(task, round);
+    host_acquire(host, &pending.host);
     return pending_await(&pending, TASK_AWAITING_MEMORY);
+}
+
+/* On a worker. */
+static void copy_run(struct device_call *call)
+{
+    struct pending *pending = CONTAINER_OF(call, struct pending, copy.call);
+
+    memcpy(pending->copy.to, pending->copy.from, pending->copy.size_bytes);
+}
+
+static void on_copied(struct device_call *call)
+{
+    pending_finish(CONTAINER_OF(call, struct pending, copy.call), GPUC_OK);
+}
+
+void await_memcpy(struct task *task, void *to, const void *from, size_t size_bytes)
+{
+    struct pending pending = { task, .copy = { { copy_run, on_copied }, to, from, size_bytes } };
+
+    if (size_bytes <= EXPRESS_BYTES) {
+        copy_run(&pending.copy.call);
+        task_yield(task);
+    } else {
+        device_call(task_engine(task)->device, &pending.copy.call);
+        pending_await(&pending, TASK_RUNNING);
+    }
+}
+
+gpuc_status await_unpaid_value(struct task *task, uint64_t size_bytes, struct hold *hold)
+{
+    return await_heap_request(task, &(struct heap_request){ size_bytes, false, NULL, hold });
 }
 
 static gpuc_status await_span(struct span_opener *opener, struct span *span)
 {
     struct task *task = CONTAINER_OF(opener, struct task_opener, opener)->task;
-    struct pending pending = { task, .heap = { .err = task->err, .done = on_block, .span = span } };
 
-    heap_acquire(&task_store(task)->heap, &pending.heap);
-    return pending_await(&pending, TASK_AWAITING_MEMORY);
+    return await_heap_request(task, &(struct heap_request){ .span = span });
 }
 
 struct task_opener task_opener(struct task *task)
@@ -296,6 +383,61 @@ gpuc_status await_copy(struct task *task, enum job_kind kind, uint64_t to, uint6
     gpuc_status tail_status = await_job(task, &job);
     gpuc_status head_status = pending_await(&head, TASK_RUNNING);
     return tail_status != GPUC_OK ? tail_status : head_status;
+}
+
+gpuc_status await_copies(struct copies *copies)
+{
+    struct task *task = copies->task;
+    struct pending jobs[ARRAY_LEN(copies->waiting)];
+    enum lane lane = lane_for(task, JOB_COPY, copies->waiting_bytes);
+    struct turn turn = { 0 };
+    size_t n_submitted = 0;
+
+    gpuc_status st = copies->n_waiting ? await_turn(task, lane, &turn) : GPUC_OK;
+    for (; st == GPUC_OK && n_submitted < copies->n_waiting; n_submitted++) {
+        struct waiting_copy copy = copies->waiting[n_submitted];
+
+        job_submit(&jobs[n_submitted], task,
+                   &(struct job){ JOB_COPY, lane, .to = copy.to, .from = copy.from,
+                                  .size_bytes = copy.size_bytes });
+    }
+    while (n_submitted--)
+        if (pending_await(&jobs[n_submitted], TASK_RUNNING) != GPUC_OK)
+            st = jobs[n_submitted].status;
+    turn_end(&turn);
+    *copies = (struct copies){ task };
+    return st;
+}
+
+gpuc_status copies_add(struct copies *copies, uint64_t to, uint64_t from, uint64_t size_bytes)
+{
+    if (size_bytes)
+        copies->waiting[copies->n_waiting++] = (struct waiting_copy){ to, from, size_bytes };
+    copies->waiting_bytes += size_bytes;
+    if (copies->n_waiting < ARRAY_LEN(copies->waiting) && copies->waiting_bytes < LONG_COPY_BYTES)
+        return GPUC_OK;
+    return await_copies(copies);
+}
+
+gpuc_status await_series(struct task *task, struct copy_series *series)
+{
+    struct pending parts[SERIES_DEPTH];
+    size_t n_submitted = 0, n_done = 0;
+    gpuc_status st = GPUC_OK;
+    struct job job;
+
+    for (;;) {
+        while (st == GPUC_OK && n_submitted < n_done + SERIES_DEPTH && series->next(series, &job)) {
+            job.lane = lane_for(task, job.kind, job.size_bytes);
+            job_submit(&parts[n_submitted++ % SERIES_DEPTH], task, &job);
+        }
+        if (n_done == n_submitted)
+            return st == GPUC_E_CANCELLED ? task_refuse_cancelled(task) : st;
+
+        gpuc_status part_status = pending_await(&parts[n_done++ % SERIES_DEPTH], TASK_RUNNING);
+        if (st == GPUC_OK)
+            st = part_status == GPUC_OK && task_should_end(task) ? GPUC_E_CANCELLED : part_status;
+    }
 }
 
 /* On a worker. */

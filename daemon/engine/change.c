@@ -1,11 +1,15 @@
 #include "engine/change.h"
 
+#include "engine/residence.h"
+
 gpuc_status draft_derive(struct write *write, const struct params *params, unsigned access)
 {
     struct task *task = write->txn.task;
     gpuc_status st = access_check_elements(&task->caller->who, &params->name, draft_of(write),
                                            access, task->err);
 
+    if (st == GPUC_OK)
+        st = await_writable(task, draft_of(write)->hold.block);
     return st == GPUC_OK ? txn_derive(&write->txn, write->slot, draft_of(write)) : st;
 }
 

@@ -24,7 +24,10 @@ static inline struct vector *draft_of(const struct write *write)
     return write->slot->update.after;
 }
 
-/* Start altering an existing vector, which must grant `access` and be neither torn nor lost. */
+/*
+ * Waits. Starts altering the elements of an existing vector, which must grant `access` and be
+ * neither torn nor lost. It brings the vector to the device.
+ */
 gpuc_status draft_derive(struct write *write, const struct params *params, unsigned access);
 
 /* Refuse a vector of no dimensions, or one that would overflow with this many rows. */

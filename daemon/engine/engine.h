@@ -22,6 +22,21 @@ static inline void traffic_add(struct traffic *sum, struct traffic more)
     sum->down_bytes += more.down_bytes;
 }
 
+/* The ways in which a block moves, and how many have, with the bytes that were copied for it. */
+enum move_kind { MOVE_EVICTION, MOVE_RETURN, MOVE_COMPACTION, MOVE_COUNT };
+
+struct move_tally {
+    uint64_t count, size_bytes;
+};
+
+/* Waits. Copies a part of an image. It leaves the task's slice alone, since that may be `to`. */
+typedef gpuc_status image_read_fn(struct task *task, struct image *image, struct range part,
+                                  struct sink to);
+
+/* Waits. The heap has refused a request with `status`. Returns whether to ask it again. */
+typedef bool make_room_fn(struct task *task, const struct heap_request *request,
+                          gpuc_status status);
+
 /* What the connections of one user share. It is made at their first, and then kept. */
 struct user {
     uid_t uid;
@@ -67,6 +82,11 @@ struct engine {
     struct program_cache programs;
     uint64_t eval_host_bytes; /* What all evals keep in the bounce area; see eval/workspace.c. */
 
+    image_read_fn *read_image[TIER_COUNT]; /* Each tier sets its own. */
+    make_room_fn *make_room;               /* room.h sets it. */
+    struct disk_tier *disk;                /* These two are in disk/. */
+    struct flusher *flusher;
+
     struct hoard_bin bin;
     LIST_HEAD(, snapshot) scans; /* These three are snapshot.c's. */
     size_t n_scans_waiting, n_committing;
@@ -80,6 +100,7 @@ struct engine {
     size_t n_awaiting_locks, n_mappings;
     uint64_t n_memory_waits, n_merged_requests, n_merged_jobs;
     struct traffic roads[ROAD_COUNT];
+    struct move_tally moves[MOVE_COUNT];
 };
 
 void engine_init(struct engine *engine, struct store *store, const struct options *options);
@@ -94,6 +115,13 @@ struct user *engine_find_user(struct engine *engine, uid_t uid); /* NULL if neve
 static inline struct engine *task_engine(const struct task *task)
 {
     return task->caller->engine;
+}
+
+static inline void engine_count_move(struct engine *engine, enum move_kind kind,
+                                     uint64_t size_bytes)
+{
+    engine->moves[kind].count++;
+    engine->moves[kind].size_bytes += size_bytes;
 }
 
 static inline struct store *task_store(const struct task *task)

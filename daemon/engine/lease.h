@@ -17,9 +17,10 @@ enum lease_kind {
 struct lease {
     uint64_t id;
     enum lease_kind kind;
-    struct segment *segment; /* A buffer's memory. */
-    struct reader reader;    /* A handle's. */
-    struct hold hold;        /* That of any other kind. */
+    struct segment *segment;      /* A buffer's memory. */
+    struct reader reader;         /* A handle's. */
+    struct hold hold;             /* That of any other kind. */
+    struct mapped_blocks *mapped; /* A mapping's further holds. */
     uint64_t size_bytes;
 
     uint64_t offset;   /* How much of an upload has come. */
@@ -41,8 +42,14 @@ gpuc_status lease_new_upload(struct task *task, uint64_t size_bytes, struct leas
 /* The task has locked `block`, or owns it. */
 gpuc_status lease_new_handle(struct task *task, struct block *block, uint64_t offset,
                              uint64_t size_bytes, struct lease **lease);
-gpuc_status lease_new_mapping(struct task *task, struct block *block, bool writable,
-                              struct lease **lease);
+
+/*
+ * Exposes the allocation of `first`, which is a draft. A pack's mapping counts as a lease for each
+ * of its `n_blocks`, the rest of which mapping_add_block gives it.
+ */
+gpuc_status lease_new_mapping(struct task *task, const struct vector *first, size_t n_blocks,
+                              bool writable, struct lease **lease);
+void mapping_add_block(struct lease *mapping, struct block *block);
 
 /* A handle on the same version as an open reader. */
 gpuc_status lease_new_handle_from(struct task *task, struct reader *reader, struct lease **lease);
@@ -50,6 +57,6 @@ gpuc_status lease_new_handle_from(struct task *task, struct reader *reader, stru
 struct lease *lease_lookup(struct caller *caller, uint64_t id); /* NULL if there is none. */
 gpuc_status lease_find(struct task *task, uint64_t id, enum lease_kind kind, struct lease **lease);
 
-/* A buffer is `reused` for another loan only if its client has said that it is done with it. */
-void lease_end(struct caller *caller, struct lease *lease, bool reused);
+/* Only if its client has said that it `is_done` is a buffer lent again, or a mapped value moved. */
+void lease_end(struct caller *caller, struct lease *lease, bool is_done);
 void leases_end_from(struct caller *caller, uint64_t first_id);

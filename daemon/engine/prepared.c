@@ -120,6 +120,7 @@ gpuc_status prepare_put(struct task *task, const struct params *params)
     }
     STAILQ_INSERT_TAIL(&prepared->puts, put, link);
     prepared->n_puts++;
+    block_set_parked(put->hold.block, true);
     return GPUC_OK;
 }
 
@@ -145,6 +146,7 @@ static gpuc_status prepared_commit(struct task *task, const struct prepared *pre
     gpuc_status st = txn_init(&txn, task, prepared->n_puts);
     for (put = STAILQ_FIRST(&prepared->puts); st == GPUC_OK && put; put = STAILQ_NEXT(put, link)) {
         txn_add(&txn, &put->name, INTENT_REPLACE);
+        block_set_parked(put->hold.block, false);
         task_pace(task, round++);
     }
     if (st == GPUC_OK)

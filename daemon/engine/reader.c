@@ -4,6 +4,7 @@
 
 #include "engine/await.h"
 #include "engine/patches.h"
+#include "engine/residence.h"
 
 void reader_open_block(struct reader *reader, struct block *block, struct range range,
                        struct quota *quota)
@@ -50,6 +51,14 @@ void reader_close(struct reader *reader)
 
 /* Reading */
 
+bool reader_is_overtaken(const struct reader *reader)
+{
+    const struct block *block = reader->hold.block;
+
+    return block && (reader->generation != block->generation ||
+                     (reader->patches && reader->patches->failed));
+}
+
 gpuc_status reader_lock(struct task *task, const struct reader *reader, struct claim *claim)
 {
     struct block *block = reader->hold.block;
@@ -64,8 +73,7 @@ gpuc_status reader_lock(struct task *task, const struct reader *reader, struct c
         lock_claim(&block->lock, claim, &task->claimant, false);
 
     gpuc_status st = await_claims(task);
-    if (st == GPUC_OK &&
-        (reader->generation != block->generation || (reader->patches && reader->patches->failed)))
+    if (st == GPUC_OK && reader_is_overtaken(reader))
         return error_set(task->err, GPUC_E_CHANGED,
                          "a write in place has overtaken this read; start it again");
     return st;
@@ -74,7 +82,7 @@ gpuc_status reader_lock(struct task *task, const struct reader *reader, struct c
 /* No byte that was written later reaches the client even for a moment: it may have lost the right.
  */
 gpuc_status reader_read(struct task *task, const struct reader *reader, struct range part,
-                        uint64_t to)
+                        struct sink to)
 {
     gpuc_status st = GPUC_OK;
 
@@ -84,10 +92,13 @@ gpuc_status reader_read(struct task *task, const struct reader *reader, struct r
         uint64_t size_bytes =
             reader->patches ? patches_find(reader->patches, part, &from) : part.size_bytes;
 
-        st = await_copy(task, JOB_READBACK, to,
-                        from ? from : block_address(reader->hold.block, part.offset), size_bytes);
-        to += size_bytes;
-        part = (struct range){ part.offset + size_bytes, part.size_bytes - size_bytes };
+        if (from)
+            st = await_copy(task, JOB_READBACK, to.address, from, size_bytes);
+        else
+            st =
+                block_read(task, reader->hold.block, (struct range){ part.offset, size_bytes }, to);
+        to = sink_after(to, size_bytes);
+        part = range_after(part, size_bytes);
     }
     return st;
 }

@@ -27,9 +27,12 @@ void reader_open_block(struct reader *reader, struct block *block, struct range 
 void reader_clone(struct reader *reader, struct reader *from);
 void reader_close(struct reader *reader); /* Takes a zeroed struct. */
 
-/* Waits. Copies `part`, which counts from the start of the reader's range, to pinned memory. */
+/* Waits. Copies `part`, which counts from the start of the reader's range, from any tier. */
 gpuc_status reader_read(struct task *task, const struct reader *reader, struct range part,
-                        uint64_t to);
+                        struct sink to);
+
+/* Whether some of the bytes of its version are gone. */
+bool reader_is_overtaken(const struct reader *reader);
 
 /* Waits for the block's lock, which reader_read needs. Release the claim even after a failure. */
 gpuc_status reader_lock(struct task *task, const struct reader *reader, struct claim *claim);

@@ -22,8 +22,9 @@ static gpuc_status trade_commit(void *context)
     after->spare_bytes = 0;
     after->generation = trade->before->generation;
 
-    gpuc_status st = store_commit(task_store(trade->task), &(struct update){ trade->before, after },
-                                  trade->task->err);
+    gpuc_status st =
+        store_commit(task_store(trade->task),
+                     &(struct update){ trade->before, after, .is_quiet = true }, trade->task->err);
     after->life.used = trade->before->life.used; /* This was no use of it. */
     vector_unref(after);
     return st;

@@ -26,6 +26,7 @@ enum task_state {
     TASK_AWAITING_LOCK,
     TASK_AWAITING_MEMORY,
     TASK_AWAITING_LOOKUP, /* Of a user or a group, in the system's directory. */
+    TASK_AWAITING_DISK,
     TASK_COMPILING,
     TASK_WATCHING, /* It is a `wait`. */
 };

@@ -4,6 +4,8 @@
 
 #include "engine/attempt.h"
 #include "engine/await.h"
+#include "engine/residence.h"
+#include "engine/spill.h"
 #include "wire/limits.h"
 
 gpuc_status range_check(uint64_t offset, uint64_t size_bytes, uint64_t total_bytes,
@@ -27,8 +29,8 @@ void traffic_count_down(struct task *task, enum road road, uint64_t size_bytes)
     task->attempt->traffic[road].down_bytes += size_bytes;
 }
 
-gpuc_status buffer_address(struct task *task, const struct params *params, uint64_t size_bytes,
-                           uint64_t *address)
+static gpuc_status buffer_sink(struct task *task, const struct params *params, uint64_t size_bytes,
+                               struct sink *sink)
 {
     uint64_t offset = maybe_or(params->buffer_offset, 0);
     struct lease *buffer;
@@ -36,8 +38,20 @@ gpuc_status buffer_address(struct task *task, const struct params *params, uint6
     if (st != GPUC_OK)
         return st;
 
-    *address = buffer->segment->address + offset;
-    return range_check(offset, size_bytes, buffer->size_bytes, "the buffer", task->err);
+    st = range_check(offset, size_bytes, buffer->size_bytes, "the buffer", task->err);
+    if (st == GPUC_OK)
+        *sink = (struct sink){ buffer->segment->host + offset, buffer->segment->address + offset };
+    return st;
+}
+
+gpuc_status buffer_address(struct task *task, const struct params *params, uint64_t size_bytes,
+                           uint64_t *address)
+{
+    struct sink sink = { 0 };
+    gpuc_status st = buffer_sink(task, params, size_bytes, &sink);
+
+    *address = sink.address;
+    return st;
 }
 
 /* Going in */
@@ -74,6 +88,7 @@ gpuc_status upload_find_whole(struct task *task, uint64_t id, uint64_t size_byte
         return error_set(task->err, GPUC_E_INVALID,
                          "the upload is incomplete: %" PRIu64 " of its %" PRIu64 " bytes have come",
                          upload->offset, size_bytes);
+    block_set_parked(upload->hold.block, false);
     return GPUC_OK;
 }
 
@@ -120,14 +135,18 @@ gpuc_status source_from_request(struct task *task, const struct params *params, 
     }
 
     if (params->buffer.given) {
-        *source = (struct source){ NULL, JOB_UPLOAD, 0, size_bytes };
-        st = buffer_address(task, params, size_bytes, &source->address);
+        struct sink pinned = { 0 };
+
+        st = buffer_sink(task, params, size_bytes, &pinned);
+        *source = (struct source){ NULL, JOB_UPLOAD, pinned.address, size_bytes, pinned.host };
         if (st == GPUC_OK)
             traffic_count_up(task, ROAD_PINNED, size_bytes);
         return st;
     }
 
     st = upload_spend(task, params->upload.value, size_bytes, &block);
+    if (st == GPUC_OK)
+        st = await_writable(task, block);
     *source = (struct source){ NULL, JOB_COPY, block ? block->address : 0, size_bytes };
     return st;
 }
@@ -145,6 +164,29 @@ gpuc_status source_copy(struct task *task, const struct source *source, uint64_t
     memcpy(task->slice.host, source->bytes, source->size_bytes);
     st = await_copy(task, JOB_UPLOAD, to, task->slice.address, source->size_bytes);
     bounce_give(&task_store(task)->bounce, &task->slice);
+    return st;
+}
+
+/* Waits. An upload that has been evicted is filled where it is, so a piece never needs room. */
+static gpuc_status upload_fill(struct task *task, struct block *block, uint64_t offset,
+                               const struct source *source)
+{
+    struct claim claim;
+
+    if (!source->size_bytes)
+        return GPUC_OK;
+    if (block_is_away(block)) {
+        spill_fill(task, block->image, (struct range){ offset, source->size_bytes },
+                   source->bytes ? source->bytes : source->pinned);
+        return GPUC_OK;
+    }
+
+    block->move = NULL;
+    block_note_use(block, clock_now_ns());
+    lock_claim_at_once(&block->lock, &claim, false);
+
+    gpuc_status st = source_copy(task, source, block_address(block, offset));
+    claim_release(&claim);
     return st;
 }
 
@@ -173,7 +215,7 @@ gpuc_status upload_add_piece(struct task *task, const struct params *params)
 
     /* The piece counts before it is copied, because the next one may start in the meantime. */
     upload->offset += size_bytes;
-    st = source_copy(task, &source, hold_address(&upload->hold) + offset);
+    st = upload_fill(task, upload->hold.block, offset, &source);
     if (st != GPUC_OK)
         upload->spoiled = true;
     return st;
@@ -195,13 +237,13 @@ struct delivery deliver_from_host(struct task *task, const void *bytes, uint64_t
 
 /* Waits. Finds where the device is to put the bytes: in the request's `buffer`, or in a slice. */
 static gpuc_status delivery_open(struct task *task, const struct params *params,
-                                 uint64_t size_bytes, struct delivery *delivery, uint64_t *to)
+                                 uint64_t size_bytes, struct delivery *delivery, struct sink *to)
 {
     gpuc_status st;
 
     if (params->buffer.given) {
         *delivery = (struct delivery){ size_bytes };
-        st = buffer_address(task, params, size_bytes, to);
+        st = buffer_sink(task, params, size_bytes, to);
         if (st == GPUC_OK)
             traffic_count_down(task, ROAD_PINNED, size_bytes);
         return st;
@@ -210,7 +252,7 @@ static gpuc_status delivery_open(struct task *task, const struct params *params,
     st = await_slice(task, size_bytes);
     if (st == GPUC_OK) {
         *delivery = deliver_from_host(task, task->slice.host, size_bytes);
-        *to = task->slice.address;
+        *to = (struct sink){ task->slice.host, task->slice.address };
     }
     return st;
 }
@@ -219,14 +261,13 @@ gpuc_status deliver_from_device(struct task *task, const struct params *params, 
                                 uint64_t offset, uint64_t size_bytes, struct delivery *delivery)
 {
     struct lease *handle;
-    uint64_t to;
+    struct sink to;
     gpuc_status st;
 
     if (params->buffer.given || delivery_fits_inline(task, params, size_bytes)) {
         st = delivery_open(task, params, size_bytes, delivery, &to);
-        return st == GPUC_OK
-                   ? await_copy(task, JOB_READBACK, to, block_address(block, offset), size_bytes)
-                   : st;
+        return st == GPUC_OK ? block_read(task, block, (struct range){ offset, size_bytes }, to)
+                             : st;
     }
 
     st = lease_new_handle(task, block, offset, size_bytes, &handle);
@@ -240,7 +281,7 @@ gpuc_status deliver_from_reader(struct task *task, const struct params *params,
                                 struct delivery *delivery)
 {
     struct claim claim;
-    uint64_t to;
+    struct sink to;
 
     gpuc_status st = reader_lock(task, reader, &claim);
     if (st == GPUC_OK && !params->buffer.given &&

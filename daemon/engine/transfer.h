@@ -24,11 +24,13 @@ struct source {
     const void *bytes; /* If they are in ordinary memory; else they are at `address`. */
     enum job_kind copy_kind;
     uint64_t address, size_bytes;
+    const char *pinned; /* Where the host finds them, if they are in a buffer. */
 };
 
 /* How many bytes a request has, where no type tells. */
 gpuc_status source_measure(struct task *task, const struct params *params, uint64_t *size_bytes);
 
+/* Waits, for an upload that has been evicted. */
 gpuc_status source_from_request(struct task *task, const struct params *params, uint64_t size_bytes,
                                 struct source *source);
 
@@ -38,7 +40,7 @@ gpuc_status source_copy(struct task *task, const struct source *source, uint64_t
 /* Waits. Adds the request's bytes to its `upload`, at its `offset`. */
 gpuc_status upload_add_piece(struct task *task, const struct params *params);
 
-/* An upload that has this size, and all of its pieces. */
+/* An upload that has this size, and all of its pieces. It may be away, but will not now leave. */
 gpuc_status upload_find_whole(struct task *task, uint64_t id, uint64_t size_bytes,
                               struct lease **found);
 

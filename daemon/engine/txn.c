@@ -28,10 +28,13 @@ static void txn_pace(struct txn *txn, size_t round)
 }
 
 /* The memory of its snapshot that has lost its name since, and so may go when it ends. */
-static uint64_t txn_stale_bytes(const struct txn *txn)
+static uint64_t txn_stale_bytes(const struct attempt *attempt)
 {
+    const struct txn *txn = attempt->txn;
     uint64_t total_bytes = 0;
 
+    if (!txn)
+        return 0;
     if (txn_is_large(txn))
         return txn->committed ? txn->replaced_bytes : 0;
     for (size_t i = 0; i < txn->n_slots; i++) {
@@ -97,10 +100,39 @@ static int slot_order(const void *a, const void *b)
     return name_compare(&((const struct slot *)a)->name, &((const struct slot *)b)->name);
 }
 
-struct slot *txn_slot(struct txn *txn, const struct name *name)
+struct slot *txn_slot(const struct txn *txn, const struct name *name)
 {
     return bsearch(&(struct slot){ .name = *name }, txn->slots, txn->n_slots, sizeof(struct slot),
                    slot_order);
+}
+
+static bool slot_only_replaces(const struct txn *txn, const struct slot *slot)
+{
+    const struct vector *draft = slot->update.after;
+
+    return !txn->is_batch && slot->intents == INTENT_REPLACE && slot->name_claim.lock && draft &&
+           (draft == slot->update.before || !draft->hold.block);
+}
+
+bool txn_only_replaces(const struct txn *txn, const struct vector *vector)
+{
+    const struct slot *slot = txn->is_batch ? NULL : txn_slot(txn, &vector->name);
+
+    return slot && slot_only_replaces(txn, slot);
+}
+
+uint64_t txn_movable_bytes(const struct txn *txn)
+{
+    uint64_t total_bytes = 0;
+
+    for (size_t i = 0; txn->n_slots <= MANY_NAMES && i < txn->n_slots; i++) {
+        const struct slot *slot = &txn->slots[i];
+        const struct block *block = slot->update.before ? slot->update.before->hold.block : NULL;
+
+        if (block && block->charge.role == BLOCK_MOVABLE && !slot_only_replaces(txn, slot))
+            total_bytes += block->size_bytes;
+    }
+    return total_bytes;
 }
 
 /* Opening */
@@ -344,8 +376,10 @@ static void slot_note_use(const struct txn *txn, const struct slot *slot)
     struct vector *vector = slot->update.before;
 
     if (vector && (slot->intents & INTENT_READ) &&
-        !slot_is_denied(slot, &txn->task->caller->who, vector))
+        !slot_is_denied(slot, &txn->task->caller->who, vector)) {
         vector->life.used = moment_now();
+        block_note_use(vector->hold.block, vector->life.used.steady_ns);
+    }
 }
 
 /* Only the writer of a name grows its block, so whatever the snapshot lacks is this one's doing. */
@@ -476,6 +510,7 @@ gpuc_status txn_overwrite(struct txn *txn, struct slot *slot, const struct overw
     struct overwrite write = *overwrite;
 
     write.alone &= !txn->is_batch;
+    vector_note_overwrite(slot->update.after, (struct range){ write.offset, write.size_bytes });
     return undo_log_keep(&txn->undo, slot->update.after, slot_committed_vector(slot), &write);
 }
 

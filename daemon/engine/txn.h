@@ -72,7 +72,13 @@ gpuc_status txn_open(struct txn *txn);
  */
 void txn_unlock(struct txn *txn);
 
-struct slot *txn_slot(struct txn *txn, const struct name *name);
+struct slot *txn_slot(const struct txn *txn, const struct name *name);
+
+/* Whether it has locked the vector's name just to give it other elements, in another block. */
+bool txn_only_replaces(const struct txn *txn, const struct vector *vector);
+
+/* The device memory that could be evicted, but for this transaction. 0 if it has many names. */
+uint64_t txn_movable_bytes(const struct txn *txn);
 
 /* Waits, if it has many names. Makes every draft take effect at once, here and after a crash. */
 gpuc_status txn_commit(struct txn *txn);

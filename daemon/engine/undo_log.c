@@ -119,7 +119,7 @@ gpuc_status undo_log_keep(struct undo_log *log, const struct vector *draft,
     return st;
 }
 
-gpuc_status undo_log_drop_tail(struct undo_log *log, const struct vector *draft, uint64_t offset,
+gpuc_status undo_log_drop_tail(struct undo_log *log, struct vector *draft, uint64_t offset,
                                bool alone)
 {
     struct range all = vector_range(draft), tail = { all.offset + offset, all.size_bytes - offset };
@@ -127,16 +127,19 @@ gpuc_status undo_log_drop_tail(struct undo_log *log, const struct vector *draft,
     if (!undo)
         return error_no_memory(log->task->err);
 
+    vector_note_overwrite(draft, (struct range){ offset, tail.size_bytes });
+
     /* While a batch goes on, a snapshot may begin, and want the rows that are still committed. */
     bool wanted = block_is_being_read(log->task, draft->hold.block) ||
                   (!alone && tail.size_bytes <= LARGE_COPY_BYTES);
     return wanted ? undo_fill(log->task, undo, 0, true) : GPUC_OK;
 }
 
-gpuc_status undo_log_overtake(struct undo_log *log, const struct vector *draft)
+gpuc_status undo_log_overtake(struct undo_log *log, struct vector *draft)
 {
-    struct undo_layout everything = { .range.size_bytes = UINT64_MAX };
+    struct undo_layout everything = { RANGE_ALL };
 
+    draft->overwritten = RANGE_ALL;
     return undo_log_add(log, draft, everything) ? GPUC_OK : error_no_memory(log->task->err);
 }
 

@@ -41,11 +41,11 @@ gpuc_status undo_log_keep(struct undo_log *log, const struct vector *draft,
 gpuc_status undo_log_mark(struct undo_log *log);
 
 /* Waits. The draft gives up its bytes from `offset` on. Readers get a copy, if there is room. */
-gpuc_status undo_log_drop_tail(struct undo_log *log, const struct vector *draft, uint64_t offset,
+gpuc_status undo_log_drop_tail(struct undo_log *log, struct vector *draft, uint64_t offset,
                                bool alone);
 
 /* The draft's bytes have been changed from outside, so its readers are overtaken. */
-gpuc_status undo_log_overtake(struct undo_log *log, const struct vector *draft);
+gpuc_status undo_log_overtake(struct undo_log *log, struct vector *draft);
 
 /* Waits. It may be called twice, and takes a zeroed struct. */
 void undo_log_end(struct undo_log *log, bool committed);

@@ -7,30 +7,31 @@
 #include "engine/await.h"
 #include "engine/growth.h"
 #include "engine/overwrite.h"
+#include "engine/packing.h"
 #include "engine/put.h"
+#include "engine/residence.h"
 
 /* Mapping */
 
 static gpuc_status change_map(struct write *write, const struct params *params)
 {
     struct task *task = write->txn.task;
-    int64_t map_gid = task_engine(task)->map_gid;
+    bool writable = maybe_or(params->writable, false);
 
-    if (map_gid >= 0 && !access_in_group(&task->caller->who, (gid_t)map_gid))
-        return error_set(task->err, GPUC_E_DENIED, "only group %" PRId64 " may map vectors here",
-                         map_gid);
-
-    gpuc_status st = draft_derive(write, params, ACCESS_READ | ACCESS_WRITE);
-    if (st == GPUC_OK && !vector_is_exposed(draft_of(write)))
-        st = draft_isolate(write);
+    gpuc_status st = mapper_check(task);
+    if (st == GPUC_OK)
+        st = draft_derive(write, params, ACCESS_READ | ACCESS_WRITE);
+    if (st == GPUC_OK)
+        st = pack_check_leaving(task, draft_of(write));
     if (st != GPUC_OK)
         return st;
 
-    const struct hold *hold = &draft_of(write)->hold;
-    bool writable = maybe_or(params->writable, false);
-    draft_of(write)->awaits_commit |= writable;
-    st = heap_expose(&task_store(task)->heap, hold->block, hold->quota, task->err);
-    return st == GPUC_OK ? lease_new_mapping(task, hold->block, writable, &write->mapping) : st;
+    struct vector *draft = draft_of(write);
+    if (!vector_is_exposed(draft) || vector_allocation(draft)->kind == ALLOCATION_PACK)
+        st = draft_isolate(write);
+    draft->awaits_commit |= writable;
+    write->slot->update.is_quiet = true;
+    return st == GPUC_OK ? lease_new_mapping(task, draft, 1, writable, &write->mapping) : st;
 }
 
 /* A mapper has written the elements itself, and now announces them as a new version. */
@@ -43,7 +44,8 @@ static gpuc_status change_commit_mapped(struct write *write, const struct params
 
     struct vector *draft = draft_of(write);
     if (!draft || !vector_is_exposed(draft) ||
-        draft->hold.block->allocation->id != params->allocation.value)
+        draft->hold.block->allocation->id != params->allocation.value ||
+        (params->offset.given && params->offset.value != draft->hold.block->extent->offset))
         return error_set(task->err, GPUC_E_CHANGED,
                          "'%s' has been replaced, moved or removed since it was mapped",
                          params->name.spelling);
@@ -116,6 +118,8 @@ static gpuc_status change_attributes(struct write *write, const struct params *p
                                  params->method->id == METHOD_SET ? "set the attributes of"
                                                                   : "set the mode or group of");
 
+    if (st == GPUC_OK && params->resident.value && !vector_is_lost(draft_of(write)))
+        st = await_resident(write->txn.task, draft_of(write)->hold.block);
     if (st == GPUC_OK)
         st = txn_derive(&write->txn, write->slot, draft_of(write));
     return st == GPUC_OK ? txn_set_attributes(&write->txn, write->slot, params) : st;

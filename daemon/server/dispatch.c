@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/attempt.h"
+#include "engine/leftovers.h"
 #include "engine/spare.h"
 #include "server/methods/handlers.h"
 #include "server/request/decode.h"
@@ -75,7 +76,7 @@ static void atomic_batch_end_uploads(const struct request *batch)
     }
 }
 
-/* Waits. One try of the handler. If it fails, it leaves nothing behind. */
+/* Waits. One try of the handler. If it fails it leaves nothing behind, but may earn another. */
 static gpuc_status request_try(struct request *request)
 {
     struct task *task = request->task;
@@ -91,7 +92,7 @@ static gpuc_status request_try(struct request *request)
     bounce_give(&task_store(task)->bounce, &task->slice);
     if (st != GPUC_OK)
         leases_end_from(task->caller, request->first_lease_id);
-    return st;
+    return spare_give_up(task, leftovers_give_up(task, st));
 }
 
 /* Waits. Runs the handler, and again for as long as engine/attempt.h says to. */
@@ -105,11 +106,11 @@ static gpuc_status request_run(struct request *request)
 
     attempt_begin(&attempt, task);
 
-    gpuc_status st = spare_give_up(task, request_try(request));
+    gpuc_status st = request_try(request);
     while (attempt_again(&attempt, &st)) {
         pack_truncate(reply, reply_bytes);
         task->inline_left_bytes = inline_left_bytes;
-        st = spare_give_up(task, request_try(request));
+        st = request_try(request);
     }
     return st;
 }

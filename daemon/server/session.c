@@ -364,9 +364,12 @@ static void on_socket_event(uv_poll_t *poll, int status, int events)
 /* Close a session that has no task left. If it has many leases, that takes several turns. */
 static void session_finish(struct session *session)
 {
+    size_t n_before = session->caller.n_leases;
     struct lease *lease;
 
-    for (size_t n = 0; n < LEASES_PER_TURN && (lease = RB_ROOT(&session->caller.leases)); n++)
+    /* The mapping of a pack counts as many. */
+    while (n_before - session->caller.n_leases < LEASES_PER_TURN &&
+           (lease = RB_ROOT(&session->caller.leases)))
         lease_end(&session->caller, lease, false);
     if (!session->caller.n_leases) {
         session_close(session);

@@ -199,11 +199,13 @@ static const struct flag flags[] = {
       "Limits on the daemon" },
     { "pinned-limit", &arg_size, FIELD(pinned_limit_bytes),
       "pinned host memory (a quarter of the host's)" },
+    { "spill-limit", &arg_size, FIELD(spill_limit_bytes), "host memory for evicted vectors (0)" },
     { "work-limit", &arg_count, FIELD(work_limit), "the cost of one program (the backend's own)" },
 
     { "user-limit", &arg_size, FIELD(user_device_limit_bytes), "device memory (unlimited)",
       "Limits on each user" },
     { "user-pinned-limit", &arg_size, FIELD(user_pinned_limit_bytes), "pinned memory (unlimited)" },
+    { "user-spill-limit", &arg_size, FIELD(user_spill_limit_bytes), "evicted vectors (unlimited)" },
     { "user-name-limit", &arg_count, FIELD(user_name_limit), "vectors (1000000)" },
     { "user-connection-limit", &arg_count, FIELD(user_connection_limit), "connections (2048)" },
 
@@ -211,6 +213,10 @@ static const struct flag flags[] = {
     { "refuse-unmapped", NULL, FIELD(refuse_unmapped),
       "refuse users from outside its user namespace" },
     { "restrict-root", NULL, FIELD(restrict_root), "treat root as any other user" },
+
+    { "state-dir", &arg_folder, FIELD(state_dir), "where to keep them (none)", "Durable vectors" },
+    { "flush-delay", &arg_time_ms, FIELD(flush_delay_ms),
+      "from a commit until it is written (1s)" },
 
     { "cache-dir", &arg_folder, FIELD(cache_dir), "$CACHE_DIRECTORY, else ~/.cache/gpustage",
       "Compiled kernels on disk" },
@@ -311,9 +317,11 @@ static struct options options_default(void)
         .poll_us = default_poll_us(),
         .user_device_limit_bytes = OPTION_UNLIMITED,
         .user_pinned_limit_bytes = OPTION_UNLIMITED,
+        .user_spill_limit_bytes = OPTION_UNLIMITED,
         .user_name_limit = 1000000,
         .user_connection_limit = 2048,
         .map_gid = -1,
+        .flush_delay_ms = 1000,
         .cache_dir = default_cache_dir(),
         .cache_limit_bytes = 256 << 20,
     };

@@ -295,6 +295,12 @@ void supervisor_stopping(struct supervisor *supervisor)
     supervisor_notify(supervisor, "STOPPING=1", "", -1);
 }
 
+/* The first line is what renews a keeper's deadline, and the second systemd's. */
+void supervisor_put_off_kill(struct supervisor *supervisor)
+{
+    supervisor_notify(supervisor, "STOPPING=1\n", "EXTEND_TIMEOUT_USEC=30000000", -1);
+}
+
 uint64_t supervisor_ping_interval_ms(const struct supervisor *supervisor)
 {
     return supervisor->ping_interval_ms;

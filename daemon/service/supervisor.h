@@ -51,6 +51,9 @@ void supervisor_forget(struct supervisor *supervisor, const char *name);
 void supervisor_ready(struct supervisor *supervisor, const char *status);
 void supervisor_stopping(struct supervisor *supervisor);
 
+/* While stopping: ask for 30 s more, counted from now. */
+void supervisor_put_off_kill(struct supervisor *supervisor);
+
 /* How often to ping the watchdog, or 0 if there is none. A ping never blocks. */
 uint64_t supervisor_ping_interval_ms(const struct supervisor *supervisor);
 void supervisor_ping_watchdog(struct supervisor *supervisor);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "store/durable.h"
 #include "store/memory/pieces.h"
 #include "store/persist/catalog.h"
 #include "store/rollback.h"
@@ -40,10 +41,20 @@ static gpuc_status recover_places(struct store *store, struct catalog_place **pl
                                   struct error *err)
 {
     struct allocation *allocation = NULL;
+    struct host_file *file = NULL;
 
     for (; *places; places++) {
         struct catalog_place *place = *places;
 
+        if (place->kind == CATALOG_HOST_FILE) {
+            if (!file || file->id != place->allocation)
+                file = host_recover_file(&store->host, place->allocation, place->allocation_bytes);
+            if (!file ||
+                !(place->part = host_place(&store->host, file,
+                                           (struct range){ place->offset, place->size_bytes })))
+                return error_no_memory(err);
+            continue;
+        }
         if (!allocation || allocation->id != place->allocation)
             allocation = recover_allocation(store, place);
 
@@ -100,6 +111,57 @@ static gpuc_status recover_range(struct store *store, const struct catalog_entry
     return GPUC_OK;
 }
 
+/* Give a vector that is not on the device its block, which is lost until it has an image. */
+static gpuc_status recover_away(struct catalog_entry *entry, struct error *err)
+{
+    struct vector *vector = entry->vector;
+    struct block *block = block_new_away(entry->away_bytes, NULL);
+    if (!block)
+        return error_no_memory(err);
+
+    block->is_ring = entry->is_ring;
+    block->is_lost = true;
+    hold_own(&vector->hold, block, vector->hold.quota);
+    vector->hold.offset = entry->offset;
+    return GPUC_OK;
+}
+
+/* Mapping a pack writes all its entries, but unmapping only one, so the fewest mappers count. */
+static void recover_exposure(struct store *store, const struct catalog_entry *entry)
+{
+    struct allocation *allocation = vector_allocation(entry->vector);
+    struct exposure *exposure = &allocation->exposure;
+    struct mappers mappers = entry->mappers;
+
+    if (exposure->owner) {
+        mappers.n_all = min_u64(mappers.n_all, exposure->mappers.n_all);
+        mappers.n_writers = min_u64(mappers.n_writers, exposure->mappers.n_writers);
+    }
+    exposure->n_members = allocation->kind == ALLOCATION_PACK ? entry->n_members : 0;
+    exposure_open(&store->heap.exposures, allocation, entry->vector->hold.quota);
+    exposure_set_mappers(allocation, mappers);
+}
+
+/* Give a block that is away its image on the host. It stays lost if any part's file is. */
+static gpuc_status recover_image(struct store *store, struct catalog_entry *entry,
+                                 struct error *err)
+{
+    struct block *block = entry->vector->hold.block;
+    struct host_image *image = host_image_new(&store->host, entry->image_range);
+    struct catalog_place *place = entry->image;
+    if (!image)
+        return error_no_memory(err);
+
+    block->is_lost = false;
+    for (; place && host_image_add(image, place->part); place = place->next_piece) {
+        block->is_lost |= !host_part_file(place->part)->bytes;
+        place->part = NULL;
+    }
+    block_set_image(block, &image->image);
+    image_unref(&image->image);
+    return place ? error_no_memory(err) : GPUC_OK;
+}
+
 /* Give an entry's vector its block and its name. */
 static gpuc_status recover_vector(struct store *store, struct catalog_entry *entry,
                                   struct error *err)
@@ -109,15 +171,23 @@ static gpuc_status recover_vector(struct store *store, struct catalog_entry *ent
     if (entry->lifeline.given &&
         !(vector->life.lifeline = lifeline_recover(&store->lifelines, entry->lifeline.id)))
         return error_no_memory(err);
+    if (entry->file_id && !(vector->file = disk_files_get(&store->files, entry->file_id)))
+        return error_no_memory(err);
+    if (vector->file && vector->file->vector)
+        return journal_damaged(err, "two vectors share a file");
     if (entry->place) {
         gpuc_status st = recover_range(store, entry, err);
         if (st != GPUC_OK)
             return st;
         hold_own(&vector->hold, entry->place->hold.block, vector->hold.quota);
         vector->hold.offset = entry->offset;
+    } else if (entry->away_bytes && recover_away(entry, err) != GPUC_OK) {
+        return err->code;
     }
+    if (entry->is_on_host && recover_image(store, entry, err) != GPUC_OK)
+        return err->code;
     if (vector_is_exposed(vector))
-        heap_count_exposed(vector->hold.block->allocation, vector->hold.quota);
+        recover_exposure(store, entry);
     store_link(store, vector);
     return GPUC_OK;
 }
@@ -171,7 +241,7 @@ static void store_start_counters(struct store *store)
     store->heap.last_id = store->last_version;
 }
 
-gpuc_status store_recover(struct store *store, struct error *err)
+gpuc_status store_recover(struct store *store, const char *state_dir, struct error *err)
 {
     int fd = supervisor_take(store->supervisor, CATALOG_NAME);
     gpuc_status st = fd >= 0 ? recover_catalog(store, fd, err) : start_catalog(store, err);
@@ -187,6 +257,9 @@ gpuc_status store_recover(struct store *store, struct error *err)
     supervisor_forget_untaken(store->supervisor);
     if (!store->last_version) /* The store is new, or has had no commit yet. */
         store_start_counters(store);
+    st = store_open_disk(store, state_dir, err);
+    if (st != GPUC_OK)
+        return st;
     /* The last daemon may have given out stamps that no commit records, and its log has gone. */
     store->last_version = max_u64(store->last_version + 1, calendar_now_us());
     store->changes.last_stamp = store->changes.forgotten_stamp = store->last_version;

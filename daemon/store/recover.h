@@ -13,6 +13,7 @@
 /*
  * Fill a new store from the stored catalog, or start a catalog if there is none. Any failure leaves
  * what was stored untouched. Where trying again cannot help, as with a damaged catalog, this sets
- * `store->unavailable` and succeeds, so that the daemon stays up to say why.
+ * `store->unavailable` and succeeds, so that the daemon stays up to say why. Last come the
+ * vectors of `state_dir`, which may be NULL.
  */
-gpuc_status store_recover(struct store *store, struct error *err);
+gpuc_status store_recover(struct store *store, const char *state_dir, struct error *err);

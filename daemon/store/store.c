@@ -51,6 +51,13 @@ struct vector *store_next(struct vector *vector)
     return node_first_vector(RB_NEXT(vector_tree, NULL, node));
 }
 
+static void block_set_vector(struct block *block, struct vector *vector)
+{
+    block->vector = vector;
+    block->is_resident = vector && vector->life.is_resident;
+    block_refile(block);
+}
+
 static void store_count_in(struct store *store, struct vector *vector)
 {
     vector_ref(vector);
@@ -61,6 +68,13 @@ static void store_count_in(struct store *store, struct vector *vector)
     expiry_add(&store->expiry, &vector->life);
     if (vector->spare_bytes)
         LIST_INSERT_HEAD(&store->with_spare, vector, spare_link);
+    if (vector->hold.block)
+        block_set_vector(vector->hold.block, vector);
+    if (vector->file) {
+        vector->file->vector = vector;
+        store->n_durable++;
+        store->durable_bytes += type_bytes(&vector->type);
+    }
 }
 
 static void store_count_out(struct store *store, struct vector *vector)
@@ -72,6 +86,15 @@ static void store_count_out(struct store *store, struct vector *vector)
     expiry_remove(&store->expiry, &vector->life);
     if (vector->spare_bytes)
         LIST_REMOVE(vector, spare_link);
+    /* After a rename, the new name may have been counted in first. */
+    if (vector->hold.block && vector->hold.block->vector == vector)
+        block_set_vector(vector->hold.block, NULL);
+    if (vector->file) {
+        if (vector->file->vector == vector)
+            vector->file->vector = NULL;
+        store->n_durable--;
+        store->durable_bytes -= type_bytes(&vector->type);
+    }
     vector_unref(vector);
 }
 
@@ -212,9 +235,12 @@ static void store_swap(struct store *store, const struct update *updates, bool u
 /* Tell those who wait that an update has taken effect. Its stamp may need a version of its own. */
 static void store_announce(struct store *store, const struct update *update)
 {
+    if (update->is_quiet)
+        return;
     store->last_version += store->last_version == store->changes.last_stamp;
     store->changes.last_stamp = store->last_version;
     changes_note(&store->changes, update->before, update->after);
+    backlog_note(&store->backlog, update->before, update->after);
 }
 
 gpuc_status store_append(struct store *store, bool ends_write_in_place, struct error *err)
@@ -234,12 +260,19 @@ static void update_reserve_names(const struct update *update, bool refund)
     owner->used[RESOURCE_NAMES] += refund ? -growth : growth;
 }
 
+static void vector_set_staged(struct vector *vector, const struct update *staged)
+{
+    if (!vector)
+        return;
+    vector->staged = staged;
+    if (vector->hold.block)
+        vector->hold.block->n_staged += staged ? 1U : -1U;
+}
+
 static void update_set_staged(const struct update *update, const struct update *staged)
 {
-    if (update->before)
-        update->before->staged = staged;
-    if (update->after)
-        update->after->staged = staged;
+    vector_set_staged(update->before, staged);
+    vector_set_staged(update->after, staged);
 }
 
 void store_stage(struct store *store, struct update *update, const bool *published)
@@ -335,6 +368,29 @@ gpuc_status store_restate(struct store *store, const struct vector *vector, stru
     return store_append(store, true, err);
 }
 
+gpuc_status store_record_move(struct store *store, struct vector *vector, struct error *err)
+{
+    store_begin_commit(store, 1);
+    catalog_pack_vector(&store->commit, vector);
+
+    gpuc_status st = store_append(store, false, err);
+    /* Its pieces have gone, so there is no last one to trade for a smaller. */
+    if (st == GPUC_OK && vector->spare_bytes) {
+        LIST_REMOVE(vector, spare_link);
+        vector->spare_bytes = 0;
+    }
+    return st;
+}
+
+void store_note_unmapping(struct store *store, const struct vector *vector)
+{
+    struct error ignored;
+
+    store_begin_commit(store, 1);
+    catalog_pack_vector(&store->commit, vector);
+    store_append(store, false, &ignored);
+}
+
 struct undo *store_end_dirty(struct store *store, struct vector *vector, bool replaced)
 {
     struct undo *undos = vector->undo;
@@ -374,9 +430,15 @@ gpuc_status store_init(struct store *store, struct device *device, struct superv
             [RESOURCE_BUFFERS] = POOL_MAX_BUFFERS_PER_USER,
             [RESOURCE_NAMES] = options->user_name_limit,
             [RESOURCE_CONNECTIONS] = options->user_connection_limit,
+            [RESOURCE_HOST_BYTES] = options->user_spill_limit_bytes,
         },
         .journal.fd = -1,
+        .disk.folder.fd = -1,
+        .disk_refusal = { GPUC_E_UNSUPPORTED,
+                          "this daemon keeps nothing on disk: give gpustaged a --state-dir" },
     };
+    disk_files_init(&store->files);
+    backlog_init(&store->backlog);
     access_policy_init(&store->access, options->refuse_unmapped, options->restrict_root);
 
     gpuc_status st = pack_reserve(&store->commit, KEPT_COMMIT_BYTES)
@@ -387,7 +449,10 @@ gpuc_status store_init(struct store *store, struct device *device, struct superv
         return st;
     }
     heap_init(&store->heap, device, supervisor, options->device_limit_bytes);
+    host_init(&store->host, &store->heap, options->spill_limit_bytes);
     descriptors_init(&store->quotas, store->heap.allocation_limit);
+    store->quotas.descriptor_limit -=
+        min_u64(host_file_limit(&store->host), store->quotas.descriptor_limit);
     pool_init(&store->pool, device, options->pinned_limit_bytes);
     expiry_init(&store->expiry, device->loop);
     lifelines_init(&store->lifelines, device->loop, &store->heap, &store->quotas);
@@ -399,13 +464,16 @@ gpuc_status store_init(struct store *store, struct device *device, struct superv
 void store_start(struct store *store)
 {
     lifelines_start(&store->lifelines);
-    if (store->unavailable.code == GPUC_OK)
-        pool_fill_reserve(&store->pool);
+    if (store->unavailable.code != GPUC_OK)
+        return;
+    pool_fill_reserve(&store->pool);
+    host_start(&store->host);
 }
 
 void store_stop(struct store *store)
 {
     recycler_stop(&store->heap.recycler);
+    recycler_stop(&store->host.recycler);
     recycler_stop(&store->pool.recycler);
 }
 
@@ -416,8 +484,13 @@ void store_deinit(struct store *store)
     store_stop(store);
     RB_FOREACH_SAFE(vector, vector_tree, &store->vectors, next)
         store_unlink(store, vector);
+    backlog_deinit(&store->backlog);
+    index_deinit(&store->disk.index);
+    disk_files_free(&store->files.unwanted);
+    folder_close(&store->disk.folder);
     expiry_deinit(&store->expiry);
     lifelines_deinit(&store->lifelines);
+    host_deinit(&store->host);
     heap_deinit(&store->heap);
     pool_deinit(&store->pool);
     bounce_deinit(&store->bounce, store->device->backend);

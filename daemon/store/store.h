@@ -5,6 +5,7 @@
  * A write prepares new vectors on the side, and store_commit puts them in place of the old ones, in
  * the index and in the catalog together. The folders below are used in one direction:
  *
+ *     disk/     the state folder: what outlives the machine
  *     persist/  the catalog: what outlives the daemon
  *     names/    vectors, their names and lifetimes, and who may use them
  *     memory/   device and pinned memory
@@ -12,8 +13,10 @@
  */
 #pragma once
 
+#include "store/disk/backlog.h"
+#include "store/disk/disk.h"
 #include "store/memory/bounce.h"
-#include "store/memory/heap.h"
+#include "store/memory/host.h"
 #include "store/memory/pool.h"
 #include "store/names/access.h"
 #include "store/names/changes.h"
@@ -29,6 +32,7 @@ struct store {
     struct access_policy access;
     struct quotas quotas;
     struct heap heap;
+    struct host host;
     struct pool pool;
     struct bounce bounce;
 
@@ -50,6 +54,13 @@ struct store {
     struct name_copy rewrite_next;
     bool has_open_commit; /* A large one is being written in parts, so the rewrite has to wait. */
 
+    struct disk disk;
+    struct disk_files files;
+    struct backlog backlog;
+    size_t n_durable;
+    uint64_t durable_bytes;
+    struct error disk_refusal; /* Why nothing can be made durable. GPUC_OK if it can. */
+
     /* Why this daemon cannot use what was stored, and so refuses work. GPUC_OK if it can. */
     struct error unavailable;
 };
@@ -66,6 +77,11 @@ void store_deinit(struct store *store);
 void store_start(struct store *store);
 void store_stop(struct store *store);
 
+static inline bool store_has_disk(const struct store *store)
+{
+    return store->disk_refusal.code == GPUC_OK;
+}
+
 /* Record why this daemon is about to exit, for the next one to report. */
 void store_set_exit_reason(struct store *store, const char *reason);
 
@@ -79,6 +95,7 @@ struct vector *store_next(struct vector *vector);
 struct update {
     struct vector *before, *after;
     struct update *next;
+    bool is_quiet; /* It only moves the vector or notes a mapper, so it wakes nobody who waits. */
     const bool *published; /* While it is staged, whether `after` is the one that counts. */
 };
 
@@ -103,6 +120,12 @@ struct undo *store_end_dirty(struct store *store, struct vector *vector, bool re
 
 /* Commit an entry that says what the vector is now. It may use the room that is kept back. */
 gpuc_status store_restate(struct store *store, const struct vector *vector, struct error *err);
+
+/* For moves.c: commit an entry that says where the vector's block now is. */
+gpuc_status store_record_move(struct store *store, struct vector *vector, struct error *err);
+
+/* Record that an exposed vector has fewer mappers. If that fails, the next daemon assumes more. */
+void store_note_unmapping(struct store *store, const struct vector *vector);
 
 /* For large_commit.c. A staged update is in the index, where lookups take its `published` side. */
 void store_stage(struct store *store, struct update *update, const bool *published);

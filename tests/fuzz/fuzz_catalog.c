@@ -59,7 +59,7 @@ static void places_check(struct catalog_place **places)
 static void memory_check(const struct catalog_entry *entry)
 {
     const struct vector *vector = entry->vector;
-    uint64_t size_bytes = 0, last_bytes = 0;
+    uint64_t size_bytes = entry->away_bytes, last_bytes = 0;
 
     for (const struct catalog_place *place = entry->place; place; place = place->next_piece) {
         last_bytes = place->size_bytes;
@@ -76,9 +76,24 @@ static void memory_check(const struct catalog_entry *entry)
             (entry->place && entry->place->next_piece && vector->spare_bytes < last_bytes));
 }
 
+/* An image on the host must have the vector's rows, and parts for all its bytes. */
+static void image_check(const struct catalog_entry *entry)
+{
+    struct range rows = { entry->offset, type_bytes(&entry->vector->type) };
+    uint64_t left_bytes = entry->image_range.size_bytes;
+
+    REQUIRE(!entry->place && left_bytes <= entry->away_bytes);
+    REQUIRE(range_overlap(rows, entry->image_range).size_bytes == rows.size_bytes);
+    for (const struct catalog_place *part = entry->image; part; part = part->next_piece)
+        left_bytes -= min_u64(part->size_bytes, left_bytes);
+    REQUIRE(left_bytes == 0);
+}
+
 static void entry_check(const struct catalog_entry *entry)
 {
     memory_check(entry);
+    if (entry->is_on_host)
+        image_check(entry);
     for (const struct catalog_undo *undo = entry->undo; undo; undo = undo->older) {
         struct job job = undo_job(&undo->layout, 0, vector_range(entry->vector), 0);
         uint64_t read_bytes = job.n_pieces ? job.n_pieces * job.piece_bytes : job.size_bytes;

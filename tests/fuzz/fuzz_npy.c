@@ -12,7 +12,7 @@ static void require_round_trip(const gpuc_type *type, const char *elements)
     REQUIRE(npy_write_header(type, &out, &err) == GPUC_OK);
     REQUIRE(output_write(&out, elements, type_bytes(type), &err) == GPUC_OK);
     REQUIRE(output_commit(&out, &err) == GPUC_OK && lseek(fd, 0, SEEK_SET) == 0);
-    REQUIRE(array_open(&again, &GPUC_FILE(.fd = fd), NULL, &err) == GPUC_OK);
+    REQUIRE(array_open(&again, NULL, &GPUC_FILE(.fd = fd), NULL, &err) == GPUC_OK);
     REQUIRE(type_same_items(type, &again.type) && again.io.offset_bytes % 64 == 0);
     REQUIRE(strcmp(type_text(type).text, type_text(&again.type).text) == 0);
     array_close(&again);
@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct array_file array;
     struct error err;
     gpuc_status st =
-        array_open(&array, &GPUC_FILE(.fd = fd, .format = GPUC_FORMAT_NPY), NULL, &err);
+        array_open(&array, NULL, &GPUC_FILE(.fd = fd, .format = GPUC_FORMAT_NPY), NULL, &err);
 
     if (st == GPUC_OK) {
         char *elements = array_elements(&array);

@@ -18,7 +18,8 @@ static char *print_and_read(const gpuc_type *type, char *elements, char delimite
     REQUIRE(table_writer_init(&writer, type, delimiter, &out, &err) == GPUC_OK);
     REQUIRE(table_write(&writer, 0, elements, type_bytes(type)) == GPUC_OK);
     REQUIRE(output_commit(&out, &err) == GPUC_OK && lseek(fd, 0, SEEK_SET) == 0);
-    REQUIRE(array_open(&again, &GPUC_FILE(.fd = fd, .dtype = type->dtype), NULL, &err) == GPUC_OK);
+    REQUIRE(array_open(&again, NULL, &GPUC_FILE(.fd = fd, .dtype = type->dtype), NULL, &err) ==
+            GPUC_OK);
     REQUIRE(strcmp(type_text(type).text, type_text(&again.type).text) == 0);
 
     char *read = array_elements(&again);
@@ -42,7 +43,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                   .skip_lines = data[0] >> 7);
     struct array_file array;
     struct error err;
-    gpuc_status st = array_open(&array, &file, NULL, &err);
+    gpuc_status st = array_open(&array, NULL, &file, NULL, &err);
 
     if (st != GPUC_OK) {
         require_message(st, &err);

@@ -6,6 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "engine/disk/flusher.h"
+#include "engine/room.h"
 #include "fuzz.h"
 #include "server/server.h"
 #include "store/recover.h"
@@ -15,6 +17,7 @@ static uv_loop_t loop;
 static struct device device;
 static struct store store;
 static struct engine engine;
+static struct flusher flusher;
 static struct server server;
 
 static void give_up(void *context, const char *reason)
@@ -32,7 +35,7 @@ static void daemon_start(void)
     snprintf(socket_path, sizeof socket_path, "%s/0.sock", folder);
 
     char *argv[] = { "gpustaged", "--no-keeper",    "--socket", socket_path,    "--device-limit",
-                     "4M",        "--pinned-limit", "64K",      "--work-limit", "1000000",
+                     "4M",        "--pinned-limit", "64K",      "--work-limit", "1000000", "--spill-limit", "4M",
                      NULL };
     static struct options options;
     static struct supervisor *supervisor;
@@ -46,8 +49,10 @@ static void daemon_start(void)
     REQUIRE(cpu_backend_open(&(struct backend_config){ 0 }, &backend, &err) == GPUC_OK);
     REQUIRE(device_init(&device, &loop, backend, &config, &err) == GPUC_OK);
     REQUIRE(store_init(&store, &device, supervisor, &options, &err) == GPUC_OK);
-    REQUIRE(store_recover(&store, &err) == GPUC_OK);
+    REQUIRE(store_recover(&store, NULL, &err) == GPUC_OK);
     engine_init(&engine, &store, &options);
+    room_init(&engine);
+    flusher_init(&flusher, &engine, &options);
     REQUIRE(server_init(&server, &engine, supervisor_listener(supervisor), &err) == GPUC_OK);
 
     /* Clients come by socketpair, so the socket's file can go at once. */

@@ -443,3 +443,37 @@ CASE(a_bad_request_is_refused_and_the_connection_lives)
     gpuc_result_free(held);
     free(program);
 }
+
+CASE(cpu_a_prefix_maps_as_one_and_each_mapping_can_outlast_the_rest)
+{
+    static const char *const names[] = { "m/a", "m/b", "m/c" };
+    gpuc_mappings *all;
+
+    EXPECT(GPUC_E_NOT_FOUND, gpuc_map_prefix(conn, "m/", 0, &all));
+    EXPECT(GPUC_E_INVALID, gpuc_map_prefix(conn, NULL, 0, &all));
+    CHECK(!all);
+    for (unsigned i = 0; i < LENGTH(names); i++)
+        put_pattern(conn, names[i], 1000 + i, i);
+    OK(gpuc_map_prefix(conn, "m/", GPUC_MAP_WRITE, &all));
+    CHECK(all->n_items == LENGTH(names) && STATS("mappings") == 1);
+    for (unsigned i = 0; i < LENGTH(names); i++) {
+        unsigned char *expected = pattern_new(1000 + i, i);
+
+        CHECK(strcmp(all->items[i]->suffix, names[i] + 2) == 0);
+        CHECK(all->items[i]->info->size_bytes == 1000 + i);
+        CHECK(memcmp(all->items[i]->data, expected, 1000 + i) == 0);
+        free(expected);
+    }
+
+    gpuc_mapping *kept = all->items[1];
+    all->items[1] = NULL;
+    gpuc_unmap_all(all);
+    pattern_fill(kept->data, 1001, 9);
+    OK(gpuc_commit(conn, kept, GPUC_SAME_LENGTH));
+    gpuc_unmap(kept);
+    CHECK(STATS("mappings") == 0);
+
+    OK(CALL(GPUC_MV_PREFIX, .prefix = "m/", .to = "n/"));
+    check_vector(conn, "n/b", 1001, 9);
+    check_vector(conn, "n/c", 1002, 2);
+}

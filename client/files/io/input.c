@@ -131,12 +131,15 @@ gpuc_status input_switch(struct input *in, struct output *spool, struct error *e
 }
 
 /* Switch to a copy of what is left, passed through `decoder` unless that is NULL. */
-static gpuc_status spool_rest(struct input *in, iconv_t decoder, struct error *err)
+static gpuc_status spool_rest(struct input *in, iconv_t decoder, uint64_t most_bytes,
+                              struct error *err)
 {
+    uint64_t start = input_position(in);
     struct output spool;
     gpuc_status st = output_open_spool(&spool, err);
 
-    while (st == GPUC_OK && (st = input_peek(in, 1 << 16, err)) == GPUC_OK && input_ahead(in)) {
+    while (st == GPUC_OK && input_position(in) - start <= most_bytes &&
+           (st = input_peek(in, 1 << 16, err)) == GPUC_OK && input_ahead(in)) {
         char decoded[16384], *from = in->buffer + in->start, *to = decoded;
         size_t left = input_ahead(in), room = sizeof decoded;
 
@@ -158,9 +161,9 @@ static gpuc_status spool_rest(struct input *in, iconv_t decoder, struct error *e
     return st;
 }
 
-gpuc_status input_make_regular(struct input *in, struct error *err)
+gpuc_status input_make_regular(struct input *in, uint64_t most_bytes, struct error *err)
 {
-    return in->regular ? GPUC_OK : spool_rest(in, NULL, err);
+    return in->regular ? GPUC_OK : spool_rest(in, NULL, most_bytes, err);
 }
 
 gpuc_status input_make_utf8(struct input *in, struct error *err)
@@ -189,7 +192,7 @@ gpuc_status input_make_utf8(struct input *in, struct error *err)
     if ((intptr_t)decoder == -1)
         return error_set(err, GPUC_E_IO, "cannot decode %s: %s", marks[i].encoding,
                          strerror(errno));
-    st = spool_rest(in, decoder, err);
+    st = spool_rest(in, decoder, UINT64_MAX, err);
     iconv_close(decoder);
     return st;
 }

@@ -63,8 +63,11 @@ gpuc_status input_read_at(const struct input *in, uint64_t offset_bytes, void *b
 /* Take over the spool's descriptor, and read from its start in place of the old file. */
 gpuc_status input_switch(struct input *in, struct output *spool, struct error *err);
 
-/* If the input is not regular, copy what is left of it to a spool, and switch to that. */
-gpuc_status input_make_regular(struct input *in, struct error *err);
+/*
+ * If the input is not regular, copy what is left of it to a spool, and switch to that. It stops
+ * soon after it has more than `most_bytes`, so that a pipe with no end does not fill the disk.
+ */
+gpuc_status input_make_regular(struct input *in, uint64_t most_bytes, struct error *err);
 
 /* Skip a byte order mark. If it is that of UTF-16 or UTF-32, switch to a spool in UTF-8. */
 gpuc_status input_make_utf8(struct input *in, struct error *err);

@@ -134,21 +134,19 @@ static gpuc_status read_tensor(struct tensor *tensor, json_t *entry, json_t *ext
     return GPUC_OK;
 }
 
-/* Parse the header, and gpustage's metadata within it if there is any. */
-static gpuc_status read_header(struct safetensors *file, struct input *in, struct error *err)
+gpuc_status safetensors_read_header(struct safetensors *file, struct input *in, struct error *err)
 {
     uint64_t size_bytes = 0;
-    gpuc_status st = input_make_regular(in, err);
+    gpuc_status st = input_peek(in, 64, err);
 
-    if (st == GPUC_OK)
-        st = input_peek(in, 64, err);
+    *file = (struct safetensors){ 0 };
     if (st == GPUC_OK && input_starts_with(in, "version https://git-lfs", 23))
         return error_set(err, GPUC_E_FORMAT, "it is a Git LFS pointer; fetch it with git lfs pull");
     if (st == GPUC_OK)
         st = input_read(in, &size_bytes, sizeof size_bytes, err);
     if (st != GPUC_OK)
         return st;
-    if (size_bytes > input_left_bytes(in))
+    if (size_bytes > (in->regular ? input_left_bytes(in) : DOCUMENT_MAX_BYTES))
         return error_set(err, GPUC_E_FORMAT,
                          "it is not a safetensors file, or was cut short: its header would "
                          "run past its end");
@@ -170,6 +168,23 @@ static gpuc_status read_header(struct safetensors *file, struct input *in, struc
     return GPUC_OK;
 }
 
+uint64_t safetensors_declared_bytes(const struct safetensors *file)
+{
+    uint64_t total_bytes = 0;
+    const char *name;
+    json_t *entry;
+
+    json_object_foreach(file->header, name, entry) {
+        const json_t *offsets = json_object_get(entry, "data_offsets");
+        json_int_t begin = json_integer_value(json_array_get(offsets, 0));
+        json_int_t end = json_integer_value(json_array_get(offsets, 1));
+
+        if (begin >= 0 && end > begin)
+            total_bytes = min_u64(total_bytes + (uint64_t)(end - begin), INT64_MAX);
+    }
+    return total_bytes;
+}
+
 static int tensor_compare(const void *a, const void *b)
 {
     const struct tensor *x = a, *y = b;
@@ -177,10 +192,9 @@ static int tensor_compare(const void *a, const void *b)
     return compare_u64(x->offset_bytes, y->offset_bytes);
 }
 
-gpuc_status safetensors_read(struct safetensors *file, struct input *in, struct error *err)
+gpuc_status safetensors_read_tensors(struct safetensors *file, struct input *in, struct error *err)
 {
-    *file = (struct safetensors){ 0 };
-    gpuc_status st = read_header(file, in, err);
+    gpuc_status st = input_make_regular(in, UINT64_MAX, err);
     if (st != GPUC_OK)
         return st;
 
@@ -215,6 +229,13 @@ gpuc_status safetensors_read(struct safetensors *file, struct input *in, struct 
     return GPUC_OK;
 }
 
+gpuc_status safetensors_read(struct safetensors *file, struct input *in, struct error *err)
+{
+    gpuc_status st = safetensors_read_header(file, in, err);
+
+    return st == GPUC_OK ? safetensors_read_tensors(file, in, err) : st;
+}
+
 void safetensors_drop_names(struct safetensors *file)
 {
     json_decref(file->header);
@@ -235,7 +256,7 @@ gpuc_status safetensors_read_index(json_t **weight_map, bool *is_saved, struct i
 {
     json_t *index = NULL, *shard;
     const char *name;
-    gpuc_status st = input_make_regular(in, err);
+    gpuc_status st = input_make_regular(in, INDEX_MAX_BYTES, err);
 
     if (st == GPUC_OK)
         st = document_read(&index, in, input_left_bytes(in), INDEX_MAX_BYTES, "the index", err);

@@ -20,9 +20,14 @@ struct safetensors {
     json_t *header, *metadata; /* These own the names. */
 };
 
-/* Read and check the header. A pipe is spooled first. Deinit `file` even after a failure. */
+/* Read and check the header. A pipe is spooled. Deinit `file` even after a failure. */
 gpuc_status safetensors_read(struct safetensors *file, struct input *in, struct error *err);
 void safetensors_deinit(struct safetensors *file);
+
+/* The same in two steps. Between them nothing is spooled yet, and the header tells the size. */
+gpuc_status safetensors_read_header(struct safetensors *file, struct input *in, struct error *err);
+uint64_t safetensors_declared_bytes(const struct safetensors *file);
+gpuc_status safetensors_read_tensors(struct safetensors *file, struct input *in, struct error *err);
 
 /* Free the tensors' names and groups ahead of the rest. */
 void safetensors_drop_names(struct safetensors *file);

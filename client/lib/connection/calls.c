@@ -1,6 +1,5 @@
 /* The entry points that run requests on a connection, and that free what those give. */
 #include "lib/connection/conn.h"
-#include "lib/mapping/mapping.h"
 
 gpuc_status gpuc_call(gpuc_conn *conn, const gpuc_request *given, gpuc_result **out)
 {
@@ -106,7 +105,7 @@ void gpuc_withdraw(gpuc_conn *conn, const void *tag)
     conn_leave(conn, GPUC_OK);
 }
 
-/* Pinned buffers and raw pointers */
+/* Pinned buffers */
 
 gpuc_status gpuc_buffer_new(gpuc_conn *conn, uint64_t size_bytes, gpuc_buffer **buffer)
 {
@@ -130,32 +129,4 @@ void gpuc_buffer_free(gpuc_buffer *buffer)
 {
     if (buffer)
         conn_free_handout(&CONTAINER_OF(buffer, struct pinned_buffer, public)->handout);
-}
-
-gpuc_status gpuc_map(gpuc_conn *conn, const char *name, uint32_t flags, gpuc_mapping **mapping)
-{
-    struct request_result *result = NULL;
-    gpuc_status st;
-
-    *mapping = NULL;
-    if (!conn_enter(conn))
-        return GPUC_E_INVALID;
-    if (!name)
-        st = error_set(&conn->err, GPUC_E_INVALID, "the name is NULL");
-    else if (flags & ~(uint32_t)GPUC_MAP_WRITE)
-        st = error_set(&conn->err, GPUC_E_UNSUPPORTED, "gpuc_map has no such flag");
-    else
-        st = conn_run(conn, &wire_methods[METHOD_MAP],
-                      &GPUC_REQUEST(0, .flags = flags, .name = name), &result);
-    if (st == GPUC_OK)
-        st = mapping_new(mapping, &result->handout, &result->reply, result->public.info, name,
-                         flags, &conn->err);
-    result_free(result);
-    return conn_leave(conn, st);
-}
-
-void gpuc_unmap(gpuc_mapping *mapping)
-{
-    if (mapping)
-        conn_free_handout(&CONTAINER_OF(mapping, struct vector_mapping, public)->handout);
 }

@@ -123,6 +123,10 @@ static void encode_fields(struct pack_map *params, const struct method *method,
         pack_bool(pack_key(params, "replace"), false);
     if (fields->flags & (GPUC_TEMPORARY | GPUC_PERMANENT))
         pack_bool(pack_key(params, "temporary"), fields->flags & GPUC_TEMPORARY);
+    if (fields->flags & (GPUC_RESIDENT | GPUC_EVICTABLE))
+        pack_bool(pack_key(params, "resident"), fields->flags & GPUC_RESIDENT);
+    if (fields->flags & (GPUC_DURABLE | GPUC_NOT_DURABLE))
+        pack_bool(pack_key(params, "durable"), fields->flags & GPUC_DURABLE);
     if (fields->flags & GPUC_IN_SNAPSHOT)
         pack_bool(pack_key(params, "snapshot"), true);
     if (fields->n_names)
@@ -138,10 +142,8 @@ static void encode_fields(struct pack_map *params, const struct method *method,
     encode_condition(params, "if_version", fields->if_version);
     if (fields->type)
         type_pack(params, fields->type, DTYPES_ALL);
-    if (fields->mapping) {
-        pack_str(pack_key(params, "name"), mapping_of(fields->mapping)->name);
-        pack_u64(pack_key(params, "allocation"), mapping_of(fields->mapping)->allocation);
-    }
+    if (fields->mapping)
+        mapping_describe(fields->mapping, params);
 }
 
 /* Write all parameters but a batch's `requests`: the fields, and then the payload's road. */
@@ -154,10 +156,13 @@ static gpuc_status encode_part(struct pack_map *params, struct checked_request *
     if (part->fields.value) {
         pack_u64(pack_key(params, "handle"), value_of(part->fields.value)->handle);
         pack_u64(pack_key(params, "offset"), part->fields.offset_bytes + payload->skipped_bytes);
-    } else if (method->id == METHOD_LEND) {
+    } else if (method->id == METHOD_LEND || method->id == METHOD_FITS) {
         pack_u64(pack_key(params, "size"), part->fields.capacity);
-    } else if (method->id == METHOD_MAP) {
-        pack_str(pack_key(params, "name"), part->fields.name);
+    } else if (method_takes(method, PARAM_WRITABLE)) {
+        gpuc_request rest = part->fields;
+
+        rest.flags = 0; /* They are those of gpuc_map. */
+        encode_fields(params, method, &rest);
         if (part->fields.flags & GPUC_MAP_WRITE)
             pack_bool(pack_key(params, "writable"), true);
     } else {

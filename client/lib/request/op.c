@@ -220,6 +220,10 @@ static gpuc_status op_check_origin(struct op *op, struct error *err)
             return err->code;
         if (part->mapping && !store_id_equal(&mapping_of(part->mapping)->handout.store, store))
             return error_set(err, GPUC_E_CHANGED, "the daemon no longer has the mapped vector");
+        if (is_new_store && part->method == GPUC_SYNC)
+            return error_set(err, GPUC_E_CHANGED,
+                             "the daemon has started again with a new store, so it cannot tell "
+                             "whether the earlier commits reached the disk");
         if (is_new_store && request_expects_version(part))
             return error_set(err, GPUC_E_VERSION,
                              "the daemon has started again with a new store, in which no earlier "

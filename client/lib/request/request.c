@@ -10,7 +10,8 @@
 enum {
     KNOWN_FLAGS = GPUC_ATOMIC | GPUC_NO_REPLACE | GPUC_SET_MODE | GPUC_SET_LENGTH |
                   GPUC_SET_END_ROW | GPUC_SET_TTL | GPUC_TEMPORARY | GPUC_PERMANENT | GPUC_GONE |
-                  GPUC_IN_SNAPSHOT | GPUC_READ_NEXT
+                  GPUC_IN_SNAPSHOT | GPUC_READ_NEXT | GPUC_RESIDENT | GPUC_EVICTABLE |
+                  GPUC_DURABLE | GPUC_NOT_DURABLE
 };
 
 /* The daemon refuses a field that its method does not take, but it never sees these. */
@@ -101,6 +102,10 @@ gpuc_status request_import(const struct method **method, gpuc_request *fields,
         return error_set(err, GPUC_E_UNSUPPORTED, "the request has an unknown flag");
     if ((fields->flags & GPUC_TEMPORARY) && (fields->flags & GPUC_PERMANENT))
         return error_set(err, GPUC_E_INVALID, "a vector cannot be both temporary and permanent");
+    if ((fields->flags & GPUC_RESIDENT) && (fields->flags & GPUC_EVICTABLE))
+        return error_set(err, GPUC_E_INVALID, "a vector cannot be both resident and evictable");
+    if ((fields->flags & GPUC_DURABLE) && (fields->flags & GPUC_NOT_DURABLE))
+        return error_set(err, GPUC_E_INVALID, "a vector cannot be both durable and not");
 
     st = check_references(*method, fields, err);
     if (st == GPUC_OK)

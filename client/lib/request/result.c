@@ -100,6 +100,8 @@ static void decode_life(struct reply_decoder *decoder, gpuc_info *info, const ms
     object_u64(object_get(map, "used_us"), &info->used_us);
     object_u64(object_get(creator, "pid"), &pid);
     info->temporary = object_get(map, "temporary") != NULL;
+    info->durable = object_get(map, "durable") != NULL;
+    info->unsynced = object_get(map, "unsynced") != NULL;
     info->creator_pid = (int)pid;
     info->creator_command = command ? decode_text(decoder, command, "command") : NULL;
 }
@@ -110,7 +112,7 @@ static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack
     if (!info)
         return NULL;
 
-    const msgpack_object *state = object_get(map, "state");
+    const msgpack_object *state = object_get(map, "state"), *tier = object_get(map, "tier");
     info->name = decode_text(decoder, object_get(map, "name"), "name");
     info->size_bytes = decode_type(decoder, &info->type, map);
     info->capacity = decode_number(decoder, map, "capacity");
@@ -128,6 +130,10 @@ static const gpuc_info *decode_info(struct reply_decoder *decoder, const msgpack
     info->n_mappings = decode_number(decoder, map, "mappings");
     decode_life(decoder, info, map);
     info->uncommitted = object_get(map, "uncommitted") != NULL;
+    info->tier = object_is_text(tier, "host") ? GPUC_TIER_HOST
+                 : tier                       ? GPUC_TIER_DISK
+                                              : GPUC_TIER_DEVICE;
+    info->resident = object_get(map, "resident") != NULL;
     return info;
 }
 

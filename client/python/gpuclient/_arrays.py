@@ -47,7 +47,8 @@ def scalar_dtype(code: int) -> DType:
 
 def scalar_code(dtype: DType) -> int:
     name = dtype.metadata.get("ml_dtypes") if dtype.metadata else None
-    code = _CODES.get(native(dtype)) or _CODES_BY_NAME.get(name or dtype.name)
+    # This finds the types of ml_dtypes too, and `dtype.name` would take microseconds.
+    code = _CODES_BY_NAME.get(name or dtype.type.__name__) or _CODES.get(native(dtype))
     if code is None:
         raise TypeMismatchError(
             f"a vector cannot hold {dtype}; there are bool, integers, float16, bfloat16, float32, "
@@ -146,17 +147,3 @@ def deliver(sink: Array, out: Array) -> Array:
     if sink is not out:
         out[...] = sink
     return out
-
-
-class _Foreign:
-    def __init__(self, interface: dict[str, Any], owner: object) -> None:
-        self.__array_interface__ = interface
-        self.owner = owner
-
-
-def wrap(pointer: int, size_bytes: int, owner: object, writeable: bool = True) -> Array:
-    """Bytes at an address, as an array. It and each view of it keep `owner` alive."""
-    data = (pointer, not writeable)
-    return np.asarray(
-        _Foreign({"version": 3, "shape": (size_bytes,), "typestr": "|u1", "data": data}, owner)
-    )

@@ -157,6 +157,13 @@ class Connection(Methods, Blocking):
         """A vector's own memory, with no copy, as in `torch.from_dlpack(gpu.map("x"))`."""
         return Mapping(Mapped(self._link, bool(write), *self._link.map(name, write)))
 
+    def map_prefix(self, prefix: str, *, write: bool = False) -> dict[str, Mapping]:
+        """Map all the vectors with a prefix, as one allocation. The keys are without the prefix."""
+        return {
+            name: Mapping(Mapped(self._link, bool(write), *mapped))
+            for name, mapped in self._link.map_prefix(prefix, write).items()
+        }
+
     def put_file(self, name: str, file: File, **reading: "Unpack[Reading]") -> None:
         """Make or replace a vector from an .npy, raw or text file."""
         _files.check_reading("put_file", reading)
@@ -193,6 +200,7 @@ class Connection(Methods, Blocking):
         group: str | int | None = None,
         ttl: float | None = None,
         temporary: bool | None = None,
+        durable: bool | None = None,
         progress: ProgressCallback | None = None,
     ) -> None:
         """Put every tensor of a safetensors file, or of a sharded model's index, in one commit."""
@@ -206,6 +214,7 @@ class Connection(Methods, Blocking):
             group=group,
             ttl=ttl,
             temporary=temporary,
+            durable=durable,
             progress=progress,
         )
 

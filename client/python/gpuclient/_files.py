@@ -38,6 +38,7 @@ class Reading(TypedDict, total=False):
     group: str | int | None
     ttl: float | None
     temporary: bool | None
+    durable: bool | None
     if_version: int | None
     progress: ProgressCallback | None
 

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from ._arrays import DType
 
 State = Literal["ok", "torn", "lost", "unknown"]
+Tier = Literal["device", "host", "disk"]
 
 
 class Creator(NamedTuple):
@@ -37,7 +38,11 @@ class Info:
     first_row: int = 0
     ttl: float | None = None
     temporary: bool = False
+    durable: bool = False
+    resident: bool = False
+    tier: Tier = field(default="device", compare=False)  # It may change at any time.
     # Only `stat` and `ls` give these, so comparisons leave them out. Times are as time.time().
+    unsynced: bool = field(default=False, compare=False)
     created: float | None = field(default=None, compare=False)
     modified: float | None = field(default=None, compare=False)
     used: float | None = field(default=None, compare=False)

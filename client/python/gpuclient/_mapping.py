@@ -1,7 +1,6 @@
 """A vector's own memory, for NumPy, PyTorch, CuPy and all else that takes DLPack."""
 
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,11 +10,11 @@ from ._info import Info
 from ._native import Handout, Link, Reply, make_request, retarget_dlpack
 
 _DL_CPU, _DL_CUDA = 1, 2
+_UNSIGNED = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16)}
 _Self = TypeVar("_Self")
 
 
-@dataclass(frozen=True)
-class Mapped:
+class Mapped(NamedTuple):
     """A gpuc_mapping. The memory stays mapped while `handout` lives."""
 
     link: Link
@@ -46,7 +45,9 @@ class View:
         self.writeable = mapped.writeable
 
         layout = self._carrier()
-        self.pointer: int = layout.__array_interface__["data"][0]
+        self.pointer: int = mapped.address
+        if field is not None:
+            self.pointer = layout.__array_interface__["data"][0]
         self.dtype: DType = layout.dtype
         self.shape: tuple[int, ...] = layout.shape
         self.strides: tuple[int, ...] = layout.strides
@@ -62,13 +63,7 @@ class View:
 
     def _carrier(self) -> Array:
         """An array at the mapping's address. If that is on a device, nothing may read it."""
-        shape, dtype = self._whole
-        size_bytes = int(np.prod(shape, dtype=np.uint64)) * dtype.itemsize
-        # PyTorch and CuPy have no read-only arrays. On a device, the page tables refuse a write.
-        writeable = self.writeable or self.device is not None
-        mapped = self._held()
-        array = _arrays.wrap(mapped.address, size_bytes, mapped.handout, writeable)
-        array = array.view(dtype).reshape(shape)
+        array: Array = np.ndarray(*self._whole, self._held().handout)  # type: ignore[call-overload, unused-ignore]
         return array if self._field is None else array[self._field]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -102,7 +97,9 @@ class View:
         # NumPy makes the capsule, because its deleter is in C and so is safe on any thread and at
         # exit. The device and the types of ml_dtypes, which NumPy lacks, are patched in afterwards.
         type_code = _arrays.DLPACK_CODES.get(_arrays.scalar_code(self.dtype))
-        carrier = self._carrier().view(f"u{self.dtype.itemsize}" if type_code else self.dtype)
+        carrier = self._carrier()
+        if type_code:
+            carrier = carrier.view(_UNSIGNED[carrier.itemsize])
         capsule = carrier.__dlpack__(max_version=max_version)
         retarget_dlpack(capsule, *self.__dlpack_device__(), type_code or 0)
         return capsule

@@ -109,6 +109,9 @@ class Link:
     def pin(self, size_bytes: int, /) -> Handout: ...
     def map(self, name: str, write: bool, /) -> tuple[Handout, Info, int, int]:
         """The last two are the address and the device."""
+    def map_prefix(
+        self, prefix: str, write: bool, /
+    ) -> dict[str, tuple[Handout, Info, int, int]]: ...
     def file(self, function: str, /, **fields: object) -> None:
         """Call gpuc_file_FUNCTION. The keywords are those of the table in files.c."""
 

@@ -201,6 +201,11 @@ class Connection(Methods, Awaited):
         job = self._driver.add(lambda: self._blocking.map(name, write=write))
         return cast(Mapping, await job.answer)
 
+    async def map_prefix(self, prefix: str, *, write: bool = False) -> dict[str, Mapping]:
+        """Map all the vectors with a prefix, as one allocation. The keys are without the prefix."""
+        job = self._driver.add(lambda: list(self._blocking.map_prefix(prefix, write=write).items()))
+        return {name: Mapping(self._driver, mapping) for name, mapping in await job.answer}
+
     open = _adopting(request.open, Value)
     run = _adopting(request.run, Evaluation)
 

@@ -38,6 +38,7 @@ def create(
     group: Group = None,
     ttl: float | None = None,
     temporary: bool | None = None,
+    durable: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Make a vector of zeros, with room for `capacity` rows. The name must be free."""
@@ -51,6 +52,7 @@ def create(
         group=group,
         ttl=ttl,
         temporary=temporary,
+        durable=durable,
         if_version=if_version,
     )
 
@@ -63,6 +65,7 @@ def put(
     group: Group = None,
     ttl: float | None = None,
     temporary: bool | None = None,
+    durable: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Make or replace a vector, whole or not at all."""
@@ -75,6 +78,7 @@ def put(
         group=group,
         ttl=ttl,
         temporary=temporary,
+        durable=durable,
         if_version=if_version,
     )
 
@@ -88,6 +92,7 @@ def append(
     group: Group = None,
     ttl: float | None = None,
     temporary: bool | None = None,
+    durable: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Add rows, or one row, at the end. Makes the vector if there is none.
@@ -106,6 +111,7 @@ def append(
         group=group,
         ttl=ttl,
         temporary=temporary,
+        durable=durable,
         if_version=if_version,
     )
 
@@ -192,6 +198,8 @@ def set(
     group: Group = None,
     ttl: float | EllipsisType | None = ...,
     temporary: bool | None = None,
+    resident: bool | None = None,
+    durable: bool | None = None,
     if_version: int | None = None,
 ) -> Request[Info]:
     """Change those attributes that are given. `ttl=None` takes the ttl off."""
@@ -203,15 +211,41 @@ def set(
         group=group,
         ttl=None if ttl is ... else math.inf if ttl is None else ttl,
         temporary=temporary,
+        resident=resident,
+        durable=durable,
         if_version=if_version,
     )
 
 
-def mv(name: str, to: str, *, replace: bool = True, if_version: int | None = None) -> Request[Info]:
-    """Rename a vector, within one name space."""
-    return make_request(
-        "mv", Reply.info, name=name, to=to, no_replace=not replace, if_version=if_version
-    )
+def evict(name: str | None = None, *, prefix: str | None = None) -> Request[int]:
+    """Move a vector off the device, or all with a prefix that may go. Counts those that moved."""
+    return make_request("evict", Reply.count, name=name, prefix=prefix)
+
+
+def prefetch(name: str | None = None, *, prefix: str | None = None) -> Request[int]:
+    """Bring a vector back to the device, or all with a prefix. Counts those that moved."""
+    return make_request("prefetch", Reply.count, name=name, prefix=prefix)
+
+
+def mv(
+    name: str | None = None,
+    to: str | None = None,
+    *,
+    prefix: str | None = None,
+    replace: bool = True,
+    if_version: int | None = None,
+) -> Request[Any]:
+    """Rename a vector, within one name space, and describe it.
+
+    Or give all the names with `prefix` the prefix `to` instead, in one commit, and count them.
+    """
+    if prefix is None:
+        return make_request(
+            "mv", Reply.info, name=name, to=to, no_replace=not replace, if_version=if_version
+        )
+    if name is not None or if_version is not None:
+        raise errors.InvalidError("mv takes either a name or a prefix, and if_version needs a name")
+    return make_request("mv_prefix", Reply.count, prefix=prefix, to=to, no_replace=not replace)
 
 
 def chmod(name: str, mode: int, *, if_version: int | None = None) -> Request[Info]:
@@ -299,6 +333,7 @@ def run(
     group: Group = None,
     ttl: float | None = None,
     temporary: bool | None = None,
+    durable: bool | None = None,
     if_version: Mapping[str, int] | None = None,
     query: bool = False,
 ) -> Request[Evaluation]:
@@ -313,6 +348,7 @@ def run(
         group=group,
         ttl=ttl,
         temporary=temporary,
+        durable=durable,
     )
 
 
@@ -373,6 +409,11 @@ def batch(requests: Iterable[Request[Any]], *, atomic: bool = False) -> Request[
     parts = tuple(requests)
     decode = functools.partial(_decode_batch, parts)
     return make_request("batch", decode, parts=parts, atomic=atomic)
+
+
+def sync() -> Request[None]:
+    """Wait until the disk has every commit so far to a durable vector."""
+    return make_request("sync", Reply.nothing)
 
 
 def _json(reply: Reply) -> dict[str, Any]:

@@ -67,7 +67,7 @@ static void handout_dealloc(struct py_handout *handout)
 static int handout_get_buffer(struct py_handout *handout, Py_buffer *view, int flags)
 {
     return PyBuffer_FillInfo(view, &handout->ob_base, handout->bytes,
-                             (Py_ssize_t)handout->size_bytes, false, flags);
+                             (Py_ssize_t)handout->size_bytes, handout->is_read_only, flags);
 }
 
 bool handouts_init(PyObject *module)

@@ -15,6 +15,7 @@ struct py_handout {
      */
     void *bytes;
     uint64_t size_bytes;
+    bool is_read_only;
 };
 
 extern PyTypeObject *handout_type;

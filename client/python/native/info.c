@@ -54,6 +54,15 @@ static PyObject *from_state(const void *member)
     return PyUnicode_FromString(names[state < ARRAY_LEN(names) ? state : GPUC_STATE_UNKNOWN]);
 }
 
+static PyObject *from_tier(const void *member)
+{
+    gpuc_tier tier = *(const gpuc_tier *)member;
+
+    return PyUnicode_FromString(tier == GPUC_TIER_DEVICE ? "device"
+                                : tier == GPUC_TIER_HOST ? "host"
+                                                         : "disk");
+}
+
 static PyObject *from_truth(const void *member)
 {
     return PyBool_FromLong(*(const int *)member);
@@ -108,12 +117,16 @@ static struct info_attribute {
     { "mappings", from_u64, AT(n_mappings) },
     { "ttl", from_milliseconds, AT(ttl_ms) },
     { "temporary", from_truth, AT(temporary) },
+    { "durable", from_truth, AT(durable) },
+    { "unsynced", from_truth, AT(unsynced) },
     { "created", from_microseconds, AT(created_us) },
     { "modified", from_microseconds, AT(modified_us) },
     { "used", from_microseconds, AT(used_us) },
     { "creator", from_creator, AT(creator_pid) },
     { "uncommitted", from_flag, AT(uncommitted) },
     { "first_row", from_u64, AT(first_row) },
+    { "tier", from_tier, AT(tier) },
+    { "resident", from_truth, AT(resident) },
 };
 
 static PyObject *info_class;

@@ -34,7 +34,7 @@ bool keywords_apply(const struct keyword_row *table, struct filling *filling, Py
 
         if (!row || !row->convert(filling, row, values[i]))
             return false;
-        if (values[i] != Py_None && row->convert != as_flag)
+        if (values[i] != Py_None && row->convert != as_flag && row->convert != as_either_flag)
             *filling->flags |= row->flag;
     }
     return true;
@@ -260,12 +260,11 @@ bool as_lifetime(struct filling *filling, const struct keyword_row *keyword, PyO
            milliseconds_convert(value, INT64_MAX, filling_member(filling, keyword));
 }
 
-bool as_temporary(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
-                  PyObject *value)
+bool as_either_flag(struct filling *filling, const struct keyword_row *keyword, PyObject *value)
 {
-    int is_temporary = PyObject_IsTrue(value);
+    int truth = PyObject_IsTrue(value);
 
-    if (value != Py_None && is_temporary >= 0)
-        *filling->flags |= is_temporary ? GPUC_TEMPORARY : GPUC_PERMANENT;
-    return is_temporary >= 0;
+    if (value != Py_None && truth >= 0)
+        *filling->flags |= truth ? keyword->flag : keyword->false_flag;
+    return truth >= 0;
 }

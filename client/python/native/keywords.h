@@ -21,8 +21,9 @@ struct keyword_row {
     const char *name;
     keyword_fn *convert;
     size_t offset, size; /* Of the member that it sets. */
-    uint32_t flag;       /* Set if the value is not None, or by as_flag if it is true. */
+    uint32_t flag;       /* Set if the value is not None, or for a flag if it is true. */
     const char *label;   /* What messages call it, if not by its name. */
+    uint32_t false_flag; /* Set by as_either_flag if the value is false. */
     PyObject *interned;  /* The name. */
 };
 
@@ -45,8 +46,8 @@ keyword_fn as_path;            /* A str, bytes or os.PathLike. */
 keyword_fn as_optional_number; /* As as_number. */
 keyword_fn as_milliseconds;    /* Seconds. It never gives 0, which asks for the default. */
 keyword_fn as_lifetime;        /* Seconds above 0. Infinity gives 0, and so needs the row's flag. */
-keyword_fn as_temporary; /* It has no member, and sets one flag if true and another if false. */
-keyword_fn as_condition; /* A version, where 0 means that the vector must not exist. */
+keyword_fn as_either_flag;     /* It has no member, and sets `flag` or `false_flag`. */
+keyword_fn as_condition;       /* A version, where 0 means that the vector must not exist. */
 
 keyword_fn as_number; /* For a member of 32 or 64 bits. */
 keyword_fn as_flag;   /* It has no member. */

@@ -12,10 +12,11 @@
 #define LIBRARY_FUNCTIONS(X)                                                                  \
     X(buffer_free) X(buffer_new) X(cancel) X(close) X(connect) X(fd) X(file_append)           \
     X(file_load) X(file_put) X(file_save) X(file_write) X(map) X(message) X(next)             \
-    X(result_free) X(socket_path) X(submit) X(unmap) X(version)
+    X(result_free) X(socket_path) X(submit) X(type_bytes) X(unmap) X(version)
 
 /* Release 0.1.0 lacks these, so they may be NULL. */
-#define LIBRARY_LATER_FUNCTIONS(X) X(connect_with_dtypes) X(set_store) X(store) X(withdraw)
+#define LIBRARY_LATER_FUNCTIONS(X)                                                            \
+    X(connect_with_dtypes) X(map_prefix) X(set_store) X(store) X(unmap_all) X(withdraw)
 /* clang-format on */
 
 /* `library.submit` is gpuc_submit, and so on. */

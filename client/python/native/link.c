@@ -279,6 +279,16 @@ static PyObject *link_map(struct py_link *link, PyObject *arguments)
     return memory_map(link->guard, name, is_writeable);
 }
 
+static PyObject *link_map_prefix(struct py_link *link, PyObject *arguments)
+{
+    PyObject *prefix;
+    int is_writeable;
+
+    if (!PyArg_ParseTuple(arguments, "Op", &prefix, &is_writeable))
+        return NULL;
+    return memory_map_prefix(link->guard, prefix, is_writeable);
+}
+
 static PyObject *link_file(struct py_link *link, PyObject *const *arguments, Py_ssize_t n,
                            PyObject *names)
 {
@@ -308,6 +318,7 @@ bool links_init(PyObject *module)
         { "hold", AS_METHOD(link_hold), METH_VARARGS },
         { "is_waiting", AS_METHOD(link_is_waiting), METH_NOARGS },
         { "map", AS_METHOD(link_map), METH_VARARGS },
+        { "map_prefix", AS_METHOD(link_map_prefix), METH_VARARGS },
         { "pending_writes", AS_METHOD(link_pending_writes), METH_NOARGS },
         { "pin", AS_METHOD(link_pin), METH_O },
         { "poll", AS_METHOD(link_poll), METH_O },

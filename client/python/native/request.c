@@ -109,7 +109,8 @@ static struct keyword_row keywords[] = {
     { "mode", as_optional_number, AT(mode), GPUC_SET_MODE },
     { "group", as_text_of, AT(group) },
     { "ttl", as_lifetime, AT(ttl_ms), GPUC_SET_TTL },
-    { "temporary", as_temporary },
+    { "temporary", as_either_flag, .flag = GPUC_TEMPORARY, .false_flag = GPUC_PERMANENT },
+    { "durable", as_either_flag, .flag = GPUC_DURABLE, .false_flag = GPUC_NOT_DURABLE },
 
     { "after", as_text, AT(after) },
     { "atomic", as_flag, .flag = GPUC_ATOMIC },
@@ -128,6 +129,7 @@ static struct keyword_row keywords[] = {
     { "offset_bytes", as_number, AT(offset_bytes), .label = "the offset" },
     { "parts", as_parts },
     { "prefix", as_text, AT(prefix) },
+    { "resident", as_either_flag, .flag = GPUC_RESIDENT, .false_flag = GPUC_EVICTABLE },
     { "row", as_row, AT(row) },
     { "sink", as_sink, AT(io) },
     { "to", as_text, AT(to) },

@@ -18,7 +18,8 @@ static gpuc_status handle_move_to_copy(struct task *task, struct lease *handle)
     if (st == GPUC_OK)
         st = await_block(task, whole.size_bytes, task->caller->quota, &copy);
     if (st == GPUC_OK)
-        st = reader_read(task, &handle->reader, whole, hold_address(&copy));
+        st = reader_read(task, &handle->reader, whole,
+                         (struct sink){ .address = hold_address(&copy) });
     claim_release(&claim);
 
     if (st == GPUC_OK) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/eval/held.h"
+#include "engine/residence.h"
 
 /* Add the place of the symbol in the program's text to an error about it. */
 static gpuc_status blame_symbol(struct scope *scope, size_t symbol, gpuc_status st)
@@ -174,6 +175,23 @@ static gpuc_status scope_open_own_txn(struct scope *scope)
     return st == GPUC_OK ? txn_open(scope->txn) : st;
 }
 
+/* Waits. Brings the vectors that the program uses to the device. */
+static gpuc_status scope_await_vectors(struct scope *scope)
+{
+    struct task *task = scope->txn->task;
+    gpuc_status st = GPUC_OK;
+
+    for (size_t i = 0; st == GPUC_OK && i < scope->n_symbols; i++) {
+        const struct vector *vector = scope->referents[i].vector;
+
+        if (vector && scope->symbols[i].in_place)
+            st = await_writable(task, vector->hold.block);
+        else if (vector && scope->symbols[i].read)
+            st = await_resident(task, vector->hold.block);
+    }
+    return st;
+}
+
 gpuc_status scope_open(struct scope *scope, struct task *task, struct txn *batch,
                        const struct params *params)
 {
@@ -183,7 +201,9 @@ gpuc_status scope_open(struct scope *scope, struct task *task, struct txn *batch
     gpuc_status st = scope_resolve(scope, params);
     if (st == GPUC_OK && !batch)
         st = scope_open_own_txn(scope);
-    return st == GPUC_OK ? scope_check(scope, params) : st;
+    if (st == GPUC_OK)
+        st = scope_check(scope, params);
+    return st == GPUC_OK ? scope_await_vectors(scope) : st;
 }
 
 void scope_deinit(struct scope *scope)

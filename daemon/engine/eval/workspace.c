@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/await.h"
+#include "engine/residence.h"
 #include "engine/transfer.h"
 
 enum {
@@ -126,6 +127,8 @@ static gpuc_status leased_array_place(struct workspace *space, const struct plan
 
     if (binding->upload.given) {
         st = upload_find_whole(task, binding->upload.value, size_bytes, &upload);
+        if (st == GPUC_OK)
+            st = await_resident(task, upload->hold.block);
         if (st == GPUC_OK) {
             buffer->block = upload->hold.block;
             *address = hold_address(&upload->hold);

@@ -1,4 +1,5 @@
-/* The methods that a save is made of, snapshot and recall; and a load, prepare and publish. */
+/* The methods that a save is made of, snapshot and recall; and a load: fits, prepare, publish. */
+#include "engine/fits.h"
 #include "engine/prepared.h"
 #include "engine/snapshot.h"
 #include "engine/txn.h"
@@ -56,6 +57,11 @@ gpuc_status handle_recall(struct request *request)
     reply_vector(&request->result, request, entry->vector);
     reply_delivery(&request->result, delivery);
     return GPUC_OK;
+}
+
+gpuc_status handle_fits(struct request *request)
+{
+    return fits_check(request->task, request->params.size.value);
 }
 
 gpuc_status handle_prepare(struct request *request)

@@ -1,6 +1,7 @@
-/* The methods that are about when vectors go: lifeline and purge. */
+/* The methods that are about when vectors go: lifeline, purge and sync. */
 #include <unistd.h>
 
+#include "engine/disk/flusher.h"
 #include "engine/sweep.h"
 #include "server/methods/handlers.h"
 
@@ -36,6 +37,11 @@ gpuc_status handle_lifeline(struct request *request)
     gpuc_status st = request_pass_fd(request, write_fd);
     close(write_fd);
     return st;
+}
+
+gpuc_status handle_sync(struct request *request)
+{
+    return await_sync(request->task);
 }
 
 gpuc_status handle_purge(struct request *request)

@@ -23,6 +23,8 @@ static const char *task_state_name(enum task_state state)
         return "memory";
     case TASK_AWAITING_LOOKUP:
         return "lookup";
+    case TASK_AWAITING_DISK:
+        return "disk";
     case TASK_COMPILING:
         return "compiling";
     case TASK_WATCHING:

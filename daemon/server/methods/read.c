@@ -1,4 +1,5 @@
 /* The methods that look at one vector and change nothing: stat, wait, get and read. */
+#include "engine/attempt.h"
 #include "engine/txn.h"
 #include "engine/wait.h"
 #include "server/methods/handlers.h"
@@ -84,6 +85,8 @@ static gpuc_status get_snapshot(struct request *request, struct vector *vector)
     if (st == GPUC_OK)
         st = access_check_elements(&task->caller->who, &params->name, vector, ACCESS_READ,
                                    task->err);
+    if (st == GPUC_OK)
+        st = attempt_use_block(task, vector->hold.block);
     if (st != GPUC_OK)
         return st;
 
@@ -138,6 +141,8 @@ gpuc_status handle_read(struct request *request)
     gpuc_status st = lease_find(task, params->handle.value, LEASE_HANDLE, &handle);
     if (st == GPUC_OK)
         st = range_check(offset, size_bytes, handle->size_bytes, "the value", task->err);
+    if (st == GPUC_OK)
+        st = attempt_use_block(task, handle->reader.hold.block);
     if (st == GPUC_OK)
         st = deliver_from_reader(task, params, &handle->reader,
                                  (struct range){ offset, size_bytes }, &delivery);

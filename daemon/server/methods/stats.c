@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "engine/attributes.h"
+#include "engine/disk/flusher.h"
 #include "server/methods/handlers.h"
 #include "wire/limits.h"
 #include "wire/type_codec.h"
@@ -129,6 +130,14 @@ static void put_memory(struct pack_map *result, const struct store *store)
     put_u64(&map, "allocations", store->heap.n_allocations);
     put_u64(&map, "allocation_limit", store->heap.allocation_limit);
 
+    map = put_map(result, "host");
+    put_u64(&map, "limit_bytes", store->host.limit_bytes);
+    put_u64(&map, "reserved_bytes", store->host.reserved_bytes);
+    put_u64(&map, "used_bytes", store->host.used_bytes - store->host.clean_bytes);
+    put_u64(&map, "clean_bytes", store->host.clean_bytes);
+    put_u64(&map, "values", store->host.n_images - store->host.n_clean);
+    put_u64(&map, "files", store->host.n_files);
+
     map = put_map(result, "pinned");
     put_u64(&map, "limit_bytes", store->pool.limit_bytes);
     put_u64(&map, "pool_bytes", store->pool.pinned_bytes);
@@ -142,10 +151,59 @@ static void put_memory(struct pack_map *result, const struct store *store)
             store->journal.header.range.end - store->journal.header.range.start);
 }
 
+static void put_disk(struct pack_map *result, const struct engine *engine)
+{
+    const struct store *store = engine->store;
+    const struct flusher *flusher = engine->flusher;
+    const struct disk_tier *tier = engine->disk;
+    const char *state = "ok", *reason = NULL;
+
+    if (!store_has_disk(store)) {
+        state = store->disk.folder.path ? "unavailable" : "off";
+        reason = store->disk.folder.path ? store->disk_refusal.message : NULL;
+    } else if (flusher->n_failures) {
+        state = "failing";
+        reason = flusher->failure.message;
+    }
+
+    struct pack_map map = put_map(result, "disk");
+    put_str(&map, "state", state);
+    put_str(&map, "reason", reason);
+    put_u64(&map, "vectors", store->n_durable);
+    put_u64(&map, "bytes", store->durable_bytes);
+    put_u64(&map, "saved_bytes", store->disk.index.vector_bytes);
+    put_u64(&map, "behind_vectors", store->backlog.n_files);
+    put_u64(&map, "behind_bytes", store->backlog.lag_bytes);
+    put_u64(&map, "behind_ms", flusher_lag_ms(flusher));
+    pack_bool(pack_key(&map, "writing"), flusher->is_running);
+    put_u64(&map, "checkpoints", flusher->n_checkpoints);
+    put_u64(&map, "written_bytes", tier->written_bytes);
+    put_u64(&map, "read_bytes", tier->read_bytes);
+    put_u64(&map, "errors", tier->n_errors);
+    put_str(&map, "last_error", tier->n_errors ? tier->last_error.message : NULL);
+}
+
 static void put_traffic(struct pack_map *map, struct traffic traffic)
 {
     put_u64(map, "up_bytes", traffic.up_bytes);
     put_u64(map, "down_bytes", traffic.down_bytes);
+}
+
+static void put_moves(struct pack_map *result, const struct engine *engine)
+{
+    static const char *const keys[MOVE_COUNT] = {
+        [MOVE_EVICTION] = "evictions",
+        [MOVE_RETURN] = "returns",
+        [MOVE_COMPACTION] = "compactions",
+    };
+    struct pack_map moves = put_map(result, "moves");
+
+    for (enum move_kind kind = 0; kind < MOVE_COUNT; kind++) {
+        struct pack_map map = put_map(&moves, keys[kind]);
+
+        put_u64(&map, "count", engine->moves[kind].count);
+        put_u64(&map, "copied_bytes", engine->moves[kind].size_bytes);
+    }
 }
 
 static void put_work(struct pack_map *result, const struct engine *engine, uint64_t oldest_ms)
@@ -213,6 +271,7 @@ static void put_resources(struct pack_map *map, const uint64_t amounts[RESOURCE_
         [RESOURCE_NAMES] = "names",
         [RESOURCE_CONNECTIONS] = "connections",
         [RESOURCE_DESCRIPTORS] = "descriptors",
+        [RESOURCE_HOST_BYTES] = "host_bytes",
     };
 
     for (size_t resource = 0; resource < RESOURCE_COUNT; resource++) {
@@ -319,7 +378,9 @@ gpuc_status handle_stats(struct request *request)
     put_u64(result, "clients", server->engine->n_callers);
     put_u64(result, "mappings", server->engine->n_mappings);
     put_memory(result, server->engine->store);
+    put_disk(result, server->engine);
     put_work(result, server->engine, oldest_ms);
+    put_moves(result, server->engine);
     put_methods(result, server);
     put_access(result, &server->engine->store->access);
     put_users(result, server);

@@ -25,11 +25,7 @@ static gpuc_status change_answer(struct request *request, struct write *write,
         return st == GPUC_OK ? write_apply(write) : st;
     }
 
-    const struct allocation *allocation = write->mapping->hold.block->allocation;
-    pack_u64(pack_key(result, "mapping"), write->mapping->id);
-    pack_u64(pack_key(result, "allocation"), allocation->id);
-    pack_u64(pack_key(result, "allocation_bytes"), allocation->memory.size_bytes);
-    return request_pass_fd(request, allocation->memory.fd);
+    return reply_mapping(result, request, write->mapping);
 }
 
 gpuc_status handle_write(struct request *request)

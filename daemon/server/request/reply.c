@@ -69,6 +69,8 @@ static void pack_details(struct pack_map *map, const struct credentials *who,
     pack_time(map, "created_us", vector->life.created_us);
     pack_time(map, "modified_us", vector->life.modified_us);
     pack_time(map, "used_us", vector_last_use(vector).calendar_us);
+    if (disk_file_is_behind(vector->file))
+        pack_bool(pack_key(map, "unsynced"), true);
     if (!creator)
         return;
 
@@ -104,6 +106,11 @@ static void pack_info(struct pack_map *map, struct request *request, const struc
     pack_str(pack_key(map, "state"), vector_is_lost(vector) ? "lost"
                                      : vector->torn         ? "torn"
                                                             : "ok");
+    if (block_tier(vector->hold.block) != TIER_DEVICE)
+        pack_str(pack_key(map, "tier"),
+                 block_tier(vector->hold.block) == TIER_HOST ? "host" : "disk");
+    if (vector->life.is_resident)
+        pack_bool(pack_key(map, "resident"), true);
     if (vector_is_uncommitted(vector))
         pack_bool(pack_key(map, "uncommitted"), true);
     pack_u64(pack_key(map, "mappings"), vector->hold.block ? vector->hold.block->n_mappings : 0);
@@ -111,6 +118,8 @@ static void pack_info(struct pack_map *map, struct request *request, const struc
         pack_u64(pack_key(map, "ttl_ms"), vector->life.ttl_ms);
     if (vector->life.lifeline)
         pack_bool(pack_key(map, "temporary"), true);
+    if (vector->file)
+        pack_bool(pack_key(map, "durable"), true);
     if (maybe_or(request->params.details, false))
         pack_details(map, &request->task->caller->who, vector);
 }
@@ -123,6 +132,17 @@ bool reply_vector(struct pack_map *map, struct request *request, struct vector *
     pack_info(map, request, vector);
     vector_unref(vector);
     return waited;
+}
+
+gpuc_status reply_mapping(struct pack_map *map, struct request *request,
+                          const struct lease *mapping)
+{
+    const struct allocation *allocation = mapping->hold.block->allocation;
+
+    pack_u64(pack_key(map, "mapping"), mapping->id);
+    pack_u64(pack_key(map, "allocation"), allocation->id);
+    pack_u64(pack_key(map, "allocation_bytes"), allocation->memory.size_bytes);
+    return request_pass_fd(request, allocation->memory.fd);
 }
 
 void reply_delivery(struct pack_map *map, struct delivery delivery)

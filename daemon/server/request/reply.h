@@ -22,6 +22,10 @@ bool reply_vector(struct pack_map *map, struct request *request, struct vector *
  */
 void reply_prepare_vector(struct request *request, const struct params *params);
 
+/* Adds the keys that describe a mapping to the request's result, and passes the descriptor. */
+gpuc_status reply_mapping(struct pack_map *map, struct request *request,
+                          const struct lease *mapping);
+
 /* These add keys to an open map. */
 void reply_type(struct pack_map *map, const struct request *request, const gpuc_type *type);
 void reply_delivery(struct pack_map *map, struct delivery delivery);

@@ -17,6 +17,12 @@ gpuc_status descriptor_check(const struct quota *quota, struct error *err)
     return quota_check(quota, RESOURCE_DESCRIPTORS, 1, err);
 }
 
+bool descriptor_is_left(const struct quota *quota)
+{
+    return quota->all->n_descriptors < quota->all->descriptor_limit &&
+           quota_left(quota, RESOURCE_DESCRIPTORS);
+}
+
 void descriptor_take(struct quota *quota)
 {
     quota->used[RESOURCE_DESCRIPTORS]++;

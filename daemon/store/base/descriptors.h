@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 #include "store/base/quota.h"
 
 /* Set the limits, for a descriptor store with room for `budget`. */
@@ -12,6 +14,7 @@ void descriptors_init(struct quotas *quotas, size_t budget);
 
 /* Refuse if one more would pass the user's cap, or the half that all users share. */
 gpuc_status descriptor_check(const struct quota *quota, struct error *err);
+bool descriptor_is_left(const struct quota *quota); /* Whether that check would pass. */
 
 /* Charge for one, and refund it. Neither checks a limit. */
 void descriptor_take(struct quota *quota);

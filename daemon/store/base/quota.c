@@ -32,6 +32,7 @@ struct quota *quotas_get(struct quotas *quotas, uid_t uid)
     quota = malloc(sizeof *quota);
     if (quota) {
         *quota = blank;
+        TAILQ_INIT(&quota->movable);
         RB_INSERT(quota_tree, &quotas->by_uid, quota);
     }
     return quota;
@@ -54,17 +55,19 @@ gpuc_status quota_check(const struct quota *quota, enum resource resource, uint6
         [RESOURCE_DEVICE_BYTES] = "device memory",
         [RESOURCE_PINNED_BYTES] = "pinned memory",
         [RESOURCE_BUFFERS] = "pinned buffers",
-        [RESOURCE_MAPPED] = "mapped vectors; replace or remove some",
+        [RESOURCE_MAPPED] = "mapped vectors; unmap, replace or remove some, or use map_prefix",
         [RESOURCE_NAMES] = "names",
         [RESOURCE_CONNECTIONS] = "connections",
         [RESOURCE_DESCRIPTORS] = "descriptors; remove some mapped or temporary vectors",
+        [RESOURCE_HOST_BYTES] = "the host tier",
     };
     uint64_t used = quota->used[resource];
     uint64_t limit = quota->limits[resource];
 
     if (used <= limit && amount <= limit - used)
         return GPUC_OK;
-    if (resource != RESOURCE_DEVICE_BYTES && resource != RESOURCE_PINNED_BYTES)
+    if (resource != RESOURCE_DEVICE_BYTES && resource != RESOURCE_PINNED_BYTES &&
+        resource != RESOURCE_HOST_BYTES)
         return error_set(err, GPUC_E_QUOTA, "user %u is at the limit of %" PRIu64 " %s", quota->uid,
                          limit, nouns[resource]);
     return error_set(err, GPUC_E_QUOTA,

@@ -1,6 +1,7 @@
 /* What each user holds, and the limits, which are the same for every user. Loop thread. */
 #pragma once
 
+#include <bsd/sys/queue.h>
 #include <sys/types.h>
 
 #include "store/base/tree.h"
@@ -10,18 +11,29 @@ enum resource {
     RESOURCE_DEVICE_BYTES,
     RESOURCE_PINNED_BYTES,
     RESOURCE_BUFFERS,
-    RESOURCE_MAPPED, /* Vectors that have ever been mapped, and so have an allocation each. */
+    RESOURCE_MAPPED, /* Vectors and packs that a client may have mapped now. */
     RESOURCE_NAMES,
     RESOURCE_CONNECTIONS,
     RESOURCE_DESCRIPTORS, /* See descriptors.h. */
+    RESOURCE_HOST_BYTES,  /* Of what is away from the device. Clean copies are free. */
     RESOURCE_COUNT
+};
+
+/* What a user's device memory is used for. */
+enum block_role {
+    BLOCK_LOOSE,   /* It has no name: a request or a reader holds it. */
+    BLOCK_FIXED,   /* A vector that has to stay on the device. */
+    BLOCK_MOVABLE, /* Any other vector, or a parked block. */
+    BLOCK_ROLE_COUNT
 };
 
 /* One user's account. Whatever is charged adds itself to `used`, and subtracts that when freed. */
 struct quota {
     uid_t uid;
     uint64_t used[RESOURCE_COUNT];
-    size_t n_patches; /* Of its readers; see engine/patches.c. */
+    uint64_t device_bytes[BLOCK_ROLE_COUNT];
+    TAILQ_HEAD(, block) movable; /* The least recently used first. */
+    size_t n_patches;            /* Of its readers; see engine/patches.c. */
     const uint64_t *limits;
     struct quotas *all;
     RB_ENTRY(quota) node;

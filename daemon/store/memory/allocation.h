@@ -12,6 +12,22 @@ enum allocation_kind {
     ALLOCATION_SLAB = 0,    /* Shared by small blocks. */
     ALLOCATION_WHOLE = 1,   /* Holds one block at a time. */
     ALLOCATION_EXPOSED = 2, /* A whole one that a client may have mapped, so it is never reused. */
+    ALLOCATION_PACK = 3,    /* Exposed too. It holds the vectors of one prefix. */
+};
+
+/* Those who have mapped an allocation, and have not said that they have unmapped it. */
+struct mappers {
+    uint64_t n_all, n_writers;
+};
+
+/* What an exposed allocation has besides. exposure.h keeps it. */
+struct exposure {
+    struct exposures *all;
+    struct quota *owner;
+    struct mappers mappers;
+    uint64_t n_members; /* How many vectors a pack was made for. */
+    uint64_t gap_bytes; /* What those that have left it had. */
+    TAILQ_ENTRY(allocation) link;
 };
 
 struct allocation {
@@ -21,7 +37,9 @@ struct allocation {
 
     /* The heap's own, on the loop thread. */
     struct heap *heap;
-    struct quota *exposed_for; /* If it is exposed, the user who is charged for that. */
+    struct exposure exposure;
+    uint64_t used_bytes; /* In its blocks. */
+    LIST_ENTRY(allocation) slab_link;
     struct region region;
     struct recyclable recyclable;
 };
@@ -30,6 +48,18 @@ struct allocation {
 static inline bool allocation_is_lost(const struct allocation *allocation)
 {
     return allocation->memory.address == 0;
+}
+
+/* Whether it has ever been handed to a client, who could therefore write to it at any time. */
+static inline bool allocation_is_exposed(const struct allocation *allocation)
+{
+    return allocation->kind == ALLOCATION_EXPOSED || allocation->kind == ALLOCATION_PACK;
+}
+
+/* Whether a client may be using it, so that its values must not move. */
+static inline bool allocation_stays_put(const struct allocation *allocation)
+{
+    return allocation->exposure.mappers.n_all > 0;
 }
 
 /* Unmap it and close its descriptor. This enters the driver: call it on a worker, or at exit. */

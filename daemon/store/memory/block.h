@@ -4,6 +4,9 @@
  * The first hold in a block's list pays for it. A vector's hold goes to the front and a reader's to
  * the back, so the owner pays while the value has a name, and after that whoever keeps it from
  * being freed. A reader therefore cannot use up another user's quota by holding old versions.
+ *
+ * A block can move: it then keeps its size, its offsets and its holds, and trades only its memory.
+ * One that is away has no device memory at all, and its bytes are in its image.
  */
 #pragma once
 
@@ -11,6 +14,7 @@
 #include "store/base/moment.h"
 #include "store/base/quota.h"
 #include "store/memory/allocation.h"
+#include "store/memory/image.h"
 
 struct hold {
     struct block *block; /* NULL for a value of no bytes. */
@@ -23,8 +27,15 @@ struct hold {
     TAILQ_ENTRY(hold) link;
 };
 
+/* What a block's payer has been charged for it. */
+struct charge {
+    struct quota *quota;
+    enum block_role role;
+    uint64_t device_bytes, host_bytes;
+};
+
 struct block {
-    struct allocation *allocation; /* The first, if it has grown by pieces. */
+    struct allocation *allocation; /* The first, if it has grown by pieces. NULL if it is away. */
     struct extent *extent;
     uint64_t address;
     uint64_t size_bytes;       /* What is charged, and may be used. */
@@ -39,7 +50,61 @@ struct block {
     size_t n_mappings, n_writable_mappings;
     struct moment unmapped;              /* When a mapping last ended. */
     void (*unheld)(struct block *block); /* Gives it back to the heap, after its last hold. */
+
+    struct image *image;     /* While the block is on the device, a clean copy or NULL. */
+    struct lock returning;   /* Held by the task that is bringing it back. */
+    struct vector *vector;   /* The committed vector that has it, or NULL. */
+    unsigned n_staged;       /* The updates of a large commit in progress that name it. */
+    bool is_resident;        /* Its vector has been set to stay on the device. */
+    bool is_parked;          /* It has no name yet, and a client keeps it between requests. */
+    const struct move *move; /* The one that is copying it. Setting this to NULL calls that off. */
+
+    struct charge charge;
+    uint64_t used_ns;             /* These two are kept while it is movable. */
+    TAILQ_ENTRY(block) used_link; /* In its payer's list. */
 };
+
+/* A block that is away from the start. It takes over `image`. NULL if memory runs out. */
+struct block *block_new_away(uint64_t size_bytes, struct image *image);
+
+static inline bool block_is_away(const struct block *block)
+{
+    return !block->allocation;
+}
+
+/* `block` may be NULL. One that is away with no image was on a disk that this daemon lacks. */
+static inline enum tier block_tier(const struct block *block)
+{
+    if (!block || !block_is_away(block))
+        return TIER_DEVICE;
+    return block->image ? block->image->tier : TIER_DISK;
+}
+
+/* Whether it is on the device, and no client relies on its staying where it is. */
+bool block_may_move(const struct block *block);
+
+/* The two have the same size. Either may be away. */
+void block_exchange_memory(struct block *block, struct block *other);
+
+/* The block takes a reference to `image`. With NULL, it must be on the device. */
+void block_set_image(struct block *block, struct image *image);
+
+static inline void block_drop_image(struct block *block)
+{
+    block_set_image(block, NULL);
+}
+
+/* A parked block may move whenever it is not locked. `block` may be NULL. */
+void block_set_parked(struct block *block, bool is_parked);
+
+/* Put it last in line for eviction. `block` may be NULL. */
+void block_note_use(struct block *block, uint64_t now_ns);
+
+/* Bring its charge up to date, after a change to its vector or to whether it may move. */
+void block_refile(struct block *block);
+
+/* Who is charged for it. NULL if nobody is. */
+struct quota *block_payer(const struct block *block);
 
 /* Hold a block, which may be NULL, and pay for it from now on. This checks no limit. */
 void hold_own(struct hold *hold, struct block *block, struct quota *quota);

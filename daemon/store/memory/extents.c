@@ -76,6 +76,24 @@ struct extent *extents_find(struct extents *extents, uint64_t size_bytes)
     return RB_NFIND(extents, extents, &wanted);
 }
 
+struct extent *extents_largest(struct extents *extents)
+{
+    return RB_MAX(extents, extents);
+}
+
+void region_set_extents(struct region *region, struct extents *extents)
+{
+    struct extent *extent;
+
+    TAILQ_FOREACH(extent, &region->by_offset, neighbours) {
+        if (extent->is_free) {
+            RB_REMOVE(extents, region->extents, extent);
+            RB_INSERT(extents, extents, extent);
+        }
+    }
+    region->extents = extents;
+}
+
 struct extent *extent_take(struct extent *from, uint64_t offset, uint64_t size_bytes)
 {
     struct region *region = from->region;

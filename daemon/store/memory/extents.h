@@ -15,6 +15,7 @@ struct extent {
     struct region *region;
     uint64_t offset, size_bytes;
     bool is_free;
+    struct block *block; /* The heap notes here what has taken it. */
     TAILQ_ENTRY(extent) neighbours;
     RB_ENTRY(extent) node;
 };
@@ -37,6 +38,11 @@ struct extent *region_last(const struct region *region);
 
 /* The smallest free extent of at least this size, or NULL. */
 struct extent *extents_find(struct extents *extents, uint64_t size_bytes);
+
+struct extent *extents_largest(struct extents *extents); /* NULL if there is none. */
+
+/* Move a region's free extents to another tree. */
+void region_set_extents(struct region *region, struct extents *extents);
 
 /* Take part of a free extent, at an `offset` within the region. NULL if memory runs out. */
 struct extent *extent_take(struct extent *from, uint64_t offset, uint64_t size_bytes);

@@ -3,7 +3,6 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "store/base/descriptors.h"
 #include "wire/text.h"
 
 enum {
@@ -22,9 +21,24 @@ enum { ITEM_ALLOCATION, ITEM_SPAN };
 
 /* Allocations */
 
+static bool allocation_is_usable_slab(const struct allocation *allocation)
+{
+    return allocation->kind == ALLOCATION_SLAB && !allocation_is_lost(allocation);
+}
+
+/* `size_bytes` wraps round for bytes that are freed. */
+static void allocation_count_used(struct allocation *allocation, uint64_t size_bytes)
+{
+    allocation->used_bytes += size_bytes;
+    allocation->heap->used_bytes += size_bytes;
+    if (allocation_is_usable_slab(allocation))
+        allocation->heap->hole_bytes -= size_bytes;
+}
+
 bool heap_adopt(struct heap *heap, struct allocation *allocation)
 {
-    struct extents *space = allocation_is_lost(allocation)        ? &heap->free_in_lost
+    bool is_usable = !allocation_is_lost(allocation) && allocation->kind != ALLOCATION_PACK;
+    struct extents *space = !is_usable                            ? &heap->free_unusable
                             : allocation->kind == ALLOCATION_SLAB ? &heap->free_in_slabs
                                                                   : &heap->free_wholes;
 
@@ -35,38 +49,12 @@ bool heap_adopt(struct heap *heap, struct allocation *allocation)
         recycler_discard(&heap->recycler, &allocation->recyclable);
         return false;
     }
+    if (allocation_is_usable_slab(allocation)) {
+        LIST_INSERT_HEAD(&heap->slabs, allocation, slab_link);
+        heap->hole_bytes += allocation->memory.size_bytes;
+    }
     recycler_keep(&heap->recycler, &allocation->recyclable, true);
     return true;
-}
-
-void heap_count_exposed(struct allocation *allocation, struct quota *owner)
-{
-    allocation->kind = ALLOCATION_EXPOSED;
-    allocation->exposed_for = owner;
-    allocation->heap->n_exposed++;
-    owner->used[RESOURCE_MAPPED]++;
-    descriptor_take(owner);
-}
-
-gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *owner,
-                        struct error *err)
-{
-    if (block->allocation->kind == ALLOCATION_EXPOSED)
-        return GPUC_OK;
-
-    /* Half the allocations are kept for other vectors. heap_init makes that enough for them. */
-    if (heap->n_exposed >= heap->allocation_limit / 2)
-        return error_set(err, GPUC_E_LIMIT,
-                         "%zu vectors have been mapped, which is the limit; replace or remove some",
-                         heap->n_exposed);
-    assert(block->allocation->kind == ALLOCATION_WHOLE);
-
-    gpuc_status st = quota_check(owner, RESOURCE_MAPPED, 1, err);
-    if (st == GPUC_OK)
-        st = descriptor_check(owner, err);
-    if (st == GPUC_OK)
-        heap_count_exposed(block->allocation, owner);
-    return st;
 }
 
 /* Blocks */
@@ -77,49 +65,44 @@ static void block_free(struct block *block)
     struct heap *heap = allocation->heap;
 
     assert(TAILQ_EMPTY(&block->lock.claims));
-    heap->used_bytes -= block->size_bytes;
+    allocation_count_used(allocation, -block->size_bytes);
     extent_give(block->extent);
+    exposure_note_gap(allocation, block->size_bytes);
     free(block);
     if (!region_is_empty(&allocation->region))
         return;
 
-    if (allocation->exposed_for) {
-        heap->n_exposed--;
-        allocation->exposed_for->used[RESOURCE_MAPPED]--;
-        descriptor_give(allocation->exposed_for);
-    }
     recycler_keep(&heap->recycler, &allocation->recyclable, true);
     /* A client may still have an exposed allocation mapped, so it must never hold another value. */
-    if (allocation->kind == ALLOCATION_EXPOSED || allocation_is_lost(allocation)) {
+    if (allocation_is_exposed(allocation) || allocation_is_lost(allocation)) {
         recycler_retire(&heap->recycler, &allocation->recyclable);
         recycler_sweep(&heap->recycler);
     }
 }
 
-/* Outside a slab, the block takes all of `room`, though only `size_bytes` is charged. */
+/* Outside a slab or a pack, the block takes all of `room`, though only `size_bytes` is charged. */
 static struct block *block_new(struct extent *room, uint64_t offset, uint64_t size_bytes)
 {
     struct allocation *allocation = CONTAINER_OF(room->region, struct allocation, region);
     struct heap *heap = allocation->heap;
-    uint64_t taken_bytes = allocation->kind == ALLOCATION_SLAB ? size_bytes : room->size_bytes;
+    bool is_shared = allocation->kind == ALLOCATION_SLAB || allocation->kind == ALLOCATION_PACK;
+    uint64_t taken_bytes = is_shared ? size_bytes : room->size_bytes;
     bool was_idle = region_is_empty(room->region);
-    struct block *block = calloc(1, sizeof *block);
+    struct block *block = block_new_away(size_bytes, NULL);
 
     if (!block || !(block->extent = extent_take(room, offset, taken_bytes))) {
         free(block);
         return NULL;
     }
+    block->extent->block = block;
     block->allocation = allocation;
     block->address = allocation->memory.address + offset;
-    block->size_bytes = size_bytes;
     block->is_lost = allocation_is_lost(allocation);
     block->unheld = block_free;
-    TAILQ_INIT(&block->holds);
-    lock_init(&block->lock);
 
     if (was_idle)
         recycler_reuse(&heap->recycler, &allocation->recyclable);
-    heap->used_bytes += size_bytes;
+    allocation_count_used(allocation, size_bytes);
     return block;
 }
 
@@ -128,11 +111,29 @@ struct block *heap_place(struct allocation *allocation, uint64_t offset, uint64_
     return block_new(region_last(&allocation->region), offset, size_bytes);
 }
 
+void heap_make_pack(struct hold *whole, size_t n_members)
+{
+    struct allocation *allocation = whole->block->allocation;
+
+    hold_release(whole);
+    region_set_extents(&allocation->region, &allocation->heap->free_unusable);
+    allocation->kind = ALLOCATION_PACK;
+    allocation->exposure.n_members = n_members;
+}
+
 void heap_resize(struct block *block, uint64_t size_bytes)
 {
     assert(size_bytes <= block->extent->size_bytes);
-    block->allocation->heap->used_bytes += size_bytes - block->size_bytes;
+    allocation_count_used(block->allocation, size_bytes - block->size_bytes);
     block_set_size(block, size_bytes);
+}
+
+bool heap_take_hole(struct heap *heap, uint64_t size_bytes, struct hold *hold)
+{
+    struct extent *hole = extents_find(&heap->free_in_slabs, size_bytes);
+
+    hold_own(hold, hole ? block_new(hole, hole->offset, size_bytes) : NULL, NULL);
+    return hold->block;
 }
 
 void heap_close_span(struct heap *heap, struct span *span)
@@ -165,28 +166,34 @@ static bool request_is_small(const struct heap *heap, const struct heap_request 
     return !request->whole && request->size_bytes <= heap_small_bytes(heap);
 }
 
+/* An idle whole allocation that would waste no more than an eighth, or NULL. */
+static struct extent *heap_find_whole(struct heap *heap, uint64_t whole_bytes)
+{
+    struct extent *room = extents_find(&heap->free_wholes, whole_bytes);
+
+    return room && room->size_bytes <= whole_bytes + whole_bytes / 8 ? room : NULL;
+}
+
 /* Serve or refuse a request, and set `status`. Returns false if it needs a new allocation. */
 static bool heap_try(struct heap *heap, struct heap_request *request, gpuc_status *status)
 {
     uint64_t whole_bytes = request_whole_bytes(heap, request);
     uint64_t block_bytes =
         request->whole ? whole_bytes : round_up(request->size_bytes, IR_BUFFER_ALIGN);
-    uint64_t most_bytes = request->quota ? quota_left(request->quota, RESOURCE_DEVICE_BYTES) : 0;
+    uint64_t most_bytes =
+        request->quota && !request->exact ? quota_left(request->quota, RESOURCE_DEVICE_BYTES) : 0;
 
     *status = request->quota
                   ? quota_check(request->quota, RESOURCE_DEVICE_BYTES, block_bytes, request->err)
                   : GPUC_OK;
+    request->found_no_room = *status != GPUC_OK;
     if (*status != GPUC_OK)
         return true;
 
     struct extent *room =
         request_is_small(heap, request) ? extents_find(&heap->free_in_slabs, block_bytes) : NULL;
-    if (!room) {
-        /* An idle whole allocation will do, if that wastes no more than an eighth. */
-        room = extents_find(&heap->free_wholes, whole_bytes);
-        if (!room || room->size_bytes > whole_bytes + whole_bytes / 8)
-            return false;
-    }
+    if (!room && !(room = heap_find_whole(heap, whole_bytes)))
+        return false;
     if (request->whole && room->size_bytes > max_u64(most_bytes, block_bytes))
         return false;
 
@@ -201,6 +208,7 @@ static bool heap_try(struct heap *heap, struct heap_request *request, gpuc_statu
 
 static gpuc_status heap_refuse(const struct heap *heap, struct heap_request *request)
 {
+    request->found_no_room = true;
     return error_set(request->err, GPUC_E_NO_MEMORY,
                      "out of device memory: %s is needed, and %s of %s is taken",
                      size_text(request->size_bytes).text, size_text(heap->reserved_bytes).text,
@@ -241,7 +249,8 @@ static gpuc_status heap_grow(struct heap *heap, struct heap_request *request)
 static void heap_finish(struct heap *heap, struct heap_request *request, gpuc_status status)
 {
     TAILQ_REMOVE(&heap->waiting, request, link);
-    request->done(request, status);
+    if (request->done)
+        request->done(request, status);
 }
 
 /* Serve the waiting requests in order, until one of them needs a slow call. */
@@ -256,6 +265,14 @@ static void heap_advance(struct recycler *recycler)
         if (request->span) {
             request->span->recyclable.kind = ITEM_SPAN;
             recycler_start_call(recycler, &request->span->recyclable);
+        } else if (request == &heap->ahead) {
+            if (heap_find_whole(heap, request->size_bytes) || heap_grow(heap, request) != GPUC_OK)
+                heap_finish(heap, request, GPUC_OK);
+        } else if (request->trims) {
+            if (recycler_retire_all(recycler))
+                recycler_start_call(recycler, NULL);
+            else
+                heap_finish(heap, request, GPUC_OK);
         } else if (heap_try(heap, request, &status) ||
                    (status = heap_grow(heap, request)) != GPUC_OK) {
             heap_finish(heap, request, status);
@@ -270,12 +287,25 @@ void heap_acquire(struct heap *heap, struct heap_request *request)
 
     if (request->size_bytes > heap->limit_bytes) {
         request->done(request, heap_refuse(heap, request));
-    } else if (!request->span && (request->size_bytes == 0 || heap_try(heap, request, &status))) {
+    } else if (!request->span && !request->trims &&
+               (request->size_bytes == 0 || heap_try(heap, request, &status))) {
         request->done(request, status);
     } else {
         TAILQ_INSERT_TAIL(&heap->waiting, request, link);
         heap_advance(&heap->recycler);
     }
+}
+
+void heap_make_ahead(struct heap *heap, uint64_t size_bytes)
+{
+    size_bytes = round_up(size_bytes, heap->backend->granularity_bytes);
+    if (size_bytes <= heap_small_bytes(heap) || !TAILQ_EMPTY(&heap->waiting) ||
+        heap->reserved_bytes + size_bytes > heap->limit_bytes)
+        return;
+
+    heap->ahead = (struct heap_request){ size_bytes, .err = &heap->ahead_error };
+    TAILQ_INSERT_TAIL(&heap->waiting, &heap->ahead, link);
+    heap_advance(&heap->recycler);
 }
 
 /* The recycler's operations */
@@ -332,13 +362,20 @@ static void heap_created(struct recycler *recycler, struct recyclable *item,
         request->driver_refused = true;
     } else {
         *request->err = *failure;
+        request->found_no_room = failure->code == GPUC_E_NO_MEMORY;
         heap_finish(heap, request, failure->code);
     }
 }
 
 static void heap_retiring(struct recyclable *item)
 {
-    region_deinit(&ALLOCATION_OF(item)->region);
+    struct allocation *allocation = ALLOCATION_OF(item);
+
+    if (allocation_is_usable_slab(allocation)) {
+        LIST_REMOVE(allocation, slab_link);
+        allocation->heap->hole_bytes -= allocation->memory.size_bytes;
+    }
+    region_deinit(&allocation->region);
 }
 
 static void heap_destroy(struct recycler *recycler, struct recyclable *item)
@@ -387,6 +424,7 @@ void heap_init(struct heap *heap, struct device *device, struct supervisor *supe
         .allocation_limit = budget ? budget - 1 : DEFAULT_ALLOCATION_LIMIT, /* Less the catalog. */
     };
     TAILQ_INIT(&heap->waiting);
+    TAILQ_INIT(&heap->exposures.leftovers);
     recycler_init(&heap->recycler, &heap_ops, device);
 
     /* Even a device full of the smallest whole allocations must take only half the descriptors. */
@@ -394,6 +432,7 @@ void heap_init(struct heap *heap, struct device *device, struct supervisor *supe
     uint64_t slab_bytes = max_u64(smallest_whole_bytes * MIN_BLOCKS_PER_SLAB,
                                   min_u64(SMALL_SLAB_BYTES, heap->limit_bytes / 8));
     heap->least_piece_bytes = round_up(smallest_whole_bytes, heap->backend->granularity_bytes);
+    heap->exposures.small_bytes = heap->least_piece_bytes;
     heap->slab_bytes = round_up(max_u64(slab_bytes, 1), heap->backend->granularity_bytes);
 }
 

@@ -10,6 +10,7 @@
 
 #include "service/supervisor.h"
 #include "store/memory/block.h"
+#include "store/memory/exposure.h"
 #include "store/memory/span.h"
 
 /* The new block is not cleared: it holds whatever its last user left there. */
@@ -22,6 +23,11 @@ struct heap_request {
     /* Called once, perhaps before heap_acquire returns. It must not call the heap. */
     void (*done)(struct heap_request *request, gpuc_status status);
     struct span *span; /* If this is set, the request is to open it, and not for a block. */
+    bool exact;        /* A whole block is to be no larger than it has to be. */
+
+    bool trims; /* The request is for no block, but to give back all idle allocations. */
+
+    bool found_no_room; /* The heap's answer: a limit or the driver has refused. */
 
     /* The heap's own. */
     bool driver_refused; /* So the next try asks for no more than the block needs. */
@@ -39,13 +45,18 @@ struct heap {
     uint64_t last_id;
     uint64_t reserved_bytes; /* In allocations. */
     uint64_t used_bytes;     /* In blocks. */
-    size_t n_allocations, n_exposed;
+    uint64_t hole_bytes;     /* Free in slabs. */
+    LIST_HEAD(, allocation) slabs;
+    size_t n_allocations;
     size_t n_other_descriptors; /* Places in the descriptor store that are not allocations. */
 
-    /* Free space. That of lost allocations is kept apart, and never searched. */
-    struct extents free_in_slabs, free_wholes, free_in_lost;
+    /* Free space. That of packs and lost allocations is kept apart, and never searched. */
+    struct extents free_in_slabs, free_wholes, free_unusable;
+    struct exposures exposures;
     struct recycler recycler;
     TAILQ_HEAD(, heap_request) waiting;
+    struct heap_request ahead; /* It stands in that queue for heap_make_ahead. */
+    struct error ahead_error;
     bool closing; /* Allocations that are destroyed stay in the descriptor store. */
 };
 
@@ -73,21 +84,28 @@ uint64_t heap_room_bytes(const struct heap *heap, const struct quota *quota);
 
 void heap_acquire(struct heap *heap, struct heap_request *request);
 
+/* A large block will soon be asked for. Begin on its allocation, if there is time and room. */
+void heap_make_ahead(struct heap *heap, uint64_t size_bytes);
+
 /* Resize a block within the whole allocation that it has. It has no pieces. This checks no limit.
  */
 void heap_resize(struct block *block, uint64_t size_bytes);
 
+/* For compaction: a block that nobody pays for, from a slab's hole. False if there is none. */
+bool heap_take_hole(struct heap *heap, uint64_t size_bytes, struct hold *hold);
+
 /* Have the next slow call close and free a span, before it opens one or frees later allocations. */
 void heap_close_span(struct heap *heap, struct span *span);
 
-/* Before a client maps a block, mark its whole allocation as exposed. `owner` is charged. */
-gpuc_status heap_expose(struct heap *heap, struct block *block, struct quota *owner,
-                        struct error *err);
+/*
+ * Trade a block that fills its allocation, and has no other hold, for an empty pack with the same
+ * bytes. Place its first block before waiting for anything.
+ */
+void heap_make_pack(struct hold *whole, size_t n_members);
 
 /*
- * For recovery: take over an allocation, place its blocks in order of offset, and count it if it is
- * exposed. The first two give false or NULL if host memory runs out.
+ * For recovery and packs: take over an allocation, and place its blocks in order of offset. They
+ * give false or NULL if host memory runs out.
  */
 bool heap_adopt(struct heap *heap, struct allocation *allocation);
 struct block *heap_place(struct allocation *allocation, uint64_t offset, uint64_t size_bytes);
-void heap_count_exposed(struct allocation *allocation, struct quota *owner);

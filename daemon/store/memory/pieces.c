@@ -14,7 +14,8 @@ static struct heap *heap_of(const struct block *block)
 
 bool block_can_grow(const struct block *block)
 {
-    return block && block->allocation->kind == ALLOCATION_WHOLE && !block->is_ring;
+    return block && !block_is_away(block) && block->allocation->kind == ALLOCATION_WHOLE &&
+           !block->is_ring;
 }
 
 struct piece *block_first_piece(const struct block *block)

@@ -7,24 +7,6 @@
 #include "backend/backend.h"
 #include "store/memory/block.h"
 
-/* Some bytes of a block. */
-struct range {
-    uint64_t offset, size_bytes;
-};
-
-static inline uint64_t range_end(struct range range)
-{
-    return range.offset + range.size_bytes;
-}
-
-/* It has no bytes if the two have none in common. */
-static inline struct range range_overlap(struct range a, struct range b)
-{
-    uint64_t start = max_u64(a.offset, b.offset), end = min_u64(range_end(a), range_end(b));
-
-    return (struct range){ start, end - min_u64(start, end) };
-}
-
 /*
  * What a copy holds. If `n_pieces` is 0, that is all of `range`. Otherwise it is a u64 for each
  * piece, its offset from `base`, and then the pieces. Those all lie within `range`.

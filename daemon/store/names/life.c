@@ -39,6 +39,7 @@ void life_inherit(struct life *life, const struct life *from)
     life->modified_us = from->modified_us;
     life->creator = creator_ref(from->creator);
     life->ttl_ms = from->ttl_ms;
+    life->is_resident = from->is_resident;
     life->lifeline = lifeline_ref(from->lifeline);
 }
 

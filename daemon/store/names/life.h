@@ -27,6 +27,7 @@ struct life {
     struct creator *creator;
     uint64_t ttl_ms;           /* 0 for none. */
     struct lifeline *lifeline; /* NULL unless it is temporary. */
+    bool is_resident;          /* It is never evicted. */
 
     /* The rest is kept only while the vector is the committed one, and is not in the catalog. */
     struct moment used;

@@ -37,6 +37,8 @@ struct vector *vector_derive(const struct vector *from, const struct name *name)
     vector->mode = from->mode;
     vector->torn = from->torn;
     life_inherit(&vector->life, &from->life);
+    vector->file = disk_file_ref(from->file);
+    vector->overwritten = from->overwritten;
     vector->awaits_commit = from->awaits_commit;
     hold_own(&vector->hold, from->hold.block, from->hold.quota);
     vector->hold.offset = from->hold.offset;
@@ -75,6 +77,8 @@ void vector_unref(struct vector *vector)
     hold_release(&vector->hold);
     vector->undo = NULL;
     life_deinit(&vector->life);
+    disk_file_unref(vector->file);
+    vector->file = NULL;
     vector_unpin(vector_pin(vector)); /* That frees it, unless there is another pin. */
 }
 
@@ -109,5 +113,5 @@ bool vector_is_lost(const struct vector *vector)
 
 bool vector_is_exposed(const struct vector *vector)
 {
-    return vector->hold.block && vector->hold.block->allocation->kind == ALLOCATION_EXPOSED;
+    return vector_allocation(vector) && allocation_is_exposed(vector_allocation(vector));
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "store/memory/undo.h"
+#include "store/names/disk_file.h"
 #include "store/names/life.h"
 #include "store/names/name.h"
 #include "wire/type.h"
@@ -22,6 +23,8 @@ struct vector {
     unsigned mode;
     struct hold hold; /* Its quota is the owner's, even if it holds no block. */
     struct life life;
+    struct disk_file *file;   /* NULL unless it is durable. */
+    struct range overwritten; /* Until its commit: the positions that may have changed in place. */
 
     uint64_t generation; /* Its block's, when it was committed. */
     struct undo
@@ -73,6 +76,21 @@ static inline struct range vector_range(const struct vector *vector)
     return (struct range){ vector->hold.offset, type_bytes(&vector->type) };
 }
 
+/* Where its elements are among all that it has ever had: see disk_file.h. */
+static inline struct range vector_positions(const struct vector *vector)
+{
+    return (struct range){ vector->first_row * type_row_bytes(&vector->type),
+                           type_bytes(&vector->type) };
+}
+
+/* Note that some bytes of a draft will change. They count from its first element. */
+static inline void vector_note_overwrite(struct vector *draft, struct range part)
+{
+    part.offset += vector_positions(draft).offset;
+    if (part.size_bytes)
+        draft->overwritten = range_hull(draft->overwritten, part);
+}
+
 /* Whether a write in place is under way that has kept no old bytes. */
 static inline bool vector_may_tear(const struct vector *vector)
 {
@@ -102,6 +120,12 @@ static inline uint64_t vector_weight(const struct vector *vector)
 
 /* Whether its memory failed to survive a restart. */
 bool vector_is_lost(const struct vector *vector);
+
+/* The allocation that it lies or starts in. NULL if it has no device memory. */
+static inline struct allocation *vector_allocation(const struct vector *vector)
+{
+    return vector->hold.block ? vector->hold.block->allocation : NULL;
+}
 
 /* Whether a client may have it mapped. */
 bool vector_is_exposed(const struct vector *vector);

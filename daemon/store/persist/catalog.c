@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "store/memory/host.h"
 #include "store/memory/pieces.h"
 #include "store/persist/journal.h"
 #include "wire/scan.h"
@@ -51,6 +52,36 @@ static void place_pack(struct pack *commit, const struct block *block)
     place_pack_sized(commit, block, block->size_bytes);
 }
 
+static void entry_pack_exposure(struct pack_map *map, const struct allocation *allocation)
+{
+    const struct exposure *exposure = &allocation->exposure;
+
+    if (!exposure->mappers.n_all)
+        pack_bool(pack_key(map, "unmapped"), true);
+    if (allocation->kind != ALLOCATION_PACK)
+        return;
+    pack_u64(pack_key(map, "members"), exposure->n_members);
+    if (!exposure->mappers.n_writers)
+        pack_bool(pack_key(map, "no_writers"), true);
+}
+
+static void host_image_pack(struct pack *commit, const struct host_image *image)
+{
+    pack_array(commit, 2 + image->n_parts);
+    pack_u64(commit, image->image.range.offset);
+    pack_u64(commit, image->image.range.size_bytes);
+    for (size_t i = 0; i < image->n_parts; i++) {
+        const struct extent *part = image->parts[i];
+
+        pack_array(commit, 5);
+        pack_u64(commit, host_part_file(part)->id);
+        pack_u64(commit, host_part_file(part)->size_bytes);
+        pack_u64(commit, CATALOG_HOST_FILE);
+        pack_u64(commit, part->offset);
+        pack_u64(commit, part->size_bytes);
+    }
+}
+
 /* A write that is still under way may have grown the block, and may yet take that back. */
 static void entry_pack_memory(struct pack_map *map, const struct vector *vector)
 {
@@ -59,8 +90,13 @@ static void entry_pack_memory(struct pack_map *map, const struct vector *vector)
     const struct piece *first = block_first_piece(block), *end = first;
     size_t n_pieces = 0;
 
-    place_pack_sized(pack_key(map, "place"), block,
-                     min_u64(hold->block_bytes, block->extent->size_bytes));
+    if (block_is_away(block))
+        pack_u64(pack_key(map, "away"), block->size_bytes);
+    else
+        place_pack_sized(pack_key(map, "place"), block,
+                         min_u64(hold->block_bytes, block->extent->size_bytes));
+    if (block_tier(block) == TIER_HOST)
+        host_image_pack(pack_key(map, "host"), host_image_of(block->image));
     for (; end && end->start < hold->block_bytes; end = TAILQ_NEXT(end, link))
         n_pieces++;
     if (n_pieces)
@@ -71,8 +107,10 @@ static void entry_pack_memory(struct pack_map *map, const struct vector *vector)
         pack_bool(pack_key(map, "ring"), true);
     if (hold->offset)
         pack_u64(pack_key(map, "offset"), hold->offset);
-    if (vector->spare_bytes)
+    if (n_pieces && vector->spare_bytes)
         pack_u64(pack_key(map, "spare"), vector->spare_bytes);
+    if (vector_is_exposed(vector))
+        entry_pack_exposure(map, block->allocation);
 }
 
 /* Packs the undos from `undo` up to `end`, the latest first. */
@@ -111,6 +149,8 @@ void catalog_pack_vector(struct pack *commit, const struct vector *vector)
     type_pack(&map, &vector->type, DTYPES_ALL);
     pack_u64(pack_key(&map, "capacity"), vector->capacity);
     life_pack(&map, &vector->life);
+    if (vector->file)
+        pack_u64(pack_key(&map, "file"), vector->file->id);
     if (vector->awaits_commit)
         pack_bool(pack_key(&map, "awaits_commit"), true);
     if (vector->torn || vector_may_tear(vector))
@@ -138,6 +178,8 @@ static void catalog_drop(struct catalog *catalog, struct catalog_entry *entry)
 
     LIST_FOREACH_SAFE(place, &entry->places, link, next) {
         hold_release(&place->hold);
+        if (place->part)
+            host_give(host_part_file(place->part)->host, place->part);
         free(place);
         catalog->n_places--;
     }
@@ -166,6 +208,12 @@ struct catalog_entry *catalog_next(struct catalog *catalog, struct catalog_entry
     return entry ? RB_NEXT(catalog_tree, NULL, entry) : RB_MIN(catalog_tree, &catalog->entries);
 }
 
+static bool place_is_shared(const struct catalog_place *place)
+{
+    return place->kind == ALLOCATION_SLAB || place->kind == ALLOCATION_PACK ||
+           place->kind == CATALOG_HOST_FILE;
+}
+
 static bool place_unpack(struct catalog_place *place, const msgpack_object *array)
 {
     uint64_t *const fields[] = { &place->allocation, &place->allocation_bytes, &place->kind,
@@ -181,7 +229,7 @@ static bool place_unpack(struct catalog_place *place, const msgpack_object *arra
     return place->allocation && place->size_bytes && place->offset % IR_BUFFER_ALIGN == 0 &&
            place->size_bytes % IR_BUFFER_ALIGN == 0 && place->offset <= place->allocation_bytes &&
            place->size_bytes <= place->allocation_bytes - place->offset &&
-           (place->kind == ALLOCATION_SLAB || (is_whole && place->offset == 0));
+           (is_whole ? place->offset == 0 : place_is_shared(place));
 }
 
 /* Unpack one more of the entry's places. Recovery gives each of them its block. */
@@ -196,7 +244,7 @@ static gpuc_status entry_add_place(struct catalog *catalog, struct catalog_entry
     LIST_INSERT_HEAD(&entry->places, place, link);
     catalog->n_places++;
     *added = place;
-    if (!place_unpack(place, array))
+    if (!place_unpack(place, array) || (place->kind == CATALOG_HOST_FILE) != entry->is_on_host)
         return journal_damaged(err, "an entry is malformed");
     if (place->allocation > catalog->counters.allocation)
         return journal_damaged(err, "an entry is ahead of the counters");
@@ -253,14 +301,16 @@ static bool entry_fits_memory(const struct catalog_entry *entry)
 {
     const struct vector *vector = entry->vector;
     bool has_pieces = entry->place && entry->place->next_piece;
-    uint64_t row_bytes = type_row_bytes(&vector->type), size_bytes = 0, last_bytes = 0, end;
+    uint64_t row_bytes = type_row_bytes(&vector->type), last_bytes = 0, end;
+    uint64_t size_bytes = entry->away_bytes;
 
     for (const struct catalog_place *place = entry->place; place; place = place->next_piece) {
         bool is_piece =
             place->kind == ALLOCATION_WHOLE && place->size_bytes == place->allocation_bytes;
 
         if (((has_pieces || entry->is_ring) && !is_piece) ||
-            (place->kind == ALLOCATION_EXPOSED && entry->offset) ||
+            ((place->kind == ALLOCATION_EXPOSED || place->kind == ALLOCATION_PACK) &&
+             entry->offset) ||
             place->size_bytes > INT64_MAX / 4 - size_bytes)
             return false;
         last_bytes = place->size_bytes;
@@ -276,14 +326,46 @@ static bool entry_fits_memory(const struct catalog_entry *entry)
            entry->offset + type_bytes(&vector->type) <= size_bytes - vector->spare_bytes;
 }
 
+/* `array` is the value of the key `host`. The entry has no place on the device. */
+static gpuc_status entry_unpack_image(struct catalog *catalog, struct catalog_entry *entry,
+                                      const msgpack_object *array, struct error *err)
+{
+    struct range *range = &entry->image_range;
+    struct range rows = { entry->offset, type_bytes(&entry->vector->type) };
+    struct catalog_place **next = &entry->image;
+    uint64_t left_bytes;
+
+    if (!entry->away_bytes || array->type != MSGPACK_OBJECT_ARRAY || array->via.array.size < 2 ||
+        !object_u64(&array->via.array.ptr[0], &range->offset) ||
+        !object_u64(&array->via.array.ptr[1], &range->size_bytes) || range->offset > rows.offset ||
+        range_end(*range) < range_end(rows) || range->size_bytes > entry->away_bytes ||
+        (!entry->is_ring && range_end(*range) > entry->away_bytes))
+        return journal_damaged(err, "an entry's copy on the host is malformed");
+
+    entry->is_on_host = true;
+    left_bytes = range->size_bytes;
+    for (uint32_t i = 2; i < array->via.array.size; i++, next = &(*next)->next_piece) {
+        gpuc_status st = entry_add_place(catalog, entry, &array->via.array.ptr[i], next, err);
+        if (st != GPUC_OK)
+            return st;
+        left_bytes -= min_u64((*next)->size_bytes, left_bytes);
+    }
+    return left_bytes ? journal_damaged(err, "a vector is larger than its memory") : GPUC_OK;
+}
+
 static gpuc_status entry_unpack_memory(struct catalog *catalog, struct catalog_entry *entry,
                                        const msgpack_object *map, struct error *err)
 {
     const msgpack_object *place = object_get(map, "place"), *pieces = object_get(map, "pieces");
 
     entry->is_ring = object_get(map, "ring") != NULL;
+    entry->mappers.n_all = !object_get(map, "unmapped");
+    entry->mappers.n_writers = entry->mappers.n_all && !object_get(map, "no_writers");
     if (!optional_u64(map, "offset", &entry->offset) ||
+        !optional_u64(map, "members", &entry->n_members) ||
         !optional_u64(map, "spare", &entry->vector->spare_bytes) ||
+        !optional_u64(map, "away", &entry->away_bytes) || (place && entry->away_bytes) ||
+        entry->away_bytes % IR_BUFFER_ALIGN || entry->away_bytes > INT64_MAX / 4 ||
         (pieces && !(place && object_is(pieces, MSGPACK_OBJECT_ARRAY))))
         return journal_damaged(err, "an entry is malformed");
 
@@ -295,7 +377,9 @@ static gpuc_status entry_unpack_memory(struct catalog *catalog, struct catalog_e
     }
     if (st == GPUC_OK && !entry_fits_memory(entry))
         return journal_damaged(err, "a vector is larger than its memory");
-    return st;
+
+    const msgpack_object *image = object_get(map, "host");
+    return st == GPUC_OK && image ? entry_unpack_image(catalog, entry, image, err) : st;
 }
 
 static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *entry,
@@ -307,11 +391,13 @@ static gpuc_status entry_unpack(struct catalog *catalog, struct catalog_entry *e
     if (!object_u64(object_get(map, "version"), &vector->version) ||
         !object_u64(object_get(map, "capacity"), &vector->capacity) ||
         !optional_u64(map, "first_row", &vector->first_row) ||
+        !optional_u64(map, "file", &entry->file_id) ||
         vector->first_row > UINT64_MAX - type_rows(&vector->type) ||
         !object_u64(object_get(map, "gid"), &gid) || gid > UINT32_MAX ||
         !object_u64(object_get(map, "mode"), &mode) || (mode & ~(uint64_t)VECTOR_MODE_BITS))
         return journal_damaged(err, "an entry is malformed");
-    if (!vector->version || vector->version > catalog->counters.version)
+    if (!vector->version || vector->version > catalog->counters.version ||
+        entry->file_id > catalog->counters.allocation)
         return journal_damaged(err, "an entry is ahead of the counters");
 
     gpuc_status st = entry_unpack_memory(catalog, entry, map, err);
@@ -467,11 +553,11 @@ static int place_order(const void *left, const void *right)
                                           : compare_u64(a->offset, b->offset);
 }
 
-/* Only the blocks of a slab share an allocation. They agree on its size, and do not overlap. */
+/* Only places in a slab, a pack or a host file share one. They agree on it, and do not overlap. */
 static bool place_may_follow(const struct catalog_place *a, const struct catalog_place *b)
 {
     return a->allocation != b->allocation ||
-           (a->kind == ALLOCATION_SLAB && b->kind == ALLOCATION_SLAB &&
+           (place_is_shared(a) && a->kind == b->kind &&
             a->allocation_bytes == b->allocation_bytes && a->offset + a->size_bytes <= b->offset);
 }
 

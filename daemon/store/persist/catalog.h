@@ -27,10 +27,14 @@ void catalog_pack_removal(struct pack *commit, const struct name *name);
 /* An entry that only adds the latest undo to the vector's dirty mark. */
 void catalog_pack_mark(struct pack *commit, const struct vector *vector);
 
+/* The kind of a place in a file of the host tier. The others are those of allocations. */
+enum { CATALOG_HOST_FILE = 16 };
+
 /* Where a block is. An entry has one for each block that it names, under whichever key. */
 struct catalog_place {
     uint64_t allocation, allocation_bytes, kind, offset, size_bytes;
-    struct hold hold; /* Recovery's hold on the block, which catalog_deinit releases. */
+    struct hold hold;    /* Recovery's hold on the block, which catalog_deinit releases. */
+    struct extent *part; /* In a host file it has this instead, until an image takes it. */
     LIST_ENTRY(catalog_place) link;
     struct catalog_place *next_piece;
 };
@@ -48,7 +52,13 @@ struct catalog_entry {
     struct catalog_place *place; /* The vector's own, or NULL if it has no memory. */
     struct catalog_undo *undo;   /* The latest, or NULL. */
     uint64_t offset;             /* Of the first row, in the pieces that start with `place`. */
-    bool is_ring;
+    uint64_t away_bytes;         /* The size of its block, if that is not on the device. */
+    struct catalog_place *image; /* The first part of its image, if it is on the host. */
+    struct range image_range;
+    bool is_on_host, is_ring;
+    struct mappers mappers; /* If it is exposed: 1 for each kind that it may have had. */
+    uint64_t n_members;     /* Of its pack. */
+    uint64_t file_id;       /* 0 unless it is durable. */
     struct lifeline_key lifeline;
     RB_ENTRY(catalog_entry) node;
 };

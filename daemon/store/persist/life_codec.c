@@ -13,6 +13,8 @@ void life_pack(struct pack_map *entry, const struct life *life)
     pack_unless_zero(entry, "created", life->created_us);
     pack_unless_zero(entry, "modified", life->modified_us);
     pack_unless_zero(entry, "ttl_ms", life->ttl_ms);
+    if (life->is_resident)
+        pack_bool(pack_key(entry, "resident"), true);
     if (life->creator) {
         pack_array(pack_key(entry, "creator"), 3);
         pack_u64(entry->pack, life->creator->uid);
@@ -71,6 +73,7 @@ gpuc_status life_unpack(struct life *life, struct lifeline_key *lifeline, struct
     const msgpack_object *creator = object_get(entry, "creator");
     const msgpack_object *id = object_get(entry, "lifeline");
 
+    life->is_resident = object_get(entry, "resident") != NULL;
     lifeline->given = id != NULL;
     if (!unpack_if_present(entry, "created", &life->created_us) ||
         !unpack_if_present(entry, "modified", &life->modified_us) ||

@@ -1,0 +1,78 @@
+#include "engine/prefix_txn.h"
+
+#include "engine/attempt.h"
+
+enum {
+    NAMES_PER_TURN = 1024,
+    MAX_TRIES = 8, /* Then names that keep coming count as later than this request. */
+};
+
+typedef gpuc_status prefix_visit_fn(struct prefix_txn *whole, const struct vector *vector);
+
+/* Waits, now and then. Visits each vector with the prefix, up to the first failure. */
+static gpuc_status prefix_walk(struct prefix_txn *whole, prefix_visit_fn *visit)
+{
+    struct task *task = whole->txn.task;
+    struct vector *vector = store_seek(task_store(task), &whole->prefix->name);
+    gpuc_status st = GPUC_OK;
+
+    for (size_t n = 1; st == GPUC_OK && prefix_covers(whole->prefix, vector); n++) {
+        if (n > whole->max_names)
+            return error_set(task->err, GPUC_E_LIMIT,
+                             "more than %zu names start with '%s'; use a longer prefix",
+                             whole->max_names, whole->prefix->name.spelling);
+        st = visit(whole, vector);
+        vector = store_next(vector);
+        if (st == GPUC_OK && vector && n % NAMES_PER_TURN == 0) {
+            struct name_copy next = name_copy_of(&vector->name);
+
+            task_yield(task);
+            if (task_should_end(task))
+                return task_refuse_cancelled(task);
+            vector = store_seek(task_store(task), &(struct name){ next.uid, next.text });
+        }
+    }
+    return st;
+}
+
+/*
+ * A commit that came while the locks were awaited may have made names as well as replaced some. To
+ * take just the latter would be to see half of it.
+ */
+static gpuc_status newcomer_check(struct prefix_txn *whole, const struct vector *vector)
+{
+    const struct slot *slot = txn_slot(&whole->txn, &vector->name);
+
+    return slot ? GPUC_OK : attempt_start_over(whole->txn.task);
+}
+
+struct vector *prefix_txn_member(const struct prefix_txn *whole, const struct slot *slot)
+{
+    return prefix_covers(whole->prefix, slot->update.before) ? slot->update.before : NULL;
+}
+
+gpuc_status prefix_txn_open(struct prefix_txn *whole, struct task *task)
+{
+    struct txn *txn = &whole->txn;
+
+    gpuc_status st = txn_init(txn, task, 0);
+    if (st == GPUC_OK && whole->prefix->everyone)
+        st = error_set(task->err, GPUC_E_INVALID,
+                       "the prefix must be in one name space, unlike '~'");
+    if (st == GPUC_OK)
+        st = prefix_walk(whole, whole->add);
+    if (st == GPUC_OK)
+        st = txn_open(txn);
+    if (st == GPUC_OK && txn->n_slots && task->attempt->number < MAX_TRIES)
+        st = prefix_walk(whole, newcomer_check);
+    if (st != GPUC_OK)
+        return st;
+
+    for (size_t i = 0; i < txn->n_slots; i++) {
+        if (prefix_txn_member(whole, &txn->slots[i]))
+            return GPUC_OK;
+        task_pace(task, i);
+    }
+    return error_set(task->err, GPUC_E_NOT_FOUND, "no vector's name starts with '%s'",
+                     whole->prefix->name.spelling);
+}
