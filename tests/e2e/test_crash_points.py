@@ -14,7 +14,7 @@ import pytest
 
 from harness import BACKEND, WRAPPER, assert_same, eventually, refused, sample, scenarios
 from harness.hooks import Hook, Sabotage
-from harness.scenarios import OPTIONS, SCENARIOS
+from harness.scenarios import MOVES, OPTIONS, SCENARIOS, SPILLING
 
 pytestmark = pytest.mark.rings
 
@@ -80,6 +80,20 @@ def test_a_kill_at_any_step_leaves_the_old_state_or_the_new(start_hooked, name):
         assert {site for site, _ in outcomes} >= {"allocated", "stored"}
     if scenario.changes:
         assert in_turn(outcomes) == ["before", "after"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.large] * (BACKEND == "cuda" and name != "evict"))
+        for name in MOVES
+        if name != "read the host"
+    ],
+)
+def test_a_kill_at_any_step_of_a_move_loses_nothing(start_hooked, name):
+    outcomes = kill_at_each_step(*start_hooked(*SPILLING), MOVES[name])
+    assert {site for site, _ in outcomes} >= COMMIT_STEPS | {"before work", "work done"}
+    assert in_turn(outcomes) == (["before", "after"] if MOVES[name].changes else ["same"])
 
 
 def start_with_no_room(start_hooked):

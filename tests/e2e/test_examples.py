@@ -1,6 +1,7 @@
 """The programs of client/examples. Each checks its own answer; these check it again."""
 
 import contextlib
+import importlib.util
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 from binding import python_env
-from harness import BUILD, ROOT, assert_same, eventually, program
+from harness import BACKEND, BUILD, ROOT, assert_same, eventually, program
 
 pytestmark = pytest.mark.once
 EXAMPLES = ROOT / "client/examples"
@@ -102,6 +103,15 @@ def test_stream_is_consumed_as_it_is_produced(daemon, client):
     assert starts == ("0", *ends[:-1])  # Each sample is either seen or counted as missed.
     assert_same(client.get("stream"), (np.arange(2_000_000, 3_000_000) % 1009).astype(np.float32))
     assert client.stats()["roads"]["pinned"]["up_bytes"] - before == 12_000_000
+
+
+def test_model_is_built_on_mapped_weights_by_a_new_process(daemon, client):
+    if not importlib.util.find_spec("torch"):
+        pytest.skip("PyTorch is not installed")
+    script = (sys.executable, EXAMPLES / "model/model.py")
+    assert run(daemon, *script, "publish") == "published 74 tensors\n"
+    assert run(daemon, *script, "run").endswith(f"the output is right, on {BACKEND}\n")
+    assert client.names("model.new/") == []
 
 
 def test_search_serves_right_answers_under_load_through_restarts(start_daemon, tmp_path):

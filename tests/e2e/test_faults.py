@@ -8,7 +8,7 @@ import pytest
 
 from harness import BACKEND, DaemonError, eventually, refused, sample, scenarios
 from harness.hooks import Hook
-from harness.scenarios import OPTIONS, SCENARIOS
+from harness.scenarios import MOVES, OPTIONS, SCENARIOS, SPILLING
 
 
 def footprint(client):
@@ -68,6 +68,29 @@ def test_a_failure_at_any_step_leaves_no_trace(start_hooked, kind):
     left = scenarios.contents(daemon.connect())
     daemon.kill()
     assert scenarios.contents(daemon.connect()) == left
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("kind", EXPECTED_SITES, ids=lambda kind: kind.name)
+def test_a_failure_at_any_step_of_a_move_loses_nothing(start_hooked, kind):
+    daemon, hooks = start_hooked(
+        *SPILLING, **({"backend": "cpu"} if kind == Hook.NO_MEMORY else {})
+    )
+    watcher = daemon.connect()
+    for name, scenario in MOVES.items():
+        for step in itertools.count(1):
+            scenarios.reset(watcher, scenario)
+            with hooks.armed(kind, step), daemon.connect() as client:
+                try:
+                    scenario.run(client)
+                    expected = "after"
+                except (DaemonError, ConnectionError) as error:
+                    assert hooks.site, (name, error)
+                    expected = "before"
+            assert scenarios.outcome(watcher, scenario) in (expected, "same"), (name, step)
+            if not hooks.site:
+                break
+        assert step > 1 or name == "read the host", name
 
 
 @pytest.mark.parametrize("kind", [Hook.REFUSE, Hook.FAIL_LATE], ids=lambda kind: kind.name)

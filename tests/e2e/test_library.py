@@ -150,7 +150,9 @@ def test_the_libraries_export_what_the_headers_declare_and_no_more():
     declared = set(re.findall(r"^GPUC_API [^(]*\b(gpuc_\w+)\(", headers, re.M))
     shared = BUILD / "lib/libgpuclient.so.1"
     assert "gpuc_call" in declared
-    assert symbols("-D", shared) == {"GPUCLIENT_1", *(f"{f}@@GPUCLIENT_1" for f in declared)}
+    versioned = {name for name in symbols("-D", shared) if not name.startswith("GPUCLIENT_")}
+    assert {name.partition("@@")[0] for name in versioned} == declared
+    assert all("@@GPUCLIENT_" in name for name in versioned)
     if os.path.exists(BUILD / "lib/libgpuclient.a"):
         assert symbols("-g", BUILD / "lib/libgpuclient.a") == declared
 

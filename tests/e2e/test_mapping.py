@@ -105,6 +105,48 @@ def test_a_field_of_records_an_empty_vector_and_hundreds_at_once(daemon, client)
     )
 
 
+def test_a_prefix_maps_as_one_and_lasts_as_long_as_any_of_its_arrays(daemon, client):
+    for i in range(300):
+        client.put(f"m/w{i:03}", np.full((2, i), i, "i4"))
+    client.put("m/alone", np.arange(3))
+    run(
+        daemon,
+        """
+        import asyncio, os
+        alone = gpu.map("m/alone", write=True)
+        mappings = gpu.map_prefix(f"~{os.geteuid()}/m/", write=True)
+        assert list(mappings) == ["alone", *(f"w{i:03}" for i in range(300))]
+        assert gpu.stats()["mappings"] == 3 and mappings["w007"].info.name == "m/w007"
+        arrays = {name: xp.from_dlpack(mapping) for name, mapping in mappings.items()}
+        assert all(arrays[f"w{i:03}"].tolist() == [[i] * i] * 2 for i in range(300))
+
+        arrays["w002"][1] = arrays["alone"][0] = -1
+        mappings["w002"].commit(), mappings["alone"].commit()
+        assert gpu.get("m/w002").tolist() == [[2, 2], [-1, -1]]
+        assert xp.from_dlpack(alone).tolist() == [-1, 1, 2]
+
+        kept = arrays["w299"]
+        del alone, arrays, mappings
+        assert int(kept.sum()) == 2 * 299 * 299 and gpu.stats()["mappings"] == 1
+        del kept
+        assert gpu.stats()["mappings"] == 0
+
+        async def awaited():
+            async with await gpuclient.aio.connect() as other:
+                assert await other.mv(prefix="m/", to="n/") == 301
+                mappings = await other.map_prefix("n/w00", write=True)
+                assert len(mappings) == 10 and (await mappings["3"].commit(1)).shape == (1, 3)
+        asyncio.run(awaited())
+        try:
+            gpu.map_prefix("m/")
+        except gpuclient.NotFoundError:
+            pass
+        else:
+            raise AssertionError
+        """,
+    )
+
+
 def test_a_mapper_outlives_the_daemon_and_the_name_and_then_the_memory_comes_back(start_daemon):
     daemon = start_daemon()
     daemon.connect().put("x", np.zeros(1 << 20, "i4"))

@@ -92,7 +92,7 @@ def test_mappings_past_their_share_of_the_store_are_refused_and_all_survive(few_
         for n in range(256):
             client.put(f"v{n}", np.int32(n))
             kept.append(n)
-            client.call("release", lease=client.call("map", name=f"v{n}")["mapping"])
+            client.call("map", name=f"v{n}")
     device = client.stats()["device"]
     assert 10 < device["allocations"] <= device["allocation_limit"] <= 128
     client.call("create", name="large", dtype="u8", shape=[1 << 30])

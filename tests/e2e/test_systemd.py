@@ -97,6 +97,19 @@ def test_restart_sigkill_and_sigterm_keep_the_vectors_and_stop_does_not(systemd)
 
 
 @pytest.mark.root
+def test_stop_and_start_keep_the_durable_vectors(systemd):
+    with systemd.connect() as client:
+        client.put("passing", sample(10))
+        for name, value in VALUES.items():
+            client.put(name, value, durable=True)
+    systemd.systemctl("stop", SERVICE)
+    systemd.systemctl("start", SERVICE)
+    with systemd.connect() as client:
+        assert {info["name"]: info["tier"] for info in client.ls()} == dict.fromkeys(VALUES, "disk")
+    assert_values_kept(systemd)
+
+
+@pytest.mark.root
 def test_the_watchdog_replaces_a_daemon_that_hangs_and_keeps_the_vectors(systemd):
     systemd.override("WatchdogSec=2")
     systemd.systemctl("daemon-reload")

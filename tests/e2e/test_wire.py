@@ -18,7 +18,7 @@ from harness import BACKEND, ROOT, DaemonError, assert_same, eventually, refused
 
 PAGE = (ROOT / "docs" / "protocol.md").read_text()
 CODES = {name: int(code) for code, name in re.findall(r"^\| (\d+) \| `(\w+)` \|", PAGE, re.M)}
-ATTRIBUTES = "mode group ttl_ms temporary"
+ATTRIBUTES = "mode group ttl_ms temporary durable"
 PARAMETERS = {
     "create": f"name dtype shape capacity {ATTRIBUTES} if_version",
     "put": f"name dtype shape data buffer buffer_offset upload {ATTRIBUTES} if_version",
@@ -32,10 +32,14 @@ PARAMETERS = {
     "chgrp": "name group if_version",
     "upload": "size",
     "piece": "upload offset data buffer buffer_offset size",
-    "set": f"name {ATTRIBUTES} if_version",
+    "set": f"name {ATTRIBUTES} resident if_version",
+    "evict": "name prefix",
+    "prefetch": "name prefix",
+    "sync": "",
     "snapshot": "prefix names",
     "recall": "name if_version max_inline",
     "prepare": f"name dtype shape data buffer buffer_offset upload {ATTRIBUTES}",
+    "fits": "size",
     "publish": "count",
     "purge": "prefix unused_ms",
     "lifeline": "token pipe",
@@ -51,7 +55,9 @@ PARAMETERS = {
     "rings": "",
     "release": "lease",
     "map": "name writable if_version",
-    "commit": "name allocation length if_version",
+    "map_prefix": "prefix writable",
+    "mv_prefix": "prefix to replace",
+    "commit": "name allocation offset length if_version",
     "hello": "dtypes command",
     "stats": "",
     "ps": "",

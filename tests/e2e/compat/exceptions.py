@@ -91,6 +91,12 @@ EXCEPTIONS = {
             "the features have gained ps, cancel and more",
         ),
         Excepted(
+            "test_library.py::test_the_libraries_export_what_the_headers_declare_and_no_more",
+            "library",
+            Why.GROWN,
+            "the symbols have gained the version GPUCLIENT_2",
+        ),
+        Excepted(
             "test_gpuctl.py::test_every_command_has_help_with_an_example_within_80_columns",
             "gpuctl",
             Why.GROWN,

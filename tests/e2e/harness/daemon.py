@@ -181,9 +181,12 @@ class Daemon:
         assert stats["clients"] == 1, "a connection is still open"
         assert stats["pinned"]["used_bytes"] == 0, "a buffer is still lent"
         assert stats["vectors"] or not stats["device"]["used_bytes"], "device memory leaked"
+        host = stats.get("host", {})  # Release 0.1.0 has no host tier.
+        assert stats["vectors"] or not host.get("used_bytes"), "host memory leaked"
         if not WRAPPER:
             held, first = self._descriptors(stats["pid"]), self._first_descriptors
             memory = stats["device"]["allocations"] if self.backend == "cpu" else 0
+            memory += host.get("files", 0)
             catalog = 1
             assert held["memfd"] <= stats["pinned"]["segments"] + memory + catalog, "a memfd leaked"
             assert held["socket"] <= first["socket"], "a socket leaked"

@@ -5,11 +5,13 @@ import enum
 
 import numpy as np
 
-Hook = enum.IntEnum("Hook", "NO_MEMORY REFUSE FAIL_LATE KILL HANG TRAP HANG_JOB")
+Hook = enum.IntEnum(
+    "Hook", "NO_MEMORY REFUSE FAIL_LATE KILL HANG TRAP HANG_JOB DISK_FAILS KILL_AT_DISK"
+)
 Sabotage = enum.IntEnum(
     "Sabotage",
     "COMMIT_BEFORE_WORK COMMIT_BEFORE_STORE REPLY_BEFORE_COMMIT NO_DIRTY_MARK OTHER_DEVICE "
-    "SLOW_REWRITE SLOW_DIRECTORY",
+    "SLOW_REWRITE SLOW_DIRECTORY FULL_DISK STUCK_DISK",
 )
 CONTROL = np.dtype(
     [(word, "i8") for word in ("kind", "countdown", "sabotage", "fired")] + [("site", "S64")]
@@ -20,6 +22,8 @@ class Hooks:
     def __init__(self, path):
         self.path = path
         self._control = np.memmap(path, CONTROL, "w+", shape=1)
+        self.disk_trace = path.with_suffix(".disk")
+        self.disk_trace.write_bytes(b"")
 
     @property
     def site(self):

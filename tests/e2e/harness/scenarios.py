@@ -11,6 +11,7 @@ from .hooks import Hook
 
 # With these, LARGE gets an allocation of its own, and the pool is full and quiet from the start.
 OPTIONS = ("--device-limit", "16M", "--pinned-limit", "64K")
+SPILLING = (*OPTIONS, "--spill-limit", "16M")
 LARGE = 70_000
 FRAME = 6000
 
@@ -180,6 +181,46 @@ SCENARIOS = {
     "map": Scenario(lambda c: c.call("map", name="small")),
     "lend": Scenario(lambda c: c.lend(8000)),
     "reads": Scenario(read_many),
+}
+
+
+def evict_all(client):
+    client.call("evict", prefix="")
+
+
+def scatter(client):
+    """Leaves `small` and `records` in a slab each."""
+    fillers = [f"filler {n}" for n in range(5)]
+    for name in fillers:
+        client.call("create", name=name, dtype="u8", shape=[500_000])
+    client.call("reserve", name="records", capacity=10_000)
+    client.batch(*[("rm", {"name": name}) for name in fillers])
+
+
+def need(size_mib, kind_of_move):
+    """Takes memory that can be had only by moving vectors."""
+
+    def run(client):
+        before = client.stats()["moves"][kind_of_move]["count"]
+        client.call("release", lease=client.call("upload", size=int(size_mib * 2**20))["upload"])
+        assert client.stats()["moves"][kind_of_move]["count"] > before
+
+    return run
+
+
+# These need a daemon with the options SPILLING.
+MOVES = {
+    "evict": Scenario(evict_all),
+    "make room": Scenario(need(15, "evictions")),
+    "compact": Scenario(need(11.6, "compactions"), prepare=scatter),
+    "prefetch": Scenario(lambda c: c.call("prefetch", prefix=""), prepare=evict_all),
+    "read the host": Scenario(
+        lambda c: assert_same(c.get("large", max_inline=0), START["large"]), prepare=evict_all
+    ),
+    "return and write": dataclasses.replace(SCENARIOS["several in place"], prepare=evict_all),
+    "return a ring": dataclasses.replace(
+        SCENARIOS["slide windows"], prepare=lambda c: (slide(4)(c), evict_all(c))
+    ),
 }
 
 

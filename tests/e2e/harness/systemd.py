@@ -47,6 +47,7 @@ _ENVIRONMENT = {
     "XDG_CACHE_HOME": "/run/cache",
     "XDG_CONFIG_HOME": "/run/test/config",
     "XDG_RUNTIME_DIR": "/run/runtime",
+    "XDG_STATE_HOME": "/run/state",
 }
 
 

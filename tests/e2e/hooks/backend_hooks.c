@@ -84,7 +84,7 @@ static void hooked_finished(struct job *job)
     hook_maybe_hang("job");
     if (hook_fires(HOOK_FAIL_LATE, "job"))
         job->status = error_set(job->err, GPUC_E_DEVICE, "injected");
-    atomic_load(&real_finished)(job); /* GCC makes a plain load for a call through it. */
+    atomic_load (&real_finished)(job); /* GCC makes a plain load for a call through it. */
 }
 
 /* False if the job can still be submitted, to meet the error as any job would. */

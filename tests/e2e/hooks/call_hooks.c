@@ -11,11 +11,6 @@
 #include "wire/ring.h"
 #include "wire/socket.h"
 
-#define WRAP(type, name, ...)        \
-    type __real_##name(__VA_ARGS__); \
-    type __wrap_##name(__VA_ARGS__); \
-    type __wrap_##name(__VA_ARGS__)
-
 bool heap_fault_fires(const char *call)
 {
     return hook_fires(HOOK_NO_MEMORY, call);
@@ -58,14 +53,6 @@ WRAP(ssize_t, pwrite, int fd, const void *bytes, size_t size, off_t offset)
     if (header)
         hook_maybe_kill("committed");
     return written;
-}
-
-WRAP(int, ftruncate, int fd, off_t size)
-{
-    int result = __real_ftruncate(fd, size);
-
-    hook_maybe_kill("truncated");
-    return result;
 }
 
 static bool committed_since_step;

@@ -8,6 +8,12 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* Defines a function that the linker puts in place of `name`. */
+#define WRAP(type, name, ...)        \
+    type __real_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__); \
+    type __wrap_##name(__VA_ARGS__)
+
 /* The test arms one kind, and says how many of its sites to pass before one fires. */
 enum hook_kind {
     HOOK_NO_MEMORY = 1, /* An allocation of host memory fails. */
@@ -17,6 +23,8 @@ enum hook_kind {
     HOOK_HANG,          /* A job or a slow call hangs until the test disarms the hook. */
     HOOK_TRAP,          /* A sticky device error. */
     HOOK_HANG_JOB,      /* As HOOK_HANG, but only a job. */
+    HOOK_DISK_FAILS,    /* A call on the state folder fails with EIO. */
+    HOOK_KILL_AT_DISK,  /* SIGKILL, before such a call. */
 };
 
 /* Faults that last, to show that the tests notice them. */
@@ -28,6 +36,8 @@ enum sabotage {
     SABOTAGE_OTHER_DEVICE,
     SABOTAGE_SLOW_REWRITE,   /* A rewrite of the catalog takes only one step for each commit. */
     SABOTAGE_SLOW_DIRECTORY, /* Lookups of the user "slow", and of user or group 61999, hang. */
+    SABOTAGE_FULL_DISK,      /* Whatever takes room in the state folder fails with ENOSPC. */
+    SABOTAGE_STUCK_DISK,     /* Every call on the state folder hangs. */
 };
 
 bool hook_is_armed(enum hook_kind kind);
