@@ -37,8 +37,20 @@ def timed(work, rounds, wait=torch.cuda.synchronize):
     return statistics.median(times[1:]), result
 
 
+def seconds_for(work, *arguments, **keywords):
+    start = time.perf_counter()
+    work(*arguments, **keywords)
+    return time.perf_counter() - start
+
+
 def no_wait():
     """For work that is over when it returns."""
+
+
+def drop_idle_memory(gpu):
+    """The daemon keeps freed memory for a few seconds, unless a request finds too little."""
+    with contextlib.suppress(gpuclient.NoMemoryError):
+        gpu.create("too large", gpu.stats()["device"]["total_bytes"], np.uint8)
 
 
 class Rig:
@@ -105,27 +117,35 @@ class Rig:
         cupy.get_default_memory_pool().free_all_blocks()
 
 
-def _connect(daemon):
+def _connect(daemon, path):
     while daemon.poll() is None:
         with contextlib.suppress(gpuclient.Error):
-            return gpuclient.connect()
+            return gpuclient.connect(path)
         time.sleep(0.05)
     raise SystemExit("gpustaged did not start")
 
 
 @contextlib.contextmanager
-def open_rig(build, plot):
+def private_daemon(build, *options):
+    """Gives a connection to it, its socket and its keeper's pid."""
     with tempfile.TemporaryDirectory(prefix="gpustage-", dir="/tmp") as folder:
-        os.environ["GPUSTAGE_SOCKET"] = f"{folder}/0.sock"
-        options = ["--backend", "cuda", "--cache-dir", folder, "--log-level", "warning"]
-        daemon = subprocess.Popen([build / "bin/gpustaged", *options])
+        path = f"{folder}/0.sock"
+        usual = ["--backend", "cuda", "--cache-dir", folder, "--log-level", "warning"]
+        daemon = subprocess.Popen([build / "bin/gpustaged", "--socket", path, *usual, *options])
         try:
-            with _connect(daemon) as gpu:
-                print(
-                    f"{gpu.hello()['device']['name']}, {len(os.sched_getaffinity(0))} cores, "
-                    f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"
-                )
-                yield Rig(build, gpu, plot, daemon.pid)
+            with _connect(daemon, path) as gpu:
+                yield gpu, path, daemon.pid
         finally:
             daemon.terminate()
             daemon.wait()
+
+
+@contextlib.contextmanager
+def open_rig(build, plot):
+    with private_daemon(build) as (gpu, path, keeper_pid):
+        os.environ["GPUSTAGE_SOCKET"] = path
+        print(
+            f"{gpu.hello()['device']['name']}, {len(os.sched_getaffinity(0))} cores, "
+            f"PyTorch {torch.__version__}, CuPy {cupy.__version__}"
+        )
+        yield Rig(build, gpu, plot, keeper_pid)

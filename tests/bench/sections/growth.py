@@ -9,16 +9,10 @@ import numpy as np
 
 import gpuclient
 from report import duration, figure, heading, rate, ratio
-from rig import GIB, MIB, require
+from rig import GIB, MIB, drop_idle_memory, require, seconds_for
 
 ROWS_BYTES, WINDOW_BYTES, FRAME_BYTES = 256 * MIB, GIB, 4 * MIB
 TURNS, FRAMES_A_TURN = 6, 300
-
-
-def seconds_for(work, *arguments, **keywords):
-    start = time.perf_counter()
-    work(*arguments, **keywords)
-    return time.perf_counter() - start
 
 
 def kill_daemon(gpu):
@@ -57,12 +51,6 @@ def fill_card(gpu, what, rows, then_kill):
     gpu.read("grown", rows)
     require(np.array_equal(rows[0], np.arange(rows.size, dtype=rows.dtype)), "its first row")
     gpu.rm("grown")
-
-
-def drop_idle_memory(gpu):
-    """The daemon keeps freed memory for a few seconds, unless a request finds too little."""
-    with contextlib.suppress(gpuclient.NoMemoryError):
-        gpu.create("too large", gpu.stats()["device"]["total_bytes"], np.uint8)
 
 
 def slide_window(gpu, what, frame):
