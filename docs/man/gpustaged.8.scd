@@ -17,14 +17,17 @@ systemctl enable --now gpustaged@0.socket
 usermod -aG gpustage USER
 ```
 
-Vectors survive a crash, an upgrade and *systemctl restart*. They do not survive
-a stop, a GPU reset or a reboot: *gpuctl save* is for that. A suspend can damage
-them unless the driver is set to preserve video memory; *gpuctl doctor* checks.
+Vectors survive a crash, an upgrade and *systemctl restart*. Only the durable
+ones survive a stop, a GPU reset or a reboot. A suspend can damage
+vectors unless the driver is set to preserve video memory; *gpuctl doctor* checks.
 
 # FILES
 
 _/etc/default/gpustaged_, _/etc/default/gpustaged-N_
 	The service's options, for every GPU and for GPU _N_.
+
+_/var/lib/gpustage/N_
+	The durable vectors of GPU _N_.
 
 _/run/gpustage/N.sock_
 	The socket of GPU _N_, open to the group *gpustage*.
