@@ -1,5 +1,8 @@
 """Durable vectors: what outlasts a stop, what is written, and what a bad disk or file does."""
 
+import concurrent.futures
+import contextlib
+import itertools
 import json
 import os
 import re
@@ -359,6 +362,52 @@ def test_a_stuck_disk_holds_up_only_the_sync_which_is_of_one_commit(start_hooked
     os.killpg(daemon.process.pid, signal.SIGKILL)
     daemon.process.wait()
     assert not boot().get("x").any()
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("limits", [(), ("--device-limit", "24M", "--spill-limit", "8M")])
+def test_checkpoints_beside_busy_writers_are_each_of_one_instant(boot, limits):
+    """Each writer keeps its vectors in step with a count, which only rises."""
+    length = 300_000
+
+    def steps(own):
+        bindings = {key: f"{own}/{key}" for key in ("n", "whole", "part")}
+        program = "n += 1; whole = whole + 1; part[n * 9973 % len(part)] += 1"
+        slide = {"name": f"{own}/window", "keep": length, **to_wire(np.ones(9000, "u4"))}
+        return [("eval", {"program": program, "bindings": bindings}), ("append", slide)]
+
+    def write(own):
+        synced = 0
+        with contextlib.suppress(ConnectionError), boot.daemon.connect() as client:
+            for number in itertools.count(1):
+                client.batch(*steps(own), atomic=True)
+                if number % 7 == 0:
+                    n = int(client.get(f"{own}/n")[0])
+                    client.call("sync")
+                    synced = n
+        return synced
+
+    client = boot("--flush-delay", "0", *limits)
+    for own in range(4):
+        client.put(f"{own}/n", np.zeros(1, "i8"), durable=True)
+        for key in ("whole", "part", "window"):
+            client.put(f"{own}/{key}", np.zeros(length, "u4"), durable=True)
+    client.call("sync")
+
+    for _ in range(3):
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            writers = [pool.submit(write, own) for own in range(4)]
+            eventually(lambda c=client: disk(c)["checkpoints"] > 12)
+            os.killpg(boot.daemon.process.pid, signal.SIGKILL)
+            boot.daemon.process.wait()
+        client = boot("--flush-delay", "0", *limits)
+        for own, writer in enumerate(writers):
+            n = int(client.get(f"{own}/n")[0])
+            assert n >= writer.result()
+            assert (client.get(f"{own}/whole") == n).all()
+            assert client.get(f"{own}/part").sum() == n
+            assert client.call("stat", name=f"{own}/window").get("first_row", 0) == 9000 * n
+            assert client.get(f"{own}/window").sum() == min(9000 * n, length)
 
 
 def test_two_daemons_cannot_share_a_folder(boot, state, tmp_path):

@@ -34,8 +34,18 @@ static void daemon_start(void)
     REQUIRE(mkdtemp(folder));
     snprintf(socket_path, sizeof socket_path, "%s/0.sock", folder);
 
-    char *argv[] = { "gpustaged", "--no-keeper",    "--socket", socket_path,    "--device-limit",
-                     "4M",        "--pinned-limit", "64K",      "--work-limit", "1000000", "--spill-limit", "4M",
+    char *argv[] = { "gpustaged",
+                     "--no-keeper",
+                     "--socket",
+                     socket_path,
+                     "--device-limit",
+                     "4M",
+                     "--pinned-limit",
+                     "64K",
+                     "--work-limit",
+                     "1000000",
+                     "--spill-limit",
+                     "4M",
                      NULL };
     static struct options options;
     static struct supervisor *supervisor;

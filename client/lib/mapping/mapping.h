@@ -33,7 +33,7 @@ gpuc_status mapping_new(gpuc_mapping **out, struct attachment *attachment, const
                         const char *name, const msgpack_object *offset, struct error *err);
 
 /* Add the parameters by which a commit finds the mapping's memory. */
-void mapping_describe(const gpuc_mapping *mapping, struct pack_map *params);
+void mapping_describe(const gpuc_mapping *public, struct pack_map *params);
 
 /* Wait for the kernels that may be writing through it. */
 gpuc_status mapping_synchronize(const gpuc_mapping *mapping, struct error *err);

@@ -10,7 +10,7 @@ from ._info import Info
 from ._native import Handout, Link, Reply, make_request, retarget_dlpack
 
 _DL_CPU, _DL_CUDA = 1, 2
-_UNSIGNED = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16)}
+_UNSIGNED: dict[int, DType] = {1: np.dtype(np.uint8), 2: np.dtype(np.uint16)}
 _Self = TypeVar("_Self")
 
 
@@ -63,7 +63,8 @@ class View:
 
     def _carrier(self) -> Array:
         """An array at the mapping's address. If that is on a device, nothing may read it."""
-        array: Array = np.ndarray(*self._whole, self._held().handout)  # type: ignore[call-overload, unused-ignore]
+        memory: Any = self._held().handout  # It is a buffer, which NumPy's types cannot say.
+        array: Array = np.ndarray(*self._whole, memory)
         return array if self._field is None else array[self._field]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
