@@ -113,6 +113,7 @@ class Rig:
     def clear(self):
         for vector in self.gpu.ls():
             self.gpu.rm(vector.name)
+        drop_idle_memory(self.gpu)
         torch.cuda.empty_cache()
         cupy.get_default_memory_pool().free_all_blocks()
 

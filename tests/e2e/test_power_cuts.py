@@ -219,6 +219,16 @@ def test_a_failure_or_a_kill_at_any_call_and_then_a_cut_loses_nothing(tmp_path, 
         machine.check(position, state_of(files, tmp_path / "after"))
 
 
+def test_a_new_manifest_that_cannot_be_removed_is_reported_with_its_cause(tmp_path):
+    with Machine(tmp_path / "machine", {}) as machine:
+        for step in itertools.count(1):
+            machine.call("put", name="a", durable=True, **rows(3, step))
+            (machine.disk.folder / "manifest.new").touch()
+            if machine.sync_through(Hook.DISK_FAILS, step) in ("unlink", "rename", ""):
+                break
+        assert machine.hooks.site == "unlink"
+
+
 class MachineHistory(TieredHistory):
     def __init__(self, machine, seed):
         super().__init__(machine.daemon, seed, lengths=[0, 1, 65, 20_000, CHUNK + 9, 2 * CHUNK + 9])

@@ -134,7 +134,8 @@ static gpuc_status disk_publish(struct disk *disk, struct manifest manifest, str
     manifest_seal(&manifest);
 
     /* After a power cut the old name may be a second link to the manifest, so never reuse it. */
-    unlinkat(folder->fd, NEW_MANIFEST_NAME, 0);
+    if (unlinkat(folder->fd, NEW_MANIFEST_NAME, 0) < 0 && errno != ENOENT)
+        return folder_fail(folder, "remove", NEW_MANIFEST_NAME, err);
 
     int fd = folder_open_file(folder, NEW_MANIFEST_NAME, O_WRONLY | O_CREAT | O_EXCL);
     gpuc_status st = fd >= 0 && file_write(fd, &manifest, sizeof manifest, 0) && fdatasync(fd) == 0
