@@ -1,7 +1,8 @@
 include(compile/embed.cmake)
 
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cuh kernels/*.h
-                                         ${PROJECT_SOURCE_DIR}/client/wire/float_format.h)
+                                         ${PROJECT_SOURCE_DIR}/client/wire/float_format.h
+                                         ${PROJECT_SOURCE_DIR}/daemon/ir/philox.h)
 embed_source_files(${CMAKE_CURRENT_BINARY_DIR}/source_files.c ${kernel_files})
 
 file(GLOB sources CONFIGURE_DEPENDS algorithms/*.cu)
@@ -19,7 +20,8 @@ target_include_directories(cuda_backend PRIVATE .)
 target_compile_definitions(cuda_backend PRIVATE
                            BUILT_FOR="${architectures}"
                            NVRTC_SONAME="libnvrtc.so.${CUDAToolkit_VERSION_MAJOR}"
-                           NVRTC_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
+                           CUBLASLT_SONAME="libcublasLt.so.${CUDAToolkit_VERSION_MAJOR}"
+                           TOOLKIT_FOLDER="${CUDAToolkit_LIBRARY_DIR}")
 target_link_libraries(cuda_backend PRIVATE backend service cuda_algorithms ${CMAKE_DL_LIBS})
 
 # For the tests, which call the backend's parts directly.

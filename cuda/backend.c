@@ -129,6 +129,7 @@ static gpuc_status cuda_close(struct backend *be, struct error *err)
     device_thread_stop(&cuda->device);
     module_cache_deinit(&cuda->cache.modules);
     cub_sizes_deinit(&cuda->cache.cub_sizes);
+    blas_deinit(&cuda->cache.blas);
 
     gpuc_status st = driver_close(&cuda->cu, err);
     free(cuda);
@@ -169,6 +170,7 @@ static gpuc_status cuda_start(struct cuda_backend *cuda, const struct backend_co
     }
     module_cache_init(&cuda->cache.modules, cu, &cuda->base, config);
     cub_sizes_init(&cuda->cache.cub_sizes);
+    blas_init(&cuda->cache.blas);
     cuda->base.work_limit = cu->n_multiprocessors * WORK_PER_MULTIPROCESSOR;
     cuda->base.short_cost = cu->n_multiprocessors * SHORT_COST_PER_MULTIPROCESSOR;
     return GPUC_OK;

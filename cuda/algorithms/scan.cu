@@ -1,4 +1,4 @@
-/* CUB's single-pass scans: running sums, and the places of true items. */
+/* CUB's single-pass scans: running results, and the places of true items. */
 #include <cub/device/device_scan.cuh>
 #include <cub/device/device_select.cuh>
 #include <thrust/iterator/counting_iterator.h>
@@ -9,13 +9,37 @@
 #include "algorithms/algorithms.h"
 #include "algorithms/result.cuh"
 
-/* A scan by key starts afresh wherever the key changes, so neighbouring rows need only differ. */
-struct row_parity {
-    uint64_t n_columns;
+/* A scan's keys say where it starts afresh, which CUB finds by comparing each with the one before.
+ */
+struct is_head {
+    const uint8_t *heads;
+    uint64_t n_columns; /* 0 if there is just one row. */
 
     __host__ __device__ uint32_t operator()(uint64_t i) const
     {
-        return i / n_columns & 1;
+        return heads ? heads[i] : n_columns && i % n_columns == 0;
+    }
+};
+
+struct goes_on {
+    __host__ __device__ bool operator()(uint32_t, uint32_t next_is_head) const
+    {
+        return !next_is_head;
+    }
+};
+
+/* One kernel serves every way to join, since a scan waits for memory and not for this. */
+struct join_items {
+    cub_join join;
+
+    template <typename T> __host__ __device__ T operator()(T a, T b) const
+    {
+        if (join == CUB_ADD || join == CUB_MULTIPLY)
+            return join == CUB_ADD ? a + b : a * b;
+        if constexpr (std::is_integral_v<T>)
+            if (join == CUB_SIGNED_MINIMUM || join == CUB_SIGNED_MAXIMUM)
+                return (int64_t(a) < int64_t(b)) == (join == CUB_SIGNED_MINIMUM) ? a : b;
+        return a != a || (join == CUB_MINIMUM ? a <= b : a >= b) ? a : b;
     }
 };
 
@@ -26,23 +50,26 @@ template <typename T> static CUresult sum_all(void *temp, size_t *temp_bytes, co
         args->n_items, args->stream));
 }
 
-template <typename T> static CUresult sum_rows(void *temp, size_t *temp_bytes, const cub_args *args)
+template <typename T>
+static CUresult scan_segments(void *temp, size_t *temp_bytes, const cub_args *args)
 {
-    auto rows = thrust::make_transform_iterator(thrust::counting_iterator<uint64_t>(0),
-                                                row_parity{ args->n_columns });
+    is_head flags = { reinterpret_cast<const uint8_t *>(args->heads),
+                      args->n_columns < args->n_items ? args->n_columns : 0 };
+    auto keys = thrust::make_transform_iterator(thrust::counting_iterator<uint64_t>(0), flags);
 
-    return cub_result(cub::DeviceScan::InclusiveSumByKey(
-        temp, *temp_bytes, rows, reinterpret_cast<const T *>(args->in),
-        reinterpret_cast<T *>(args->out), args->n_items, cuda::std::equal_to<>(), args->stream));
+    return cub_result(cub::DeviceScan::InclusiveScanByKey(
+        temp, *temp_bytes, keys, reinterpret_cast<const T *>(args->in),
+        reinterpret_cast<T *>(args->out), join_items{ args->join }, args->n_items, goes_on(),
+        args->stream));
 }
 
-cub_algorithm *cub_running_sum(uint64_t item_bytes, bool is_float, bool by_rows)
+cub_algorithm *cub_scan(uint64_t item_bytes, bool is_float, bool is_plain)
 {
     if (!is_float)
-        return by_rows ? sum_rows<uint64_t> : sum_all<uint64_t>;
+        return is_plain ? sum_all<uint64_t> : scan_segments<uint64_t>;
     if (item_bytes == sizeof(float))
-        return by_rows ? sum_rows<float> : sum_all<float>;
-    return by_rows ? sum_rows<double> : sum_all<double>;
+        return is_plain ? sum_all<float> : scan_segments<float>;
+    return is_plain ? sum_all<double> : scan_segments<double>;
 }
 
 /* A mapper may have changed the mask since it was counted, so there may be too many places. */

@@ -58,12 +58,12 @@ static gpuc_status compiler_choose_target(struct kernel_compiler *compiler, stru
  */
 static void compiler_preload_builtins(const struct kernel_compiler *compiler)
 {
-    char path[sizeof(NVRTC_FOLDER) + 64];
+    char path[sizeof(TOOLKIT_FOLDER) + 64];
     int major = 0;
     int minor = 0;
 
     compiler->nvrtcVersion(&major, &minor);
-    snprintf(path, sizeof(path), "%s/libnvrtc-builtins.so.%d.%d", NVRTC_FOLDER, major, minor);
+    snprintf(path, sizeof(path), "%s/libnvrtc-builtins.so.%d.%d", TOOLKIT_FOLDER, major, minor);
     dlopen(path, RTLD_LAZY);
 }
 
@@ -98,7 +98,7 @@ static gpuc_status compiler_open_library(struct kernel_compiler *compiler, struc
     void *library = dlopen(NVRTC_SONAME, RTLD_LAZY);
     bool by_path = !library;
     if (by_path)
-        library = dlopen(NVRTC_FOLDER "/" NVRTC_SONAME, RTLD_LAZY);
+        library = dlopen(TOOLKIT_FOLDER "/" NVRTC_SONAME, RTLD_LAZY);
     if (!library)
         return error_set(err, GPUC_E_DEVICE,
                          "cannot load " NVRTC_SONAME ", the CUDA Toolkit's run-time compiler: %s",

@@ -162,11 +162,11 @@ void form_of_step(const struct ir_step *step, struct form *form)
     memset(form, 0, offsetof(struct form, nodes));
     form->kind = (uint8_t)step->kind;
     form->n_plans = step->mergeable ? IR_MAX_MERGED : 1;
-    if (step->kind == IR_STEP_PRODUCT) {
+    if (step->kind == IR_STEP_PRODUCT || step->kind == IR_STEP_MATMUL) {
         form->matrix_dtype = (uint8_t)step->inputs[0].dtype;
         form->vector_dtype = (uint8_t)step->inputs[1].dtype;
         form->result_dtype = (uint8_t)step->outputs[0].dtype;
-        form->pack = (uint8_t)step->product_pack;
+        form->pack = step->kind == IR_STEP_PRODUCT ? (uint8_t)step->product.pack : 1;
         form->n_plans = IR_MAX_MERGED;
         return;
     }

@@ -41,6 +41,23 @@ static bool varies_in_pack(const struct form *form, const struct form_node *node
     return form_node_moves(node, form->ndim - 1U);
 }
 
+/* Finds the gathers of dense packs whose offset is the same throughout a pack. */
+static void find_pack_gathers(const struct form *form, bool gathers_pack[IR_MAX_NODES])
+{
+    bool varies[IR_MAX_NODES];
+
+    for (unsigned i = 0; i < form->n_nodes; i++) {
+        const struct form_node *node = &form->nodes[i];
+        bool args_vary = false;
+
+        for (size_t k = 0; k < ARRAY_LEN(node->args) && node->args[k] != FORM_NONE; k++)
+            args_vary |= varies[node->args[k]];
+        varies[i] = args_vary || varies_in_pack(form, node);
+        gathers_pack[i] = node->op == IR_LOAD && !form_node_is_fetched(node) &&
+                          node->layout == FORM_DENSE && !args_vary;
+    }
+}
+
 static void write_constants(FILE *out, const struct form *form)
 {
     fprintf(out, "constexpr int NDIM = %u, N_KEPT = %u, PACK = %u, BATCH = %u;\n", form->ndim,
@@ -136,15 +153,30 @@ static void write_expression(FILE *out, const struct form *form, unsigned i, uns
 
 static void write_compute(FILE *out, const struct form *form)
 {
+    bool gathers_pack[IR_MAX_NODES];
     unsigned value = 0;
 
+    find_pack_gathers(form, gathers_pack);
     fputs("\nINLINE outputs compute(const tree_params &p, const pack_place &where, const inputs "
-          "&in)\n{\n"
-          "    outputs out;\n#pragma unroll\n    for (int j = 0; j < PACK; j++) {\n",
+          "&in)\n{\n    outputs out;\n",
           out);
+    for (unsigned i = 0; i < form->n_nodes; i++)
+        if (gathers_pack[i])
+            fprintf(out, "    item_pack<%s> g%u;\n", type_of(&form->nodes[i]), i);
+    fputs("#pragma unroll\n    for (int j = 0; j < PACK; j++) {\n", out);
     for (unsigned i = 0; i < form->n_nodes; i++) {
-        fprintf(out, "        const %s n%u = ", type_of(&form->nodes[i]), i);
-        write_expression(out, form, i, value);
+        const struct form_node *node = &form->nodes[i];
+        const char *type = type_of(node);
+
+        if (gathers_pack[i])
+            fprintf(out,
+                    "        if (j == 0) g%u = gather_pack<%s, %u>(p.views[%u], where, n%u);\n", i,
+                    type, node->axes, node->access, node->args[0]);
+        fprintf(out, "        const %s n%u = ", type, i);
+        if (gathers_pack[i])
+            fprintf(out, "g%u[j]", i);
+        else
+            write_expression(out, form, i, value);
         fputs(";\n", out);
         value += form->nodes[i].has_value;
     }
@@ -200,7 +232,7 @@ char *source_generate(const struct form *form, const struct kernel_set *set)
     if (!out)
         return NULL;
     fprintf(out, "constexpr int N_PLANS = %u;\n", form->n_plans);
-    if (form->kind == IR_STEP_PRODUCT) {
+    if (form->matrix_dtype) {
         fprintf(out,
                 "#include \"kernels/scalar.cuh\"\nconstexpr int PACK = %u;\n"
                 "using matrix_item = %s;\nusing vector_item = %s;\nusing result_item = %s;\n",

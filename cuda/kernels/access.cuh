@@ -147,6 +147,16 @@ INLINE item_pack<T> load_pack(const buffer_view &v, const pack_place &where)
     return items;
 }
 
+/* A dense pack that a gather moves as a whole, as when it picks rows. */
+template <typename T, u32 AXES>
+INLINE item_pack<T> gather_pack(buffer_view v, const pack_place &where, i64 offset)
+{
+    v.base += offset;
+    if (where.count == PACK && u64(address_of<AXES>(v, where)) % item_pack<T>::PIECE_BYTES == 0)
+        return load_pack<T, DENSE, AXES, true>(v, where);
+    return load_pack<T, DENSE, AXES, false>(v, where);
+}
+
 /* In plain C++, the compiler would split this wide store, to share code with a short pack. */
 template <int N> INLINE void store_words(u8 *address, const u32 (&w)[N])
 {

@@ -1,6 +1,7 @@
 /* The operations of ir/ops.def, by name, on widened values. Floats use libm where it has one. */
 #pragma once
 
+#include "ir/philox.h"
 #include "kernels/scalar.cuh"
 
 /* Integers are computed unsigned, where overflow is defined. */
@@ -37,6 +38,7 @@ BINARY(left_shift,    T,    u64(b) < 8 * sizeof(T) ? wrapping(a) << b : 0)
 BINARY(right_shift,   T,    u64(b) < 8 * sizeof(T) ? a >> b : a < T(0) ? T(-1) : T(0))
 BINARY(minimum,       T,    a < b || a != a ? a : b)
 BINARY(maximum,       T,    a > b || a != a ? a : b)
+BINARY(random,        T,    philox_word(a, b))
 BINARY(equal,         bool, a == b)
 BINARY(not_equal,     bool, a != b)
 BINARY(less,          bool, a < b)

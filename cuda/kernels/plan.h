@@ -12,6 +12,7 @@ enum {
     PARTIAL_BYTES = 16, /* The room for one block's share of one result of a reduction. */
     PRODUCT_THREADS = 128,
     PRODUCT_TOTALS_STRIDE = WARP_THREADS + 2, /* The padding spreads them over the banks. */
+    MATMUL_TILE = 64,                         /* A block computes a square of this many rows. */
     TOPK_THREADS = 1024,
     TOPK_MAX_K = TOPK_THREADS / 2,
     NANS_MAX_TILES = 8192,
@@ -54,11 +55,23 @@ struct tree_plan {
     };
 };
 
-/* Merged jobs differ only in `vector` and `out`. */
+/* One for each vector of each merged job. They differ only in `vector` and `out`. */
 struct product_plan {
     uint64_t matrix, vector, out; /* Addresses. */
     uint64_t n_rows, n_columns;
     uint32_t n_vectors;
+};
+
+/* An input of a product of matrices. The strides count items. */
+struct matmul_input {
+    uint64_t address, matrix_stride;
+    uint64_t outer_stride, inner_stride; /* The inner axis is the one that is summed. */
+    uint64_t n_outer;
+};
+
+struct matmul_plan {
+    struct matmul_input left, right;
+    uint64_t out, n_inner;
 };
 
 struct rows_plan {

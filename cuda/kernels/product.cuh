@@ -1,5 +1,5 @@
 /*
- * A tall matrix times the vector of each merged job, in one pass over the matrix. The generated
+ * A tall matrix times the vectors of each merged job, in one pass over the matrix. The generated
  * source defines the three types of item, and PACK, the items in one aligned load of the matrix.
  *
  * A warp takes 32 rows, a run of columns at a time. It holds that much of the matrix in registers,

@@ -41,7 +41,7 @@ CUresult launch_merged(const struct launch *launch, unsigned kernel, struct laun
     if (launch->module->form.n_plans == 1)
         return launch_kernel(launch, kernel, grid, plan);
     assert(merging->n_calls < ARRAY_LEN(merging->plans) &&
-           plan_bytes <= FORM_MAX_MERGED_PLAN_BYTES);
+           merging->n_jobs * plan_bytes <= sizeof merging->plans[0]);
 
     char *plans = (char *)merging->plans[merging->n_calls++];
     unsigned place = layout == MERGE_NOTHING ? 0 : merging->job_number;

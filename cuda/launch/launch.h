@@ -7,6 +7,7 @@
 #include "algorithms/algorithms.h"
 #include "compile/module.h"
 #include "ir/merging.h"
+#include "launch/blas.h"
 
 /*
  * Each stream has a workspace of device memory, in which the blocks of a reduction combine their
@@ -28,6 +29,7 @@ struct launch {
     uint64_t workspace;
     const struct job *job;       /* It has the buffers, and scratch that each step uses in turn. */
     const struct module *module; /* The step's generated kernels, if it has any. */
+    const struct blas *blas;
     struct merging *merging;
 };
 
@@ -35,6 +37,7 @@ struct launch {
 struct scratch_need {
     uint64_t own_bytes;
     cub_algorithm *algorithms[2]; /* NULL for none. Each is given all the items of input 0. */
+    bool uses_blas;
 };
 
 struct launcher {

@@ -1,14 +1,25 @@
-/* The steps that are one of CUB's scans: running sums, and nonzero. Device thread. */
+/* The steps that are one of CUB's scans: running results, and nonzero. Device thread. */
 #include "launch/launch.h"
 #include "wire/type.h"
 
 static struct scratch_need scan_need(const struct ir_step *step)
 {
     gpuc_dtype dtype = step->inputs[0].dtype;
-    cub_algorithm *sum =
-        cub_running_sum(dtype_bytes(dtype), dtype_is_float(dtype), step->rows.n_rows > 1);
+    bool is_plain = step->rows.scan == IR_SUM && step->rows.n_rows == 1 && !step->inputs[1].n_items;
+    cub_algorithm *scan = cub_scan(dtype_bytes(dtype), dtype_is_float(dtype), is_plain);
 
-    return (struct scratch_need){ .algorithms = { sum } };
+    return (struct scratch_need){ .algorithms = { scan } };
+}
+
+static enum cub_join join_of(const struct ir_step *step)
+{
+    enum ir_reducer scan = step->rows.scan;
+
+    if (scan == IR_SUM || scan == IR_PROD)
+        return scan == IR_SUM ? CUB_ADD : CUB_MULTIPLY;
+    if (step->inputs[0].dtype == GPUC_I64)
+        return scan == IR_MIN ? CUB_SIGNED_MINIMUM : CUB_SIGNED_MAXIMUM;
+    return scan == IR_MIN ? CUB_MINIMUM : CUB_MAXIMUM;
 }
 
 static CUresult launch_scan(const struct launch *launch, const struct ir_step *step)
@@ -18,6 +29,8 @@ static CUresult launch_scan(const struct launch *launch, const struct ir_step *s
         .in = launch_address(launch, step->inputs[0]),
         .out = launch_address(launch, step->outputs[0]),
         .n_columns = ir_row_length(step),
+        .heads = launch_address(launch, step->inputs[1]),
+        .join = join_of(step),
     };
 
     return launch_cub(launch, scan_need(step).algorithms[0], 0, args);

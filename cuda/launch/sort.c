@@ -1,20 +1,22 @@
 /*
- * The steps that compare items: sort, top k and search. A sort or a top k goes by one of five
- * methods, chosen by its shape; the last three are built on CUB's radix sort. Device thread.
+ * The steps that compare items: sort, top k and search. A sort or a top k goes by one of six
+ * methods, chosen by its shape; the last four are built on CUB's radix sort. Device thread.
  */
 #include "kernels/plan.h"
 #include "launch/launch.h"
 #include "wire/type.h"
 
 enum {
-    COUNTING_MAX_COLUMNS = 256,
+    COUNTING_MAX_COLUMNS = 64,
+    SELECT_MIN_COLUMNS = 257,
     SELECT_UNTILED_COLUMNS = 8 * TOPK_THREADS, /* One block reads a row this short by itself. */
     TILE_MIN_BITS = 8,
 };
 
 enum sort_method {
-    BY_COUNTING,  /* Short rows: each item counts those that come before it. */
+    BY_COUNTING,  /* The shortest rows: each item counts those that come before it. */
     BY_SELECTING, /* A small k: see kernels/topk.cuh. */
+    BY_BLOCKS,    /* Rows that a block can hold. */
     BY_KEYS,      /* One whole row, with no indices: see kernels/nans.cuh. */
     BY_PAIRS,     /* One whole row, whose tags become its indices. */
     BY_TAGS, /* All else: sort every item with a tag for its place, and then the tags by row. */
@@ -61,8 +63,11 @@ static enum sort_method method_of(const struct ir_step *step)
 {
     if (ir_row_length(step) <= COUNTING_MAX_COLUMNS)
         return BY_COUNTING;
-    if (step->kind == IR_STEP_TOPK && ir_row_results(step) <= TOPK_MAX_K)
+    if (step->kind == IR_STEP_TOPK && ir_row_results(step) <= TOPK_MAX_K &&
+        ir_row_length(step) >= SELECT_MIN_COLUMNS)
         return BY_SELECTING;
+    if (ir_row_length(step) <= CUB_SHORT_ROW_ITEMS)
+        return BY_BLOCKS;
     if (step->rows.n_rows > 1 || step->kind == IR_STEP_TOPK)
         return BY_TAGS;
     return step->outputs[1].n_items ? BY_PAIRS : BY_KEYS;
@@ -101,7 +106,7 @@ static struct sort_layout layout_of(const struct ir_step *step)
 
     if (layout.method == BY_SELECTING)
         layout_tiles(&layout, step);
-    if (layout.method == BY_SELECTING || layout.method == BY_COUNTING)
+    if (layout.method == BY_SELECTING || layout.method == BY_COUNTING || layout.method == BY_BLOCKS)
         return layout;
 
     layout_add(&layout, layout.method == BY_KEYS ? NANS_BYTES : n_items * tag_bytes);
@@ -211,6 +216,12 @@ static CUresult launch_sort(const struct launch *launch, const struct ir_step *s
         return launch_threads(launch, SORT_BY_COUNTING, step->inputs[0].n_items, &plan);
     if (layout.method == BY_SELECTING)
         return launch_selection(launch, &plan);
+    if (layout.method == BY_BLOCKS)
+        return cub_sort_short_rows(launch->stream,
+                                   (struct short_rows){ plan.order, plan.in, plan.values,
+                                                        plan.indices, plan.n_rows,
+                                                        (uint32_t)plan.n_columns, (uint32_t)plan.k,
+                                                        launch->module->form.item_bytes });
     return launch_radix(launch, step, &layout, &plan);
 }
 

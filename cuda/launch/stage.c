@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 struct kernels {
+    const struct blas *blas;
     size_t n_steps;
     struct module *modules[]; /* By step; NULL for one that has no generated kernel. */
 };
@@ -38,6 +39,11 @@ static bool step_get(struct stage_cache *cache, const struct ir_step *step, stru
                                  "ask CUB how much memory it needs", err))
             return false;
     }
+    if (need.uses_blas && !cache->blas.is_settled) {
+        if (!err)
+            return false;
+        blas_load(&cache->blas, step);
+    }
     if (!set->files[0])
         return true;
     form_of_step(step, &form);
@@ -56,6 +62,7 @@ struct kernels *stage_cache_get(struct stage_cache *cache, const struct ir_stage
             error_no_memory(err);
         return NULL;
     }
+    kernels->blas = &cache->blas;
     kernels->n_steps = stage->n_steps;
     for (size_t i = 0; i < stage->n_steps; i++) {
         if (!step_get(cache, &stage->steps[i], &kernels->modules[i], err)) {
@@ -97,6 +104,7 @@ CUresult launch_stage(struct launch launch)
     struct merging merging; /* It is large, so it is not cleared. */
     CUresult result = CUDA_SUCCESS;
 
+    launch.blas = first->kernels->blas;
     launch.merging = &merging;
     merging.n_jobs = 1;
     for (const struct job *job = first->merged; job; job = job->merged)

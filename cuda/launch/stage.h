@@ -1,7 +1,7 @@
 /*
  * Whole stages: what must be at hand before one can run, and running it. Each step needs the module
- * of its form, and the sizes of CUB's algorithms that it uses. Both are slow to get the first time,
- * and are then kept here. Any thread, except where noted.
+ * of its form, the sizes of CUB's algorithms that it uses, and perhaps cuBLASLt. All are slow to
+ * get the first time, and are then kept here. Any thread, except where noted.
  */
 #pragma once
 
@@ -12,6 +12,7 @@
 struct stage_cache {
     struct module_cache modules;
     struct cub_sizes cub_sizes;
+    struct blas blas;
 };
 
 /*

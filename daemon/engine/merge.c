@@ -35,12 +35,17 @@ static bool jobs_can_merge(const struct job *a, const struct job *b)
 /* Only products are shared. The other steps, for all who join, must not make a long job. */
 static uint64_t most_to_join(const struct backend *be, const struct job *job)
 {
-    uint64_t own_cost = 1;
+    uint64_t own_cost = 1, n_vectors = 1;
 
-    for (size_t i = job->first_step; i < job->end_step; i++)
-        if (job->stage->steps[i].kind != IR_STEP_PRODUCT)
-            own_cost += ir_steps_cost(&job->stage->steps[i], 1);
-    return min_u64(be->short_cost / own_cost, IR_MAX_MERGED - 1);
+    for (size_t i = job->first_step; i < job->end_step; i++) {
+        const struct ir_step *step = &job->stage->steps[i];
+
+        if (step->kind == IR_STEP_PRODUCT)
+            n_vectors = max_u64(n_vectors, step->product.n_vectors);
+        else
+            own_cost += ir_steps_cost(step, 1);
+    }
+    return min_u64(be->short_cost / own_cost, IR_MAX_MERGED / n_vectors - 1);
 }
 
 /* Links the waiting jobs that can merge behind the turn's own, oldest first. */

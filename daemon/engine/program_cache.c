@@ -25,17 +25,17 @@ static bool program_has_text(const struct program *program, const char *text, si
 }
 
 gpuc_status program_cache_get(struct program_cache *cache, const char *text, size_t size,
-                              bool is_query, struct program **program, struct error *err)
+                              unsigned reading, struct program **program, struct error *err)
 {
-    uint64_t hash = XXH3_64bits(text, size) + is_query;
+    uint64_t hash = XXH3_64bits(text, size) + reading;
     struct program **cached = &cache->by_hash[hash % ARRAY_LEN(cache->by_hash)];
 
-    if (*cached && (*cached)->is_query == is_query && program_has_text(*cached, text, size)) {
+    if (*cached && (*cached)->reading == reading && program_has_text(*cached, text, size)) {
         *program = program_ref(*cached);
         return GPUC_OK;
     }
 
-    gpuc_status st = program_parse(text, size, is_query, program, err);
+    gpuc_status st = program_parse(text, size, reading, program, err);
     if (st == GPUC_OK && size <= MAX_CACHED_BYTES) {
         program_unref(*cached);
         *cached = program_ref(*program);

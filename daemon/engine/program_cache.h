@@ -11,4 +11,4 @@ void program_cache_deinit(struct program_cache *cache);
 
 /* Gives the caller a reference. */
 gpuc_status program_cache_get(struct program_cache *cache, const char *text, size_t size,
-                              bool is_query, struct program **program, struct error *err);
+                              unsigned reading, struct program **program, struct error *err);

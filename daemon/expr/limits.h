@@ -4,6 +4,7 @@
 enum {
     EXPR_MAX_INSTRUCTIONS = 8192,
     EXPR_MAX_NESTING = 100,
+    EXPR_MAX_ITEMS = 8192, /* In a tuple or a list, with those of the sequences within it. */
     EXPR_MAX_NAMES = 512,
     EXPR_MAX_RESULTS = 256,
     EXPR_MAX_STEPS = 512,

@@ -20,9 +20,12 @@ void program_unref(struct program *program)
     if (!program || --program->n_refs)
         return;
     arena_deinit(&program->arena);
-    free(program->code);
-    free(program->variables);
-    free(program);
+    for (struct program *next; program; program = next) {
+        next = program->next_body;
+        free(program->code);
+        free(program->variables);
+        free(program);
+    }
 }
 
 const char *program_text(const struct program *program, size_t *size)
@@ -93,16 +96,20 @@ void program_show_position(const struct program *program, size_t position, struc
                  column, "");
 }
 
+/* NumPy's constants need their prefix, or a vector that is missing would become one. */
+static void suggest_constant(const char *identifier, struct error *err)
+{
+    static const char *const constants[] = { "pi", "e", "newaxis" };
+
+    for (size_t i = 0; i < ARRAY_LEN(constants); i++)
+        if (err->code == GPUC_E_NOT_FOUND && strcmp(identifier, constants[i]) == 0)
+            error_format(err, "%s; for the constant, write np.%s", err->message, identifier);
+}
+
 void program_point_at(const struct program *program, size_t symbol, struct error *err)
 {
+    suggest_constant(program->symbols[symbol].identifier, err);
     for (size_t i = 0; i < program->n_variables; i++)
         if (program->variables[i].symbol == symbol)
             program_show_position(program, program->variables[i].position, err);
-}
-
-void program_format_error(const struct program *program, size_t position, struct error *err,
-                          const char *format, va_list args)
-{
-    vsnprintf(err->message, sizeof err->message, format, args);
-    program_show_position(program, position, err);
 }

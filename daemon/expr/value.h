@@ -20,7 +20,8 @@ enum value_kind {
     VALUE_FLOAT,
     VALUE_STRING, /* An element type is the string of its name. */
     VALUE_ARRAY,
-    /* These hold items, and do not nest. A slice's items are its start, stop and step. */
+    VALUE_GENERATOR, /* Of random numbers. It is the one kind of value that changes. */
+    /* These hold items: see plan/sequence.h. A slice's items are its start, stop and step. */
     VALUE_TUPLE,
     VALUE_LIST,
     VALUE_SLICE,
@@ -33,6 +34,7 @@ struct value {
         double real;
         const char *string;
         struct array *array;
+        struct generator *generator;
         struct {
             const struct value *items;
             size_t n_items;

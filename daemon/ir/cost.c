@@ -16,6 +16,7 @@ enum measure {
     MEASURE_POINTS, /* The points of the tree. */
     MEASURE_ITEMS,  /* The items of input 0. */
     MEASURE_BYTES,  /* Its bytes. */
+    MEASURE_TERMS,  /* The terms in a product of matrices, of which 8 cost as one addition does. */
     MEASURE_PROBES, /* The steps of a binary search in input 0, for each item of input 1. */
 };
 
@@ -61,6 +62,8 @@ static uint64_t step_measure(const struct ir_step *step, enum measure measure)
         return in[0].n_items;
     case MEASURE_BYTES:
         return in[0].n_items * dtype_bytes(in[0].dtype);
+    case MEASURE_TERMS:
+        return saturating_product(step->outputs[0].n_items, (step->matmul.n_inner + 7) / 8);
     case MEASURE_PROBES:
         break;
     }
@@ -84,6 +87,9 @@ static uint64_t step_cost(const struct ir_step *step)
         per_unit += node_cost(&tree->nodes[i]);
     for (size_t i = 0; i < tree->n_stores; i++)
         per_unit += tree->stores[i].access != IR_NONE;
+
+    if (step->kind == IR_STEP_PRODUCT)
+        per_unit += step->product.n_vectors - 1;
 
     /* However little it reads, it has to write its output. */
     return max_u64(saturating_product(step_measure(step, kinds[step->kind].measure), per_unit),

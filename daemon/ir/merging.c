@@ -58,7 +58,9 @@ bool ir_steps_alike(const struct ir_step *a, const struct ir_step *b)
     case IR_STEP_TOPK:
         return a->rows.n_rows == b->rows.n_rows;
     case IR_STEP_PRODUCT:
-        return a->product_pack == b->product_pack;
+        return a->product.pack == b->product.pack && a->product.n_vectors == b->product.n_vectors;
+    case IR_STEP_MATMUL:
+        return a->matmul.n_inner == b->matmul.n_inner;
     case IR_STEP_MAP:
     case IR_STEP_BINCOUNT:
     case IR_STEP_SCATTER:

@@ -15,6 +15,7 @@ enum {
 const struct ir_op_info *ir_op_info(enum ir_op op)
 {
     static const struct ir_op_info table[IR_OP_COUNT] = {
+        [IR_RANDOM] = { "random", 2, DTYPE_UNSIGNED, false, IR_EFFORT_LIBM, "NONE" },
 #define IR_OP(id, name, n_args, takes, gives, effort, libm, ulps) \
     [IR_##id] = { #name, n_args, TAKES_##takes, GIVES_##gives, IR_EFFORT_##effort, #libm },
 #include "ir/ops.def"

@@ -25,6 +25,8 @@ enum ir_op {
     IR_CAST,
     /* args[0] (bool) ? args[1] : args[2]. Both sides are evaluated, faults and all. */
     IR_WHERE,
+    /* Word args[1] of the random stream whose key is args[0]: see philox.h. All three are u64. */
+    IR_RANDOM,
 #define IR_OP(id, ...) IR_##id,
 #include "ir/ops.def"
 #undef IR_OP
@@ -42,7 +44,7 @@ struct ir_op_info {
     const char *libm; /* "NONE" if there is none. */
 };
 
-/* For the operations of ops.def. The others have a row of zeros. */
+/* For IR_RANDOM and the operations of ops.def. The others have a row of zeros. */
 const struct ir_op_info *ir_op_info(enum ir_op op);
 
 /* For scalar types. Promotion is NumPy's, and that of ml_dtypes for bf16. */

@@ -25,15 +25,19 @@
  * SCATTER   At each point, does the tree's first store, moved by as many bytes (i64) as the second
  *           gives, which has no access. It skips a point where that is IR_SKIP. Points come in any
  *           order, so those that reach one place must store the same bits there.
- * PRODUCT   Output 0 gets input 0, a tall matrix, times input 1, a vector that is aligned as a
- *           new buffer is. The vector is f32, or of the matrix's type if that is f16 or bf16. Runs
- *           of up to 128 products may be summed in f32, and the runs are summed in f64. Each item
- *           of the matrix is read once.
- * SCAN      Output 0 gets the running sum of each row of input 0, which is i64, u64, f32 or f64.
+ * PRODUCT   Output 0 gets input 0, a tall matrix, times each of the vectors in input 1, which is
+ *           aligned as a new buffer is. They are f32, or of the matrix's type if that is f16 or bf16.
+ *           Runs of up to 128 products may be summed in f32, and the runs are summed in f64. Each
+ *           item of the matrix is read once.
+ * MATMUL    Output 0 gets the matrices of input 0 times those of input 1: see struct ir_matmul. All
+ *           are floats of one type. Products are summed in any order, in f32 or wider.
+ * SCAN      Output 0 gets the running sum, product, minimum or maximum of each row of input 0, which
+ *           is i64, u64, f32 or f64. If there is an input 1, it has a bool for each item, and the
+ *           scan starts afresh at each true one, and not at each row.
  * SORT      Sorts each row of input 0. Output 0 gets the values, and output 1 their indices (i64)
  *           within the row; either may be absent. The sort is stable in both directions, puts NaNs
  *           last, holds the two zeros equal, and keeps each item's bits.
- * TOPK      A descending SORT whose outputs hold only the start of each row.
+ * TOPK      A SORT whose outputs hold only the start of each row.
  * NONZERO   Output 1 gets the indices (i64) of the true items of input 0, which is one row of
  *           bools. They have been counted beforehand.
  * SEARCH    Output 0 gets the place (i64) of each item of input 1 in input 0, which is sorted with
@@ -45,6 +49,7 @@
     STEP(BINCOUNT, bincount, POINTS, 128) \
     STEP(SCATTER,  scatter,  POINTS, 8)   \
     STEP(PRODUCT,  product,  ITEMS,  5)   \
+    STEP(MATMUL,   matmul,   TERMS,  1)   \
     STEP(SCAN,     scan,     ITEMS,  4)   \
     STEP(SORT,     sort,     BYTES,  16)  \
     STEP(TOPK,     topk,     BYTES,  16)  \
@@ -91,6 +96,18 @@ struct ir_reduce {
 struct ir_rows {
     uint64_t n_rows;
     bool descending;
+    enum ir_reducer scan; /* IR_SUM, IR_PROD, IR_MIN or IR_MAX. */
+};
+
+struct ir_product {
+    unsigned pack;      /* Each row is aligned to this many items: 4, 8 or 16 bytes. */
+    unsigned n_vectors; /* With those of the jobs that are merged, at most IR_MAX_MERGED. */
+};
+
+/* An input that has just one matrix gives it to every product. */
+struct ir_matmul {
+    uint64_t n_products, n_rows, n_inner, n_columns;
+    bool by_columns[2]; /* The matrices of this input lie transposed. */
 };
 
 /* Dense, aligned items from byte `offset` of a buffer. A span with no items is absent. */
@@ -110,8 +127,9 @@ struct ir_step {
     union {
         struct ir_reduce reduce;
         struct ir_rows rows;
-        unsigned product_pack; /* Each row is aligned to this many items: 4, 8 or 16 bytes. */
-        bool search_right;     /* A search gives the place after any equal items, and not before. */
+        struct ir_product product;
+        struct ir_matmul matmul;
+        bool search_right; /* A search gives the place after any equal items, and not before. */
     };
     bool mergeable; /* It may run as one with the alike steps of other stages: see merging.h. */
 };
@@ -125,4 +143,21 @@ static inline uint64_t ir_row_length(const struct ir_step *step)
 static inline uint64_t ir_row_results(const struct ir_step *step)
 {
     return step->outputs[step->outputs[0].n_items ? 0 : 1].n_items / step->rows.n_rows;
+}
+
+/* How many items apart the neighbours are in one input of a MATMUL, along each axis. */
+struct ir_matrix_strides {
+    uint64_t matrix, row, column;
+};
+
+static inline struct ir_matrix_strides ir_matmul_strides(const struct ir_step *step, int input)
+{
+    const struct ir_matmul *shape = &step->matmul;
+    uint64_t n_rows = input ? shape->n_inner : shape->n_rows;
+    uint64_t n_columns = input ? shape->n_columns : shape->n_inner;
+    uint64_t matrix = step->inputs[input].n_items > n_rows * n_columns ? n_rows * n_columns : 0;
+
+    if (shape->by_columns[input])
+        return (struct ir_matrix_strides){ matrix, 1, n_rows };
+    return (struct ir_matrix_strides){ matrix, n_columns, 1 };
 }

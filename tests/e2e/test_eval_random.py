@@ -5,11 +5,14 @@ GPUSTAGE_TEST_SEED       the seed of the first (0); the others count up from it
 """
 
 import os
+import re
+from pathlib import Path
 
 import pytest
 
 from harness import BACKEND, refused
-from language import assert_equal, assert_within
+from language import FUNCTIONS, assert_equal, assert_within
+from random_functions import ROWS, FunctionProgram
 from random_programs import Program
 from random_writes import WritingProgram
 
@@ -41,7 +44,7 @@ def check(client, program):
 
 
 @pytest.mark.parametrize("first", SEEDS[::GROUP])
-@pytest.mark.parametrize("kind", [Program, WritingProgram])
+@pytest.mark.parametrize("kind", [Program, WritingProgram, FunctionProgram])
 def test_random_programs_agree_with_numpy(client, kind, first):
     failures = []
     for seed in range(first, min(first + GROUP, SEEDS.stop)):
@@ -51,3 +54,16 @@ def test_random_programs_agree_with_numpy(client, kind, first):
         except (Exception, pytest.fail.Exception) as error:
             failures.append(f"seed {seed}: {program.text}\n{program.operands_text()}\n{error}")
     assert not failures, "\n\n".join(failures)
+
+
+def test_every_function_is_among_the_random_programs():
+    """Random numbers have test_eval_generators.py instead, since NumPy's streams differ."""
+    basic = Path(__file__).with_name("random_programs.py").read_text()
+    used = set(re.findall(r"[\w.]+", " ".join(ROWS) + basic))
+    used |= {name.split(".")[-1] for name in used}
+    missing = {
+        name
+        for (_, name), signature in FUNCTIONS.items()
+        if name not in used and not name.startswith("random.") and not signature.startswith("rng")
+    }
+    assert not missing

@@ -38,7 +38,7 @@ def statements(path):
     source = path.read_text()
     types = {name: type_ for type_, name in re.findall(r"const (\w+) (n\d+) =", source)}
     source = re.sub(r"\bn\d+\b", lambda name: types[name[0]], source)
-    return set(re.sub(r"\bo?\d+\b", "", source).splitlines())
+    return set(re.sub(r"\b[go]?\d+\b", "", source).splitlines())
 
 
 def covering(paths):

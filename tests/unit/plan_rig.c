@@ -237,7 +237,8 @@ gpuc_status rig_run(struct rig *rig, const char *text, size_t size)
 {
     static struct run run;
     struct program *program;
-    gpuc_status st = program_parse(text, size, rig->is_query, &program, &rig->err);
+    gpuc_status st =
+        program_parse(text, size, rig->is_query ? PROGRAM_IS_QUERY : 0, &program, &rig->err);
 
     if (st != GPUC_OK)
         return st;

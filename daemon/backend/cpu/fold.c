@@ -74,8 +74,7 @@ static void fold_squares(struct fold *fold, const union ir_scalar *run, size_t n
     fold_sum(fold, true, squares, n);
 }
 
-/* The first NaN beats everything, and an equal item does not beat the one before it. */
-static bool beats(gpuc_dtype dtype, bool largest, union ir_scalar item, union ir_scalar best)
+bool fold_prefers(gpuc_dtype dtype, bool largest, union ir_scalar item, union ir_scalar best)
 {
     if (dtype_is_float(dtype))
         return !isnan(best.f) && !(largest ? item.f <= best.f : item.f >= best.f);
@@ -104,7 +103,8 @@ void fold_run(struct fold *fold, enum ir_reducer reducer, gpuc_dtype dtype,
     case IR_ARGMAX:
         for (size_t k = 0; k < n; k++) {
             if (fold->n_seen + k == 0 ||
-                beats(dtype, reducer == IR_MAX || reducer == IR_ARGMAX, run[k], fold->value)) {
+                fold_prefers(dtype, reducer == IR_MAX || reducer == IR_ARGMAX, run[k],
+                             fold->value)) {
                 fold->value = run[k];
                 fold->best_place = fold->n_seen + k;
             }

@@ -16,6 +16,9 @@ struct fold {
 void fold_run(struct fold *fold, enum ir_reducer reducer, gpuc_dtype dtype,
               const union ir_scalar *run, size_t n);
 
+/* For a minimum or a maximum: the first NaN beats everything, and an equal item beats nothing. */
+bool fold_prefers(gpuc_dtype dtype, bool largest, union ir_scalar item, union ir_scalar best);
+
 /* `from` is the items' type. The result is ready to be stored as `to`. */
 union ir_scalar fold_result(const struct fold *fold, const struct ir_reduce *reduce,
                             gpuc_dtype from, gpuc_dtype to);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/philox.h"
+
 /* Sets `member` of each output to `value`, in which A, B and C are the arguments there. */
 #define EACH(member, value)            \
     do {                               \
@@ -100,6 +102,7 @@ static void compute(const struct ir_node *node, gpuc_dtype from, arguments args,
     switch (node->op) {
     case IR_CAST:          OTHERS(ir_scalar_convert(from, node->dtype, A).u)
     case IR_WHERE:         OTHERS(A.u ? B.u : C.u)
+    case IR_RANDOM:        OTHERS(philox_word(A.u, B.u))
     case IR_ADD:           FLOATS(A.f + B.f) OTHERS(A.u + B.u)
     case IR_SUBTRACT:      FLOATS(A.f - B.f) OTHERS(A.u - B.u)
     case IR_MULTIPLY:      FLOATS(A.f * B.f) OTHERS(A.u * B.u)
@@ -136,6 +139,7 @@ static void compute(const struct ir_node *node, gpuc_dtype from, arguments args,
                            OTHERS(A.u != 0)
     case IR_ISNAN:         OTHERS((bool)isnan(A.f))
     case IR_ISFINITE:      OTHERS((bool)isfinite(A.f))
+    case IR_COPYSIGN:      EACH(f, copysign(A.f, B.f)); break;
     case IR_FLOOR:         EACH(f, floor(A.f)); break;
     case IR_CEIL:          EACH(f, ceil(A.f)); break;
     case IR_ROUND:         EACH(f, rint(A.f)); break;

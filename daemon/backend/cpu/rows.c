@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <string.h>
 
+#include "backend/cpu/fold.h"
 #include "backend/cpu/step.h"
 #include "ir/scalar.h"
 
@@ -151,26 +152,36 @@ static uint64_t sort_memory_bytes(const struct ir_step *step)
 const struct interp_kind interp_sort = { run_sort, sort_memory_bytes };
 const struct interp_kind interp_topk = { run_sort, sort_memory_bytes };
 
+/* Minimum and maximum pass NaN on. */
+static union ir_scalar scan_join(enum ir_reducer scan, gpuc_dtype dtype, union ir_scalar so_far,
+                                 union ir_scalar item)
+{
+    bool floats = dtype_is_float(dtype);
+
+    if (scan == IR_MIN || scan == IR_MAX)
+        return fold_prefers(dtype, scan == IR_MAX, item, so_far) ? item : so_far;
+    if (floats)
+        return (union ir_scalar){ .f = scan == IR_SUM ? so_far.f + item.f : so_far.f * item.f };
+    return (union ir_scalar){ .u = scan == IR_SUM ? so_far.u + item.u : so_far.u * item.u };
+}
+
 static void run_scan(struct job *job, const struct ir_step *step, void *memory)
 {
     struct dense_items in = items_at(job, step->inputs[0], 0);
+    struct dense_items heads = items_at(job, step->inputs[1], 0);
     struct dense_items out = items_at(job, step->outputs[0], 0);
-    uint64_t length = ir_row_length(step);
-    bool floats = dtype_is_float(in.dtype);
+    uint64_t length = heads.bytes ? step->inputs[0].n_items : ir_row_length(step);
 
     (void)memory;
     for (uint64_t start = 0; start < step->inputs[0].n_items; start += length) {
-        union ir_scalar sum = { .f =
-                                    floats ? -0.0 : 0.0 }; /* Only -0 leaves a first -0 as it is. */
+        union ir_scalar so_far = { 0 };
 
         for (uint64_t i = start; i < start + length; i++) {
             union ir_scalar item = ir_scalar_from_bits(in.dtype, items_get(in, i));
+            bool afresh = i == start || (heads.bytes && items_get(heads, i));
 
-            if (floats)
-                sum.f += item.f;
-            else
-                sum.u += item.u;
-            items_set(out, i, ir_scalar_to_bits(in.dtype, sum));
+            so_far = afresh ? item : scan_join(step->rows.scan, in.dtype, so_far, item);
+            items_set(out, i, ir_scalar_to_bits(in.dtype, so_far));
             tick(job, i);
         }
     }

@@ -4,6 +4,7 @@
 
 #include "engine/eval/held.h"
 #include "engine/residence.h"
+#include "expr/parse/parser.h"
 
 /* Add the place of the symbol in the program's text to an error about it. */
 static gpuc_status blame_symbol(struct scope *scope, size_t symbol, gpuc_status st)
@@ -140,15 +141,39 @@ static gpuc_status scope_check(struct scope *scope, const struct params *params)
     return st;
 }
 
+static struct name np_name(const struct task *task)
+{
+    return (struct name){ task->caller->who.uid, "np", "np" };
+}
+
+static bool may_have_prefix(const struct params *params)
+{
+    return program_may_have_prefix(params->program.bytes, params->program.size);
+}
+
+/* `np.` is NumPy's prefix only where no binding and no vector has that name. */
+static bool np_is_taken(struct task *task, const struct txn *batch, const struct params *params)
+{
+    struct name name = np_name(task);
+
+    if (!may_have_prefix(params))
+        return false;
+    if (binding_find(params, name.text))
+        return true;
+    return batch ? txn_slot(batch, &name)->update.after
+                 : store_find(task_engine(task)->store, &name);
+}
+
 /* Waits. Parses the program, and finds what each of its symbols stands for. */
-static gpuc_status scope_resolve(struct scope *scope, const struct params *params)
+static gpuc_status scope_resolve(struct scope *scope, const struct params *params, bool has_np)
 {
     struct task *task = scope->txn->task;
+    unsigned reading = (params->method->id == METHOD_QUERY ? PROGRAM_IS_QUERY : 0) |
+                       (has_np ? PROGRAM_NP_IS_TAKEN : 0);
     size_t n_symbols;
 
-    gpuc_status st =
-        program_cache_get(&task_engine(task)->programs, params->program.bytes, params->program.size,
-                          params->method->id == METHOD_QUERY, &scope->program, task->err);
+    gpuc_status st = program_cache_get(&task_engine(task)->programs, params->program.bytes,
+                                       params->program.size, reading, &scope->program, task->err);
     if (st != GPUC_OK)
         return st;
 
@@ -198,7 +223,7 @@ gpuc_status scope_open(struct scope *scope, struct task *task, struct txn *batch
     scope->txn = batch ? batch : &scope->own_txn;
     scope->txn->task = task;
 
-    gpuc_status st = scope_resolve(scope, params);
+    gpuc_status st = scope_resolve(scope, params, np_is_taken(task, batch, params));
     if (st == GPUC_OK && !batch)
         st = scope_open_own_txn(scope);
     if (st == GPUC_OK)
@@ -216,14 +241,37 @@ void scope_deinit(struct scope *scope)
     program_unref(scope->program);
 }
 
-gpuc_status scope_add_names(struct txn *batch, const struct params *params)
+/* Sets `*unreadable` if the program cannot be read this way. */
+static gpuc_status add_names_of_reading(struct txn *batch, const struct params *params, bool has_np,
+                                        bool *unreadable)
 {
     struct scope scope = { batch };
-    gpuc_status st = scope_resolve(&scope, params);
+    gpuc_status st = scope_resolve(&scope, params, has_np);
 
+    *unreadable = st != GPUC_OK && st != GPUC_E_NO_MEMORY;
     for (size_t i = 0; st == GPUC_OK && i < scope.n_symbols; i++)
         if (scope.referents[i].name.text)
             st = txn_add_copy(batch, &scope.referents[i].name, symbol_intents(&scope.symbols[i]));
     scope_deinit(&scope);
+    return st;
+}
+
+/*
+ * An earlier request of the batch may make or remove np, so the names of both readings are locked.
+ * If the reading that is then taken has an error, that comes when the request runs.
+ */
+gpuc_status scope_add_names(struct txn *batch, const struct params *params)
+{
+    struct name np = np_name(batch->task);
+    bool unreadable;
+
+    if (!may_have_prefix(params))
+        return add_names_of_reading(batch, params, false, &unreadable);
+
+    gpuc_status st = txn_add_copy(batch, &np, INTENT_READ);
+    for (int has_np = 0; st == GPUC_OK && has_np <= 1; has_np++) {
+        st = add_names_of_reading(batch, params, has_np, &unreadable);
+        st = unreadable ? GPUC_OK : st;
+    }
     return st;
 }

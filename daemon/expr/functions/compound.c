@@ -13,6 +13,22 @@ struct value call_astype(struct plan *plan, const struct value *args)
     return value_of_array(array_cast(plan, array, value_to_any_dtype(plan, args[1], GPUC_F64)));
 }
 
+/* The same bits as another type of the same size, which by default is a signed integer. */
+struct value call_view(struct plan *plan, const struct value *args)
+{
+    struct array *array = value_to_numbers(plan, args[0]);
+    gpuc_dtype integer = dtype_of_size(DTYPE_SIGNED, dtype_bytes(array->type.dtype));
+    gpuc_type type = type_with_dtype(array->type, value_to_dtype(plan, args[1], integer));
+
+    if (array_is_empty(array))
+        return value_of_array(array_zeros(plan, &type));
+    if (!array_is_view(array))
+        array_store(plan, array);
+    array = array_clone(plan, array, &type);
+    array->nodes[0].dtype = type.dtype;
+    return value_of_array(array);
+}
+
 struct value call_where(struct plan *plan, const struct value *args)
 {
     return value_of_array(array_where(plan, value_to_numbers(plan, args[0]), args[1], args[2]));
@@ -33,7 +49,7 @@ struct value call_clip(struct plan *plan, const struct value *args)
 
         if (!value_is_none(args[i]) && !ignored) {
             ops[n] = i == 1 ? IR_MAXIMUM : IR_MINIMUM;
-            given[n++] = args[i];
+            given[n++] = value_as_operand(plan, args[i]);
         }
     }
     array = array_cast(plan, array, values_promote(plan, given, n));

@@ -108,19 +108,23 @@ static struct array *even_edges(struct plan *plan, struct array *array, struct v
     return array_cast(plan, edges, mean_dtype(array->type.dtype));
 }
 
+static bool are_edges(struct value bins)
+{
+    return value_is_sequence(bins) || (bins.kind == VALUE_ARRAY && bins.array->type.ndim);
+}
+
 /* The edges of the bins, once the device has said that they are in order. */
 static struct array *read_edges(struct plan *plan, struct array *array, struct value bins,
                                 struct value range)
 {
-    bool given = bins.kind == VALUE_ARRAY && bins.array->type.ndim;
+    bool given = are_edges(bins);
     struct array **saved = plan->saved;
 
     if (bins.kind == VALUE_STRING)
         plan_fail(plan, GPUC_E_UNSUPPORTED, "bins='%.255s' is not supported", bins.string);
     if (!saved[SAVED_EDGES]) {
-        struct array *edges = given || value_is_sequence(bins)
-                                  ? value_to_numbers(plan, bins)
-                                  : even_edges(plan, array, bins, range);
+        struct array *edges =
+            given ? value_to_numbers(plan, bins) : even_edges(plan, array, bins, range);
 
         if (edges->type.ndim != 1 || edges->type.shape[0] < 2)
             plan_fail(plan, GPUC_E_TYPE, "bins must be a count or at least two edges, not %s",
@@ -141,25 +145,80 @@ static struct array *read_edges(struct plan *plan, struct array *array, struct v
     return saved[SAVED_EDGES];
 }
 
-/* This searches the edges for each element's bin, and then counts those. */
-struct value call_histogram(struct plan *plan, const struct value *args)
+/* Whether rounding moves even edges by much less than a bin, so that division comes within one. */
+static bool bins_are_wide(struct bin_range range, uint64_t n_bins, gpuc_dtype dtype)
+{
+    double width = (range.most - range.least) / (double)n_bins;
+    double farthest = fmax(fabs(range.least), fabs(range.most));
+    int precision_bits = dtype_info(dtype)->format.fraction_bits;
+
+    return isfinite(width) && width > (dtype == GPUC_F16 ? 0x1p-12 : 0x1p-100) &&
+           width > ldexp(farthest, 4 - precision_bits);
+}
+
+/* The number of the last edge that is not above each element, with no search and so no pass. */
+static struct array *guess_bins(struct plan *plan, struct array *array, struct array *edges,
+                                struct bin_range range)
+{
+    uint64_t n_bins = edges->type.shape[0] - 1;
+    struct value scale = value_of_float((double)n_bins / (range.most - range.least));
+    struct array *guess = array_cast(plan, array, GPUC_F64);
+
+    /* The nearest edge, which is then the one that starts the bin or the one that ends it. */
+    guess = array_with(plan, IR_SUBTRACT, guess, value_of_float(range.least));
+    guess =
+        array_with(plan, IR_ADD, array_with(plan, IR_MULTIPLY, guess, scale), value_of_float(0.5));
+    guess = array_with(plan, IR_MINIMUM, array_cast(plan, guess, GPUC_I64), value_of_int(n_bins));
+    guess = array_with(plan, IR_MAXIMUM, guess, value_of_int(0));
+
+    struct array *reaches =
+        array_binary(plan, IR_GREATER_EQUAL, array, array_take(plan, edges, guess));
+    return array_binary(plan, IR_SUBTRACT, guess, array_unary(plan, IR_INVERT, reaches));
+}
+
+/* The bin of each element, and the edges. NaNs, and what is outside the edges, get no valid bin. */
+struct value call_bins(struct plan *plan, const struct value *args)
 {
     struct array *array = value_to_numbers(plan, args[0]);
-    struct array *weights = read_weights(plan, args[3], array);
     struct array *edges = read_edges(plan, array, args[1], args[2]);
     uint64_t n_bins = edges->type.shape[0] - 1;
+    struct bin_range range =
+        are_edges(args[1]) ? (struct bin_range){ 0 } : read_range(plan, array, args[2]);
+    struct array *bins;
 
-    /* The last bin is closed. Items outside the edges, and NaNs, get a bin out of range. */
+    if (range.dtype && bins_are_wide(range, n_bins, edges->type.dtype))
+        bins = guess_bins(plan, array, edges, range);
+    else
+        bins =
+            array_with(plan, IR_SUBTRACT, emit_search(plan, edges, array, true), value_of_int(1));
+
+    /* The last bin is closed. */
     gpuc_dtype dtype = ir_promote(array->type.dtype, edges->type.dtype);
     struct value last = value_of_int(-1);
     struct array *top = index_value(plan, value_of_array(edges), &last, 1, false).array;
-    struct array *after = emit_search(plan, edges, array, true);
     struct array *on_top = array_binary(plan, IR_EQUAL, array_cast(plan, array, dtype), top);
-    struct array *bins =
-        array_where(plan, on_top, value_of_int(n_bins - 1),
-                    value_of_array(array_with(plan, IR_SUBTRACT, after, value_of_int(1))));
-    struct array *totals = emit_bincount(plan, bins, weights, n_bins);
+    return value_pair(
+        plan, array_where(plan, on_top, value_of_int(n_bins - 1), value_of_array(bins)), edges);
+}
+
+struct value call_histogram(struct plan *plan, const struct value *args)
+{
+    struct array *weights = read_weights(plan, args[3], value_to_numbers(plan, args[0]));
+    struct value binned = call_bins(plan, args);
+    struct array *edges = binned.items[1].array;
+    struct array *totals =
+        emit_bincount(plan, binned.items[0].array, weights, edges->type.shape[0] - 1);
 
     return value_pair(plan, weights ? array_cast(plan, totals, weights->type.dtype) : totals,
                       edges);
+}
+
+/* As bincount, with any shape and with no wait. It leaves out what is not below `n_bins`. */
+struct value call_tally(struct plan *plan, const struct value *args)
+{
+    struct array *bins = value_to_numbers(plan, args[0]);
+    struct array *weights = read_weights(plan, args[1], bins);
+
+    return value_of_array(
+        emit_bincount(plan, bins, weights, value_to_count(plan, args[2], "bins")));
 }

@@ -1,39 +1,15 @@
-/* Functions that make arrays, change their shapes, or tell their shapes and types. Loop thread. */
-#include "expr/functions/create.h"
-
+/* Functions that make arrays. Loop thread. */
 #include <math.h>
 
 #include "expr/functions/calls.h"
 #include "expr/plan/elementwise.h"
+#include "expr/plan/join.h"
 #include "expr/plan/number.h"
 #include "expr/plan/view.h"
 
-/*
- * Reads one length or a sequence of them. If `unknown` is given, as -1, one length may be -1. That
- * counts as 1, and `unknown` gets its axis.
- */
-static gpuc_type read_shape(struct plan *plan, struct value value, gpuc_dtype dtype, int *unknown)
-{
-    const struct value *lengths = value_is_sequence(value) ? value.items : &value;
-    size_t n = value_is_sequence(value) ? value.n_items : 1;
-    gpuc_type type = { dtype, (uint32_t)n };
-
-    shape_check_ndim(plan, n);
-    for (size_t axis = 0; axis < n; axis++) {
-        if (unknown && *unknown < 0 && value_to_integer(plan, lengths[axis], "a length") == -1) {
-            *unknown = (int)axis;
-            type.shape[axis] = 1;
-        } else {
-            type.shape[axis] = value_to_count(plan, lengths[axis], "a length");
-        }
-    }
-    shape_check_size(plan, &type);
-    return type;
-}
-
 static struct value fill(struct plan *plan, struct value shape, struct value item, gpuc_dtype dtype)
 {
-    gpuc_type type = read_shape(plan, shape, dtype, NULL);
+    gpuc_type type = value_to_shape(plan, shape, dtype, NULL);
 
     return value_of_array(array_broadcast(plan, value_to_dtype_array(plan, item, dtype), &type));
 }
@@ -108,55 +84,6 @@ struct value call_arange(struct plan *plan, const struct value *args)
     return value_of_array(array_cast(plan, array, dtype));
 }
 
-/* The type of a concatenation. The parts are arrays, and the first one has that axis. */
-static gpuc_type joined_type(struct plan *plan, const struct value *parts, size_t n, uint32_t axis)
-{
-    const struct array *first = parts[0].array;
-    bool mixed = false;
-    gpuc_type type = first->type;
-
-    for (size_t i = 1; i < n; i++) {
-        gpuc_type other = parts[i].array->type;
-        uint64_t length = other.shape[axis];
-
-        other.shape[axis] = type.shape[axis];
-        mixed |= !array_same_items(plan, first, parts[i].array);
-        if (!shape_equal(&other, &type) || (mixed && type.dtype == GPUC_RECORD))
-            plan_fail(plan, GPUC_E_TYPE, "cannot concatenate %s and %s along axis %" PRIu32,
-                      ARRAY_TEXT(first), ARRAY_TEXT(parts[i].array), axis);
-        type.shape[axis] += length;
-        shape_check_size(plan, &type);
-    }
-    if (mixed)
-        type.dtype = values_promote(plan, parts, n);
-    return type;
-}
-
-static struct array *concatenate(struct plan *plan, const struct value *parts, size_t n,
-                                 uint32_t axis)
-{
-    gpuc_type type = joined_type(plan, parts, n, axis);
-
-    if (shape_is_empty(&type))
-        return array_zeros(plan, &type);
-
-    struct array *whole = array_allocate(plan, &type);
-    uint64_t start = 0;
-    for (size_t i = 0; i < n; i++) {
-        struct array *part = array_cast(plan, parts[i].array, type.dtype);
-        struct array *target = array_slice(plan, whole, axis, start, part->type.shape[axis]);
-
-        emit_stores(plan, &part, &target, 1);
-        start += part->type.shape[axis];
-    }
-    return whole;
-}
-
-struct array *array_append(struct plan *plan, struct array *a, struct array *b)
-{
-    return concatenate(plan, (struct value[]){ value_of_array(a), value_of_array(b) }, 2, 0);
-}
-
 struct value call_concatenate(struct plan *plan, const struct value *args)
 {
     if (!value_is_sequence(args[0]) || args[0].n_items == 0)
@@ -166,7 +93,7 @@ struct value call_concatenate(struct plan *plan, const struct value *args)
     size_t n = args[0].n_items;
     struct value *parts = plan_alloc(plan, n * sizeof *parts);
     for (size_t i = 0; i < n; i++) {
-        struct value item = args[0].items[i];
+        struct value item = value_as_operand(plan, args[0].items[i]);
         struct array *part =
             flat && item.kind != VALUE_ARRAY
                 ? value_to_dtype_array(plan, item, values_promote(plan, args[0].items, n))
@@ -176,57 +103,25 @@ struct value call_concatenate(struct plan *plan, const struct value *args)
     }
 
     struct value axis = value_is_none(args[1]) ? value_of_int(0) : args[1];
-    return value_of_array(concatenate(plan, parts, n, value_to_axis(plan, axis, parts[0].array)));
+    uint32_t along = value_to_axis(plan, axis, parts[0].array);
+    return value_of_array(
+        array_concatenate(plan, parts, n, along, arrays_common_dtype(plan, parts, n)));
 }
 
-struct value call_reshape(struct plan *plan, const struct value *args)
+struct value call_asarray(struct plan *plan, const struct value *args)
 {
-    struct array *array = value_to_array(plan, args[0]);
-    uint64_t n_items = type_items(&array->type);
-    int unknown = -1;
-    gpuc_type shape = read_shape(plan, args[1], GPUC_BOOL, &unknown);
-    uint64_t n_known = type_items(&shape);
+    gpuc_dtype dtype = value_to_any_dtype(plan, args[1], 0);
 
-    if (unknown < 0 ? n_known != n_items : n_known == 0 || n_items % n_known)
-        plan_fail(plan, GPUC_E_TYPE, "cannot reshape %s into %s%" PRIu64 " elements",
-                  ARRAY_TEXT(array), unknown < 0 ? "" : "a multiple of ", n_known);
-    if (unknown >= 0)
-        shape.shape[unknown] = n_items / n_known;
-    return value_of_array(array_reshape(plan, array, &shape));
+    return value_of_array(dtype ? value_to_dtype_array(plan, args[0], dtype)
+                                : value_to_array(plan, args[0]));
 }
 
-struct value call_transpose(struct plan *plan, const struct value *args)
+/* The same numbers, in memory, for an array that several passes are about to read. */
+struct value call_stored(struct plan *plan, const struct value *args)
 {
-    const struct array *array = value_to_array(plan, args[0]);
-    struct array_view view = { 0 };
+    struct array *array = value_to_numbers(plan, args[0]);
 
-    for (uint32_t axis = array->type.ndim; axis-- > 0;)
-        view_add_axis(plan, &view, array->type.shape[axis], axis, 1);
-    return value_of_array(array_view(plan, array, &view));
-}
-
-struct value call_len(struct plan *plan, const struct value *args)
-{
-    if (value_is_sequence(args[0]))
-        return value_of_int(args[0].n_items);
-    if (args[0].kind != VALUE_ARRAY || args[0].array->type.ndim == 0)
-        plan_fail(plan, GPUC_E_TYPE, "%s has no length", value_text(args[0]).text);
-    return value_of_int(args[0].array->type.shape[0]);
-}
-
-struct value call_shape(struct plan *plan, const struct value *args)
-{
-    const gpuc_type *type = &value_to_array(plan, args[0])->type;
-    struct value lengths[GPUC_MAX_DIMS];
-
-    for (uint32_t axis = 0; axis < type->ndim; axis++)
-        lengths[axis] = value_of_int(type->shape[axis]);
-    return value_collect(plan, VALUE_TUPLE, lengths, type->ndim);
-}
-
-struct value call_dtype(struct plan *plan, const struct value *args)
-{
-    gpuc_dtype dtype = value_to_scalars(plan, args[0])->type.dtype;
-
-    return (struct value){ VALUE_STRING, .string = dtype_name(dtype) };
+    if (!array_is_empty(array))
+        array_span(plan, array);
+    return value_of_array(array);
 }

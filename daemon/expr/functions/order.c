@@ -1,49 +1,9 @@
 /* Functions that depend on the order of elements: scans, sorts and searches. Loop thread. */
-#include <string.h>
-
 #include "expr/functions/calls.h"
-#include "expr/functions/create.h"
 #include "expr/plan/elementwise.h"
 #include "expr/plan/emit.h"
 #include "expr/plan/index.h"
 #include "expr/plan/report.h"
-
-/* emit_rows along any axis, or over the flattened array for None, with one whole output. */
-static struct array *along_axis(struct plan *plan, enum ir_step_kind kind, struct array *array,
-                                struct value axis, bool descending, unsigned wanted)
-{
-    if (value_is_none(axis))
-        array = array_flatten(plan, array);
-
-    uint32_t along = value_is_none(axis) ? 0 : value_to_axis(plan, axis, array);
-    uint32_t last = array->type.ndim - 1;
-    struct row_outputs out = emit_rows(plan, kind, array_move_axis(plan, array, along, last),
-                                       array->type.shape[along], descending, wanted);
-
-    return array_move_axis(plan, out.values ? out.values : out.indices, last, along);
-}
-
-struct value call_cumsum(struct plan *plan, const struct value *args)
-{
-    struct array *array = value_to_numbers(plan, args[0]);
-    gpuc_dtype dtype = value_to_dtype(plan, args[2], sum_dtype(array->type.dtype));
-
-    if (!value_is_none(args[1]))
-        value_to_axis(plan, args[1], array); /* An error should show the type before the casts. */
-    array = array_cast(plan, array_cast(plan, array, dtype), accumulator_dtype(dtype));
-    array = along_axis(plan, IR_STEP_SCAN, array, args[1], false, WANT_VALUES);
-    return value_of_array(array_cast(plan, array, dtype));
-}
-
-/* Returns a string's place in a list of words that ends with NULL. None stands for the first. */
-static size_t read_choice(struct plan *plan, struct value value, const char *const *words,
-                          const char *what)
-{
-    for (size_t i = 0; words[i]; i++)
-        if (value_is_none(value) || (value.kind == VALUE_STRING && !strcmp(value.string, words[i])))
-            return i;
-    plan_fail(plan, GPUC_E_TYPE, "%s", what);
-}
 
 /* The sort is always stable, which suits any `kind` and `stable`, so they are only checked. */
 static struct value sort(struct plan *plan, const struct value *args, unsigned wanted)
@@ -52,10 +12,21 @@ static struct value sort(struct plan *plan, const struct value *args, unsigned w
     struct value axis = args[1].kind == VALUE_ABSENT ? value_of_int(-1) : args[1];
     bool descending = value_to_flag(plan, args[4], "descending");
 
-    read_choice(plan, args[2], kinds, "kind is 'stable', 'quicksort', 'mergesort' or 'heapsort'");
+    value_to_choice(plan, args[2], kinds,
+                    "kind is 'stable', 'quicksort', 'mergesort' or 'heapsort'");
     value_to_flag(plan, args[3], "stable");
+
+    struct array *array = value_to_numbers(plan, args[0]);
+    if (value_is_none(axis))
+        array = array_flatten(plan, array);
+
+    uint32_t along = value_is_none(axis) ? 0 : value_to_axis(plan, axis, array);
+    uint32_t last = array->type.ndim - 1;
+    struct row_outputs out =
+        emit_rows(plan, IR_STEP_SORT, array_move_axis(plan, array, along, last),
+                  array->type.shape[along], descending, wanted);
     return value_of_array(
-        along_axis(plan, IR_STEP_SORT, value_to_numbers(plan, args[0]), axis, descending, wanted));
+        array_move_axis(plan, out.values ? out.values : out.indices, last, along));
 }
 
 struct value call_sort(struct plan *plan, const struct value *args)
@@ -68,18 +39,37 @@ struct value call_argsort(struct plan *plan, const struct value *args)
     return sort(plan, args, WANT_INDICES);
 }
 
-struct value call_topk(struct plan *plan, const struct value *args)
+/* The values and the indices of a sort along the last axis: all of them, or the first k. */
+struct value call_ranked(struct plan *plan, const struct value *args)
 {
     struct array *array = value_to_numbers(plan, args[0]);
-    uint64_t k = value_to_count(plan, args[1], "k");
+    uint64_t length = array->type.shape[value_to_axis(plan, value_of_int(-1), array)];
+    uint64_t k = value_is_none(args[1]) ? length : value_to_count(plan, args[1], "k");
+    bool descending = value_to_flag(plan, args[2], "largest");
 
-    if (k > array->type.shape[value_to_axis(plan, value_of_int(-1), array)])
+    if (k > length)
         plan_fail(plan, GPUC_E_RANGE, "cannot take the top %" PRIu64 " of %s", k,
                   ARRAY_TEXT(array));
 
-    struct row_outputs out =
-        emit_rows(plan, IR_STEP_TOPK, array, k, true, WANT_VALUES | WANT_INDICES);
+    struct row_outputs out = emit_rows(plan, value_is_none(args[1]) ? IR_STEP_SORT : IR_STEP_TOPK,
+                                       array, k, descending, WANT_VALUES | WANT_INDICES);
     return value_pair(plan, out.values, out.indices);
+}
+
+/* Puts each value at the place in C order that `order` gives, which must name every place once. */
+struct value call_unsorted(struct plan *plan, const struct value *args)
+{
+    struct array *values = value_to_numbers(plan, args[0]);
+
+    if (array_is_empty(values))
+        return args[0];
+
+    struct array *placed = array_allocate(plan, &values->type);
+    struct value item_bytes = value_of_int(dtype_bytes(values->type.dtype));
+    plan->buffers.items[placed->accesses[0].buffer].on_device = true;
+    emit_scatter(plan, values, &(struct ir_access){ placed->accesses[0].buffer },
+                 array_with(plan, IR_MULTIPLY, args[1].array, item_bytes));
+    return value_of_array(placed);
 }
 
 /* A weak number takes the sorted array's type where it can, which spares that array a cast. */
@@ -104,7 +94,7 @@ struct value call_searchsorted(struct plan *plan, const struct value *args)
 {
     static const char *const sides[] = { "left", "right", NULL };
     struct array *sorted = value_to_numbers(plan, args[0]);
-    bool right = read_choice(plan, args[2], sides, "side is 'left' or 'right'");
+    bool right = value_to_choice(plan, args[2], sides, "side is 'left' or 'right'");
 
     if (sorted->type.ndim != 1)
         plan_fail(plan, GPUC_E_TYPE, "searchsorted looks in one axis, not in %s",
@@ -114,51 +104,21 @@ struct value call_searchsorted(struct plan *plan, const struct value *args)
     return value_of_array(emit_search(plan, sorted, needles, right));
 }
 
-/* A mask of the first item of each run of equal ones. The NaNs, which come last, are one run. */
-static struct array *run_starts(struct plan *plan, struct array *sorted)
+struct value call_flatnonzero(struct plan *plan, const struct value *args)
 {
-    uint64_t n_pairs = sorted->type.shape[0] - 1;
-    struct array *before = array_slice(plan, sorted, 0, 0, n_pairs);
-    struct array *after = array_slice(plan, sorted, 0, 1, n_pairs);
-    struct array *differs = array_binary(plan, IR_NOT_EQUAL, before, after);
-    gpuc_type one = type_of_vector(GPUC_BOOL, 1);
-
-    if (dtype_is_float(sorted->type.dtype))
-        differs = array_binary(plan, IR_AND, differs, array_binary(plan, IR_EQUAL, before, before));
-    return array_append(plan, array_constant(plan, &one, (union ir_scalar){ 1 }), differs);
+    if (!plan->saved[0])
+        plan->saved[0] = array_cast(plan, value_to_numbers(plan, args[0]), GPUC_BOOL);
+    return value_of_array(mask_places(plan, plan->saved[0]));
 }
 
-static struct array *run_lengths(struct plan *plan, struct array *starts, uint64_t n_items)
+/* The running result of the function named `op` along the last axis: see emit_scan. */
+struct value call_scan(struct plan *plan, const struct value *args)
 {
-    gpuc_type one = type_of_vector(GPUC_I64, 1);
-    struct array *later = array_slice(plan, starts, 0, 1, starts->type.shape[0] - 1);
-    struct array *ends =
-        array_append(plan, later, array_constant(plan, &one, (union ir_scalar){ n_items }));
+    static const char *const ops[] = {
+        [IR_SUM] = "add", [IR_PROD] = "multiply", [IR_MIN] = "minimum", [IR_MAX] = "maximum", NULL
+    };
+    enum ir_reducer scan = (enum ir_reducer)value_to_choice(plan, args[0], ops, "no such scan");
+    struct array *heads = value_is_none(args[2]) ? NULL : value_to_numbers(plan, args[2]);
 
-    return array_binary(plan, IR_SUBTRACT, ends, starts);
-}
-
-/* This sorts, and then gathers the first item of each run. */
-struct value call_unique(struct plan *plan, const struct value *args)
-{
-    bool with_counts = value_to_flag(plan, args[1], "return_counts");
-    struct array *array = value_to_numbers(plan, args[0]);
-    struct array **sorted = &plan->saved[0];
-    struct array **mask = &plan->saved[1];
-
-    if (array_is_empty(array)) {
-        array = array_flatten(plan, array);
-        return with_counts ? value_pair(plan, array, array_iota(plan, 0)) : value_of_array(array);
-    }
-    if (!*sorted) {
-        *sorted = along_axis(plan, IR_STEP_SORT, array, (struct value){ .kind = VALUE_NONE }, false,
-                             WANT_VALUES);
-        *mask = run_starts(plan, *sorted);
-    }
-
-    struct array *starts = mask_places(plan, *mask);
-    struct array *values = array_take(plan, *sorted, starts);
-    if (!with_counts)
-        return value_of_array(values);
-    return value_pair(plan, values, run_lengths(plan, starts, type_items(&array->type)));
+    return value_of_array(emit_scan(plan, scan, value_to_numbers(plan, args[1]), heads));
 }

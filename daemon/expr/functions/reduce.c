@@ -1,4 +1,4 @@
-/* Reductions, and the products that are a sum over one axis. Loop thread. */
+/* Reductions. Loop thread. */
 #include "expr/functions/calls.h"
 #include "expr/plan/elementwise.h"
 #include "expr/plan/emit.h"
@@ -16,31 +16,29 @@ static struct reduction read_reduction(struct plan *plan, struct value input, st
                                        struct value keepdims)
 {
     struct reduction r = { value_to_numbers(plan, input), .count = 1 };
-    const struct value *axes = value_is_sequence(axis) ? axis.items : &axis;
-    size_t n_axes = value_is_sequence(axis) ? axis.n_items : !value_is_none(axis);
 
     r.keepdims = value_to_flag(plan, keepdims, "keepdims");
-    r.axes = value_is_none(axis) ? (1U << r.array->type.ndim) - 1 : 0;
-    for (size_t i = 0; i < n_axes; i++) {
-        unsigned bit = 1U << value_to_axis(plan, axes[i], r.array);
-
-        if (r.axes & bit)
-            plan_fail(plan, GPUC_E_RANGE, "an axis is named twice");
-        r.axes |= bit;
-    }
+    r.axes = value_to_axes(plan, axis, r.array);
     for (uint32_t i = 0; i < r.array->type.ndim; i++)
         r.count *= r.axes >> i & 1 ? r.array->type.shape[i] : 1;
     return r;
 }
 
+static gpuc_type reduced_shape(const gpuc_type *type, unsigned axes, bool keepdims)
+{
+    gpuc_type shape = { type->dtype };
+
+    for (uint32_t axis = 0; axis < type->ndim; axis++)
+        if (keepdims || !(axes >> axis & 1))
+            shape.shape[shape.ndim++] = axes >> axis & 1 ? 1 : type->shape[axis];
+    return shape;
+}
+
 /* Drops the reduced axes from a result, unless the caller wants them kept. */
 static struct value finish(struct plan *plan, const struct reduction *r, struct array *result)
 {
-    gpuc_type shape = { result->type.dtype };
+    gpuc_type shape = reduced_shape(&result->type, r->axes, r->keepdims);
 
-    for (uint32_t axis = 0; axis < result->type.ndim; axis++)
-        if (r->keepdims || !(r->axes >> axis & 1))
-            shape.shape[shape.ndim++] = result->type.shape[axis];
     return value_of_array(array_reshape(plan, result, &shape));
 }
 
@@ -88,7 +86,7 @@ static struct value extreme(struct plan *plan, const struct value *args, enum ir
     struct reduction r = read_reduction(plan, args[0], args[1], args[2]);
     bool gives_place = reducer == IR_ARGMIN || reducer == IR_ARGMAX;
     gpuc_dtype dtype = gives_place ? GPUC_I64 : r.array->type.dtype;
-    const char *name = plan->program->code[plan->next].function->name;
+    const char *name = plan->frame.program->code[plan->frame.next].function->name;
 
     if (gives_place && value_is_sequence(args[1]))
         plan_fail(plan, GPUC_E_TYPE, "%s takes one axis, not %s", name, value_text(args[1]).text);
@@ -166,53 +164,33 @@ struct value call_std(struct plan *plan, const struct value *args)
     return deviation(plan, args, IR_ROOT_MEAN_SQUARE);
 }
 
+/* The root of the sum of the squares, which cannot overflow on the way. */
 struct value call_norm(struct plan *plan, const struct value *args)
 {
-    struct reduction r = read_reduction(plan, args[0], args[2], args[3]);
-    int n_axes = __builtin_popcount(r.axes);
-    bool is_two_norm =
-        n_axes == 1 && value_is_weak(args[1]) && value_to_real(plan, args[1], "ord") == 2;
+    struct reduction r = read_reduction(plan, args[0], args[1], args[2]);
     gpuc_dtype dtype = mean_dtype(r.array->type.dtype);
-
-    if (!value_is_none(args[1]) && !is_two_norm)
-        plan_fail(plan, GPUC_E_UNSUPPORTED, "'ord' is supported only as None, or 2 for vectors");
-    if (!value_is_none(args[2]) && n_axes != 1 && n_axes != 2)
-        plan_fail(plan, GPUC_E_TYPE, "a norm is over one axis or two, not %d", n_axes);
-
     struct ir_reduce how = { IR_ROOT_MEAN_SQUARE, .divisor = 1 };
+
     return finish(plan, &r,
                   emit_reduce(plan, array_cast(plan, r.array, dtype), r.axes, how, dtype));
 }
 
-/* One side is a vector, so the product is an elementwise one, summed over its last axis. */
-struct value call_matmul(struct plan *plan, const struct value *args)
+/* The shape that a reduction with these arguments has. */
+struct value call_reduced_shape(struct plan *plan, const struct value *args)
 {
-    struct array *a = value_to_numbers(plan, args[0]);
-    struct array *b = value_to_numbers(plan, args[1]);
-    gpuc_dtype dtype = ir_promote(a->type.dtype, b->type.dtype);
-    uint32_t inner = b->type.ndim > 1 ? b->type.ndim - 2 : 0;
+    const struct array *array = value_to_array(plan, args[0]);
+    gpuc_type shape = reduced_shape(&array->type, value_to_axes(plan, args[1], array),
+                                    value_to_flag(plan, args[2], "keepdims"));
 
-    if (a->type.ndim > 1 && b->type.ndim > 1)
-        plan_fail(plan, GPUC_E_UNSUPPORTED, "a product of two matrices is not supported: %s @ %s",
-                  ARRAY_TEXT(a), ARRAY_TEXT(b));
-    if (!a->type.ndim || !b->type.ndim || a->type.shape[a->type.ndim - 1] != b->type.shape[inner])
-        plan_fail(plan, GPUC_E_TYPE, "the shapes do not fit in %s @ %s", ARRAY_TEXT(a),
-                  ARRAY_TEXT(b));
+    return value_of_shape(plan, &shape);
+}
 
-    b = array_move_axis(plan, b, inner, b->type.ndim - 1);
+/* A matrix, with a row for each result of that reduction. */
+struct value call_reduced_rows(struct plan *plan, const struct value *args)
+{
+    struct reduction r = read_reduction(plan, args[0], args[1], args[2]);
+    gpuc_type kept = reduced_shape(&r.array->type, r.axes, false);
+    gpuc_type rows = { kept.dtype, 2, { type_items(&kept), r.count } };
 
-    struct array *result =
-        b->type.ndim == 1 ? emit_product(plan, a, b, dtype) : emit_product(plan, b, a, dtype);
-    if (result)
-        return value_of_array(result);
-
-    /* Narrow floats are multiplied in f32 as they are loaded. */
-    gpuc_dtype work = dtype_is_float(dtype) ? accumulator_dtype(dtype) : dtype;
-    a = array_cast(plan, a, work);
-    b = array_cast(plan, b, work);
-
-    struct array *products = array_binary(plan, IR_MULTIPLY, a, b);
-    struct reduction r = { products, 1U << (products->type.ndim - 1) };
-    return finish(plan, &r,
-                  emit_reduce(plan, products, r.axes, (struct ir_reduce){ IR_SUM }, dtype));
+    return value_of_array(array_reshape(plan, axes_last(plan, r.array, r.axes), &rows));
 }

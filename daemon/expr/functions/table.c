@@ -42,8 +42,10 @@ size_t function_parameters(const struct function *function,
 
         if (name_bytes) {
             assert(n < FUNCTION_MAX_PARAMETERS);
-            parameters[n++] = (struct parameter){ name, name_bytes, name[name_bytes] != '=',
-                                                  keyword_only, starred };
+            bool required = name[name_bytes] != '=' && !(starred && function->body);
+
+            parameters[n++] =
+                (struct parameter){ name, name_bytes, required, keyword_only, starred };
         }
         keyword_only |= starred;
         at += strcspn(at, ",");

@@ -12,6 +12,7 @@
 #include "expr/functions/table.h"
 #include "expr/limits.h"
 #include "expr/parse/lexer.h"
+#include "expr/parse/names.h"
 #include "wire/dtype.h"
 
 enum { COMPARISON = 1 }; /* The lowest precedence. */
@@ -215,9 +216,11 @@ static size_t match_parameter(struct parser *p, struct call_site *call)
             parser_fail(p, first->position, GPUC_E_TYPE, "'%s' is given twice", name);
         return i;
     }
+
+    const char *meant = name_suggest_keyword(function, name);
     parser_fail(p, first->position, GPUC_E_UNSUPPORTED,
-                "the argument '%s' is not supported by %s(%s)", name, function->name,
-                function->signature);
+                "the argument '%s' is not supported by %s(%s)%s%s", name, function->name,
+                function->signature, meant ? "; use " : "", meant ? meant : "");
 }
 
 static void parse_argument(struct parser *p, struct call_site *call)
@@ -227,6 +230,7 @@ static void parse_argument(struct parser *p, struct call_site *call)
     bool variadic = call->parameters[index].variadic && !call->keywords_began;
     bool bare_name = first->kind == TOKEN_NAME && p->program->text[first->position] != '_' &&
                      !token_is(p, first, "None") &&
+                     !(parser_in_prelude(p) && parser_has_variable(p, first)) &&
                      (token_is(p, first + 1, ",") || token_is(p, first + 1, ")"));
 
     /* A bare name is a type's here and nowhere else, so types and vectors never hide each other. */
@@ -244,7 +248,7 @@ static void parse_argument(struct parser *p, struct call_site *call)
         p->token++;
         parse_expression(p);
     }
-    if (n > 1)
+    if (call->parameters[index].variadic)
         parser_emit_collect(p, first, VALUE_TUPLE, n);
     call_give(call, index);
 }
@@ -275,57 +279,26 @@ static void parse_arguments(struct parser *p, const struct token *name,
     parser_emit(p, call.instruction);
 }
 
-/* `linalg.f(` calls a function unless f is a method, since a vector may be named linalg too. */
-static const char *dotted_name(struct parser *p)
-{
-    const struct token *first = p->token;
-
-    if (!token_is(p, first + 1, ".") || first[2].kind != TOKEN_NAME ||
-        !token_is(p, first + 3, "(") || !token_is(p, first, "linalg"))
-        return NULL;
-
-    const char *last = token_text(p, first + 2);
-    if (function_find(last, FORM_METHOD))
-        return NULL;
-
-    size_t size = first->size_bytes + strlen(last) + sizeof ".";
-    char *name = parser_alloc(p, size);
-    snprintf(name, size, "%s.%s", token_text(p, first), last);
-    p->token += 2;
-    return name;
-}
-
-/* Returns false, having read nothing, if the next tokens are not a function's call. */
-static bool parse_call(struct parser *p)
-{
-    const struct token *start = p->token;
-    const char *name = token_is(p, start + 1, "(") ? token_text(p, start) : dotted_name(p);
-
-    if (!name)
-        return false;
-    p->token++;
-
-    const struct function *function = function_find(name, FORM_CALL);
-    if (!function)
-        parser_fail(p, start->position, GPUC_E_UNSUPPORTED, "the function '%s' is not supported%s",
-                    name, dtype_from_any_name(name) ? "; use astype" : "");
-    parse_arguments(p, start, function, FORM_CALL);
-    return true;
-}
-
 void parse_member(struct parser *p)
 {
     const struct token *token = p->token++;
-    const char *name = token_text(p, token);
     enum function_form form = token_is(p, p->token, "(") ? FORM_METHOD : FORM_ATTRIBUTE;
-    const struct function *function = function_find(name, form);
 
-    if (!function)
-        parser_fail(p, token->position, GPUC_E_UNSUPPORTED, "the %s '%s' is not supported%s",
-                    form == FORM_METHOD ? "method" : "attribute", name,
-                    function_find(name, FORM_CALL) ? "; call it as a function, with no prefix"
-                                                   : "");
-    parse_arguments(p, token, function, form);
+    parse_arguments(p, token, name_need_member(p, token, form), form);
+}
+
+static void parse_name(struct parser *p)
+{
+    const struct token *start = p->token;
+    const struct function *function = name_read_function(p);
+    struct value constant;
+
+    if (function)
+        parse_arguments(p, start, function, FORM_CALL);
+    else if (name_read_constant(p, &constant))
+        parser_emit_constant(p, start, constant);
+    else
+        parser_emit_variable(p, p->token++, CODE_LOAD);
 }
 
 /* A list, a tuple, or an expression in parentheses. */
@@ -345,7 +318,8 @@ static void parse_atom(struct parser *p)
     const struct token *token = p->token;
     const struct named_constant *constant = find_constant(p, token);
 
-    if (constant)
+    /* In the prelude, a parameter may be named nan. */
+    if (constant && !(parser_in_prelude(p) && parser_has_variable(p, token)))
         parser_emit_constant(p, p->token++, constant->value);
     else if (token->kind == TOKEN_NUMBER)
         parser_emit_constant(p, p->token++, token_number(p, token));
@@ -358,8 +332,8 @@ static void parse_atom(struct parser *p)
         parse_brackets(p, VALUE_LIST, "]");
     else if (token->kind != TOKEN_NAME)
         parse_fail_expected(p, "", "a value");
-    else if (!parse_call(p))
-        parser_emit_variable(p, p->token++, CODE_LOAD);
+    else
+        parse_name(p);
 }
 
 /* One part of a slice, which is None if it is left out. */
@@ -422,9 +396,7 @@ static void emit_operator(struct parser *p, const struct token *sign, enum ir_op
 static void emit_infix(struct parser *p, const struct token *sign, const struct infix *infix)
 {
     if (infix->function)
-        parser_emit(p, (struct instruction){ CODE_CALL, sign->position, 2,
-                                             .function = function_find(infix->function, FORM_CALL),
-                                             .parameters = { 0, 1 } });
+        parser_emit_call(p, sign, name_find_function(p, infix->function, FORM_CALL), 2);
     else
         emit_operator(p, sign, infix->op, 2);
 }

@@ -1,6 +1,8 @@
 /* A parse's failures and memory, and the writing of its code. Loop thread. */
 #include "expr/parse/state.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,8 +14,9 @@ _Noreturn void parser_fail(struct parser *p, size_t position, gpuc_status status
     va_list args;
 
     va_start(args, format);
-    program_format_error(p->program, position, p->err, format, args);
+    vsnprintf(p->err->message, sizeof p->err->message, format, args);
     va_end(args);
+    program_show_position(p->program, position, p->err);
     p->err->code = status;
     longjmp(p->escape, 1);
 }
@@ -29,7 +32,7 @@ static void *need_memory(struct parser *p, void *memory)
 
 void *parser_alloc(struct parser *p, size_t size_bytes)
 {
-    return need_memory(p, arena_alloc(&p->program->arena, size_bytes));
+    return need_memory(p, arena_alloc(&p->owner->arena, size_bytes));
 }
 
 void *parser_grow(struct parser *p, void *items, size_t n, size_t item_bytes)
@@ -37,6 +40,28 @@ void *parser_grow(struct parser *p, void *items, size_t n, size_t item_bytes)
     bool full = (n & (n - 1)) == 0;
 
     return full ? need_memory(p, realloc(items, max_u64(2 * n, 1) * item_bytes)) : items;
+}
+
+void parser_set_text(struct parser *p, struct program *program, const char *text, size_t size)
+{
+    char *copy = parser_alloc(p, size + 1);
+
+    if (size)
+        memcpy(copy, text, size);
+    copy[size] = '\0';
+    program->text = copy;
+    program->text_bytes = size;
+}
+
+struct program *parser_add_body(struct parser *p, const char *text, size_t size)
+{
+    struct program **end = &p->program->next_body;
+
+    while (*end)
+        end = &(*end)->next_body;
+    *end = need_memory(p, calloc(1, sizeof **end));
+    parser_set_text(p, *end, text, size);
+    return *end;
 }
 
 bool token_is(const struct parser *p, const struct token *token, const char *text)
@@ -62,32 +87,6 @@ const char *token_text(struct parser *p, const struct token *token)
     return text;
 }
 
-static size_t count_outputs(const struct instruction *instruction)
-{
-    switch (instruction->opcode) {
-    case CODE_STORE:
-    case CODE_RETURN:
-    case CODE_WRITE:
-    case CODE_UPDATE:
-    case CODE_UPDATE_WHOLE:
-        return 0;
-    case CODE_UNPACK:
-        return instruction->n_outputs;
-    case CODE_TARGET_READ:
-        return 2;
-    case CODE_CONSTANT:
-    case CODE_LOAD:
-    case CODE_OPERATOR:
-    case CODE_CALL:
-    case CODE_COLLECT:
-    case CODE_INDEX:
-    case CODE_TARGET:
-    case CODE_TARGET_VIEW:
-        break;
-    }
-    return 1;
-}
-
 void parser_emit(struct parser *p, struct instruction instruction)
 {
     struct program *program = p->program;
@@ -98,7 +97,7 @@ void parser_emit(struct parser *p, struct instruction instruction)
     program->code = parser_grow(p, program->code, program->n_instructions, sizeof instruction);
     program->code[program->n_instructions++] = instruction;
 
-    p->stack_depth = p->stack_depth - instruction.n_inputs + count_outputs(&instruction);
+    p->stack_depth = p->stack_depth - instruction.n_inputs + instruction_outputs(&instruction);
     program->stack_depth = max_u64(program->stack_depth, p->stack_depth);
 }
 
@@ -112,6 +111,24 @@ void parser_emit_collect(struct parser *p, const struct token *token, enum value
 {
     parser_emit(p,
                 (struct instruction){ CODE_COLLECT, token->position, n_items, .collection = kind });
+}
+
+void parser_emit_call(struct parser *p, const struct token *token, const struct function *function,
+                      uint32_t n_arguments)
+{
+    struct instruction call = { CODE_CALL, token->position, n_arguments, .function = function };
+
+    for (uint32_t i = 0; i < n_arguments; i++)
+        call.parameters[i] = (uint8_t)i;
+    parser_emit(p, call);
+}
+
+bool parser_has_variable(const struct parser *p, const struct token *name)
+{
+    for (size_t i = 0; i < p->program->n_variables; i++)
+        if (token_is(p, name, p->program->variables[i].use.identifier))
+            return true;
+    return false;
 }
 
 /* Returns the variable's number, which it gets at its first use. */
@@ -140,7 +157,8 @@ static uint32_t find_variable(struct parser *p, const struct token *name, bool s
         parser_grow(p, program->variables, program->n_variables, sizeof *program->variables);
 
     const char *text = token_text(p, name);
-    bool is_temporary = text[0] == '_' || (program->is_query && stores);
+    bool is_temporary =
+        text[0] == '_' || parser_in_prelude(p) || (program->reading & PROGRAM_IS_QUERY && stores);
     uint16_t symbol = is_temporary ? NO_SYMBOL : (uint16_t)program->n_symbols++;
     program->variables[program->n_variables] =
         (struct variable){ { text }, symbol, name->position };
@@ -148,6 +166,14 @@ static uint32_t find_variable(struct parser *p, const struct token *name, bool s
             (program->n_variables - low) * sizeof p->by_name[0]);
     p->by_name[low] = (uint16_t)program->n_variables;
     return (uint32_t)program->n_variables++;
+}
+
+uint32_t parser_add_parameter(struct parser *p, const struct token *name)
+{
+    uint32_t number = find_variable(p, name, true);
+
+    p->program->variables[number].use.assigned = true;
+    return number;
 }
 
 uint32_t parser_emit_variable(struct parser *p, const struct token *name, enum opcode opcode)

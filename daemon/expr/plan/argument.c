@@ -3,17 +3,21 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 
+#include "expr/plan/join.h"
 #include "expr/plan/report.h"
 #include "ir/ops.h"
 
 struct type_text value_text(struct value value)
 {
     static const char *const kinds[] = {
-        [VALUE_ABSENT] = "None",     [VALUE_NONE] = "None",      [VALUE_ELLIPSIS] = "'...'",
-        [VALUE_BOOL] = "a bool",     [VALUE_INT] = "an integer", [VALUE_FLOAT] = "a float",
-        [VALUE_STRING] = "a string", [VALUE_TUPLE] = "a tuple",  [VALUE_LIST] = "a list",
-        [VALUE_SLICE] = "a slice",
+        [VALUE_ABSENT] = "None",           [VALUE_NONE] = "None",
+        [VALUE_ELLIPSIS] = "'...'",        [VALUE_BOOL] = "a bool",
+        [VALUE_INT] = "an integer",        [VALUE_FLOAT] = "a float",
+        [VALUE_STRING] = "a string",       [VALUE_TUPLE] = "a tuple",
+        [VALUE_LIST] = "a list",           [VALUE_SLICE] = "a slice",
+        [VALUE_GENERATOR] = "a generator",
     };
     struct type_text out;
 
@@ -21,27 +25,6 @@ struct type_text value_text(struct value value)
         return type_text(&value.array->type);
     snprintf(out.text, sizeof out.text, "%s", kinds[value.kind]);
     return out;
-}
-
-struct value value_collect(struct plan *plan, enum value_kind kind, const struct value *items,
-                           size_t n)
-{
-    struct value *copy = plan_alloc(plan, n * sizeof *copy);
-
-    for (size_t i = 0; i < n; i++) {
-        if (value_has_items(items[i]))
-            plan_fail(plan, GPUC_E_UNSUPPORTED, "%s within %s is not supported",
-                      value_text(items[i]).text, value_text((struct value){ .kind = kind }).text);
-        copy[i] = items[i];
-    }
-    return (struct value){ kind, .items = copy, .n_items = n };
-}
-
-struct value value_pair(struct plan *plan, struct array *first, struct array *second)
-{
-    struct value items[] = { value_of_array(first), value_of_array(second) };
-
-    return value_collect(plan, VALUE_TUPLE, items, 2);
 }
 
 static bool is_scalar_array(struct value value)
@@ -109,6 +92,61 @@ uint32_t value_to_axis(struct plan *plan, struct value value, const struct array
     return (uint32_t)(axis < 0 ? axis + ndim : axis);
 }
 
+size_t value_to_choice(struct plan *plan, struct value value, const char *const *words,
+                       const char *message)
+{
+    for (size_t i = 0; words[i]; i++)
+        if (value_is_none(value) || (value.kind == VALUE_STRING && !strcmp(value.string, words[i])))
+            return i;
+    plan_fail(plan, GPUC_E_TYPE, "%s", message);
+}
+
+unsigned value_to_axes(struct plan *plan, struct value value, const struct array *array)
+{
+    unsigned axes = 0;
+
+    if (value_is_none(value))
+        return (1U << array->type.ndim) - 1;
+    if (!value_is_sequence(value))
+        return 1U << value_to_axis(plan, value, array);
+    for (size_t i = 0; i < value.n_items; i++) {
+        unsigned bit = 1U << value_to_axis(plan, value.items[i], array);
+
+        if (axes & bit)
+            plan_fail(plan, GPUC_E_RANGE, "an axis is named twice");
+        axes |= bit;
+    }
+    return axes;
+}
+
+gpuc_type value_to_shape(struct plan *plan, struct value value, gpuc_dtype dtype, int *unknown)
+{
+    const struct value *lengths = value_is_sequence(value) ? value.items : &value;
+    size_t n = value_is_sequence(value) ? value.n_items : 1;
+    gpuc_type type = { dtype, (uint32_t)n };
+
+    shape_check_ndim(plan, n);
+    for (size_t axis = 0; axis < n; axis++) {
+        if (unknown && *unknown < 0 && value_to_integer(plan, lengths[axis], "a length") == -1) {
+            *unknown = (int)axis;
+            type.shape[axis] = 1;
+        } else {
+            type.shape[axis] = value_to_count(plan, lengths[axis], "a length");
+        }
+    }
+    shape_check_size(plan, &type);
+    return type;
+}
+
+struct value value_of_shape(struct plan *plan, const gpuc_type *shape)
+{
+    struct value lengths[GPUC_MAX_DIMS];
+
+    for (uint32_t axis = 0; axis < shape->ndim; axis++)
+        lengths[axis] = value_of_int(shape->shape[axis]);
+    return value_collect(plan, VALUE_TUPLE, lengths, shape->ndim);
+}
+
 static gpuc_dtype need_arithmetic(struct plan *plan, gpuc_dtype dtype)
 {
     if (dtype_info(dtype)->storage_only)
@@ -138,8 +176,46 @@ gpuc_dtype value_to_any_dtype(struct plan *plan, struct value value, gpuc_dtype 
     return dtype;
 }
 
+gpuc_dtype arrays_common_dtype(struct plan *plan, const struct value *arrays, size_t n)
+{
+    gpuc_dtype first = arrays[0].array->type.dtype;
+    bool mixed = false;
+
+    for (size_t i = 1; i < n; i++) {
+        if ((first == GPUC_RECORD) != (arrays[i].array->type.dtype == GPUC_RECORD))
+            plan_fail(plan, GPUC_E_TYPE, "cannot concatenate %s and %s",
+                      ARRAY_TEXT(arrays[0].array), ARRAY_TEXT(arrays[i].array));
+        mixed |= arrays[i].array->type.dtype != first;
+    }
+    return mixed ? values_promote(plan, arrays, n) : first;
+}
+
+/* With no `dtype`, each number in it counts as bool, i64 or f64, as in NumPy. */
+static struct array *sequence_to_array(struct plan *plan, struct value sequence, gpuc_dtype dtype)
+{
+    size_t n = sequence.n_items;
+    struct value *parts = plan_alloc(plan, n * sizeof *parts);
+
+    if (n == 0)
+        return array_zeros(plan, &(gpuc_type){ dtype ? dtype : GPUC_F64, 1 });
+    for (size_t i = 0; i < n; i++)
+        parts[i] = value_of_array(dtype ? value_to_dtype_array(plan, sequence.items[i], dtype)
+                                        : value_to_array(plan, sequence.items[i]));
+    return array_stack(plan, parts, n, arrays_common_dtype(plan, parts, n));
+}
+
+struct value value_as_operand(struct plan *plan, struct value value)
+{
+    if (!value_is_sequence(value))
+        return value;
+    if (sequence_array(value)->kind == VALUE_ABSENT)
+        *sequence_array(value) = value_of_array(sequence_to_array(plan, value, 0));
+    return *sequence_array(value);
+}
+
 struct array *value_to_array(struct plan *plan, struct value value)
 {
+    value = value_as_operand(plan, value);
     if (value.kind == VALUE_ARRAY)
         return value.array;
     return value_to_dtype_array(plan, value, values_promote(plan, &value, 1));
@@ -147,9 +223,6 @@ struct array *value_to_array(struct plan *plan, struct value value)
 
 static void need_numbers(struct plan *plan, struct value value)
 {
-    if (value_is_sequence(value))
-        plan_fail(plan, GPUC_E_UNSUPPORTED, "%s as an array is not supported; bind an array",
-                  value_text(value).text);
     if (value.kind == VALUE_ARRAY ? value.array->type.dtype == GPUC_RECORD : !value_is_weak(value))
         plan_fail(plan, GPUC_E_TYPE, "expected numbers, not %s%s", value_text(value).text,
                   value.kind == VALUE_ARRAY ? "; pick a field" : "");
@@ -157,7 +230,7 @@ static void need_numbers(struct plan *plan, struct value value)
 
 struct array *value_to_scalars(struct plan *plan, struct value value)
 {
-    need_numbers(plan, value);
+    need_numbers(plan, value_as_operand(plan, value));
     return value_to_array(plan, value);
 }
 
@@ -195,6 +268,8 @@ static union ir_scalar number_to_integer(struct plan *plan, struct value number,
 
 struct array *value_to_dtype_array(struct plan *plan, struct value value, gpuc_dtype dtype)
 {
+    if (value_is_sequence(value))
+        return sequence_to_array(plan, value, dtype);
     need_numbers(plan, value);
     if (value.kind == VALUE_ARRAY)
         return array_cast(plan, value.array, dtype);
@@ -212,15 +287,17 @@ gpuc_dtype values_promote(struct plan *plan, const struct value *values, size_t 
 
     /* Floats go first, since i8, u8 and f16 promote to f16, although i8 and u8 promote to i16. */
     for (size_t i = 0; i < n; i++) {
-        need_numbers(plan, values[i]);
-        weak_float |= values[i].kind == VALUE_FLOAT;
-        weak_integer |= values[i].kind == VALUE_INT;
-        if (values[i].kind == VALUE_ARRAY && dtype_is_float(values[i].array->type.dtype))
-            dtype = ir_promote(dtype, need_arithmetic(plan, values[i].array->type.dtype));
+        struct value value = value_as_operand(plan, values[i]);
+
+        need_numbers(plan, value);
+        weak_float |= value.kind == VALUE_FLOAT;
+        weak_integer |= value.kind == VALUE_INT;
+        if (value.kind == VALUE_ARRAY && dtype_is_float(value.array->type.dtype))
+            dtype = ir_promote(dtype, need_arithmetic(plan, value.array->type.dtype));
     }
     for (size_t i = 0; i < n; i++)
-        if (values[i].kind == VALUE_ARRAY)
-            dtype = ir_promote(dtype, values[i].array->type.dtype);
+        if (!value_is_weak(values[i]))
+            dtype = ir_promote(dtype, value_to_array(plan, values[i])->type.dtype);
 
     if (weak_float && !dtype_is_float(dtype))
         return GPUC_F64;

@@ -120,9 +120,11 @@ static struct array *apply_power(struct plan *plan, struct array *const *args,
     return power;
 }
 
-struct array *elementwise(struct plan *plan, enum ir_op op, const struct value *args)
+struct array *elementwise(struct plan *plan, enum ir_op op, const struct value *given)
 {
     const struct ir_op_info *info = ir_op_info(op);
+    struct value args[] = { value_as_operand(plan, given[0]),
+                            value_as_operand(plan, given[info->n_args - 1]) };
     gpuc_dtype dtype = values_promote(plan, args, info->n_args);
     bool already_whole = op == IR_ROUND
                              ? dtype_is_integer(dtype)
@@ -163,7 +165,8 @@ struct array *array_binary(struct plan *plan, enum ir_op op, struct array *a, st
 struct array *array_where(struct plan *plan, struct array *condition, struct value a,
                           struct value b)
 {
-    struct value args[] = { value_of_array(condition), a, b };
+    struct value args[] = { value_of_array(condition), value_as_operand(plan, a),
+                            value_as_operand(plan, b) };
     gpuc_dtype dtype = values_promote(plan, args + 1, 2);
     struct array *typed[3];
 

@@ -3,8 +3,8 @@
 
 #include "expr/plan/argument.h"
 
-/* Any operation of ir/ops.def, on arrays or weak numbers. */
-struct array *elementwise(struct plan *plan, enum ir_op op, const struct value *args);
+/* Any operation of ir/ops.def, on arrays, sequences or weak numbers. */
+struct array *elementwise(struct plan *plan, enum ir_op op, const struct value *given);
 
 /* Shorthands for it. array_with is for a second operand that may be weak. */
 struct array *array_unary(struct plan *plan, enum ir_op op, struct array *a);

@@ -20,8 +20,7 @@ gpuc_dtype accumulator_dtype(gpuc_dtype dtype)
     return dtype_is_float(dtype) ? ir_promote(dtype, GPUC_F32) : sum_dtype(dtype);
 }
 
-/* A view with a set of axes moved to the end, which is where a step reduces. */
-static struct array *axes_last(struct plan *plan, const struct array *array, unsigned axes)
+struct array *axes_last(struct plan *plan, const struct array *array, unsigned axes)
 {
     struct array_view view = { 0 };
 
@@ -113,56 +112,6 @@ static struct array *new_output(struct plan *plan, const gpuc_type *type, struct
     return array;
 }
 
-/* The step shares out rows and not columns, so it takes many rows to keep a device busy. */
-static bool is_tall_matrix(const gpuc_type *type)
-{
-    enum { MIN_COLUMNS = 32, MIN_ROWS_PER_COLUMN = 16, AMPLE_ROWS = 1 << 14 };
-
-    return type->ndim == 2 && type->shape[1] >= MIN_COLUMNS &&
-           type->shape[0] >= min_u64(type->shape[1] * MIN_ROWS_PER_COLUMN, AMPLE_ROWS);
-}
-
-/* The power of two, up to 16, to which every row of a dense matrix is known to be aligned. */
-static uint64_t row_alignment_bytes(const struct plan *plan, const struct array *matrix)
-{
-    uint16_t symbol = plan->buffers.items[matrix->accesses[0].buffer].symbol;
-    uint64_t bits = 16 | (uint64_t)matrix->accesses[0].offset | type_row_bytes(&matrix->type);
-
-    /* An operand may start any number of its own rows past an aligned address. */
-    if (symbol != NO_SYMBOL)
-        bits |= type_row_bytes(&plan->operands[symbol].type);
-    return bits & -bits;
-}
-
-struct array *emit_product(struct plan *plan, struct array *matrix, struct array *vector,
-                           gpuc_dtype dtype)
-{
-    const gpuc_type *shape = &matrix->type;
-
-    if (accumulator_dtype(dtype) != GPUC_F32 || shape->dtype == GPUC_BOOL ||
-        !is_tall_matrix(shape) || !array_is_dense(plan, matrix) ||
-        row_alignment_bytes(plan, matrix) < sizeof(uint32_t))
-        return NULL;
-
-    const struct ir_access *rows = &matrix->accesses[0];
-    gpuc_type type = type_of_vector(dtype, shape->shape[0]);
-    struct ir_step step = {
-        .kind = IR_STEP_PRODUCT,
-        /* Not array_span, which would copy a matrix that a client has mapped. */
-        .inputs[0] = { rows->buffer, shape->dtype, (uint64_t)rows->offset, type_items(shape) },
-        .product_pack = (unsigned)(row_alignment_bytes(plan, matrix) / dtype_bytes(shape->dtype)),
-    };
-
-    vector = array_cast(plan, vector, shape->dtype == dtype ? dtype : GPUC_F32);
-    vector = array_clone(plan, vector, &vector->type);
-    array_store(plan, vector); /* For its alignment. */
-    step.inputs[1] = array_span(plan, vector);
-
-    struct array *products = new_output(plan, &type, &step.outputs[0]);
-    plan_add_step(plan, &step);
-    return products;
-}
-
 struct row_outputs emit_rows(struct plan *plan, enum ir_step_kind kind, struct array *array,
                              uint64_t k, bool descending, unsigned wanted)
 {
@@ -182,6 +131,24 @@ struct row_outputs emit_rows(struct plan *plan, enum ir_step_kind kind, struct a
         plan_add_step(plan, &step);
     }
     return out;
+}
+
+struct array *emit_scan(struct plan *plan, enum ir_reducer scan, struct array *array,
+                        struct array *heads)
+{
+    struct ir_step step = { IR_STEP_SCAN, .rows = { .scan = scan } };
+
+    array = array_cast(plan, array, accumulator_dtype(array->type.dtype));
+    if (array_is_empty(array))
+        return array;
+    step.rows.n_rows = type_items(&array->type) / array->type.shape[array->type.ndim - 1];
+    step.inputs[0] = array_span(plan, array);
+    if (heads)
+        step.inputs[1] = array_span(plan, array_broadcast(plan, heads, &array->type));
+
+    struct array *totals = new_output(plan, &array->type, &step.outputs[0]);
+    plan_add_step(plan, &step);
+    return totals;
 }
 
 struct array *emit_search(struct plan *plan, struct array *sorted, struct array *needles,

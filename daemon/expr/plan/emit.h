@@ -1,6 +1,6 @@
 /*
- * Emits every kind of step but the map. Each function returns its outputs as arrays in new buffers,
- * and emits nothing for an empty input. Loop thread.
+ * Emits every kind of step but the map and the products. Each function returns its outputs as
+ * arrays in new buffers, and emits nothing for an empty input. Loop thread.
  */
 #pragma once
 
@@ -9,6 +9,9 @@
 gpuc_dtype sum_dtype(gpuc_dtype dtype);         /* The type that NumPy gives a sum. */
 gpuc_dtype mean_dtype(gpuc_dtype dtype);        /* The type that NumPy gives a mean. */
 gpuc_dtype accumulator_dtype(gpuc_dtype dtype); /* The type in which a step takes items to add. */
+
+/* A view with a set of axes moved to the end, which is where a step reduces. */
+struct array *axes_last(struct plan *plan, const struct array *array, unsigned axes);
 
 /*
  * Reduce over a set of axes, which stay in the result with length 1. The caller sets all of `how`
@@ -20,13 +23,6 @@ struct array *emit_reduce(struct plan *plan, struct array *array, unsigned axes,
 /* A scalar: the sum, the least or the greatest of all the elements. */
 struct array *array_total(struct plan *plan, struct array *array, enum ir_reducer reducer);
 
-/*
- * A matrix times a vector, with a result of type `dtype`. NULL if the matrix does not suit this
- * step, and a reduction must do the work.
- */
-struct array *emit_product(struct plan *plan, struct array *matrix, struct array *vector,
-                           gpuc_dtype dtype);
-
 /* `weights` may be NULL. */
 struct array *emit_bincount(struct plan *plan, struct array *bins, struct array *weights,
                             uint64_t n_bins);
@@ -37,7 +33,13 @@ struct row_outputs {
     struct array *values, *indices; /* NULL unless wanted. */
 };
 
-/* A step that works along the last axis, where its outputs have `k` items: see ir/step.h. */
+/* Along the last axis, in the accumulator's type. `heads` is NULL, or bools that broadcast to it.
+ */
+struct array *emit_scan(struct plan *plan, enum ir_reducer scan, struct array *array,
+                        struct array *heads);
+
+/* Any other step that works along the last axis, where its outputs have `k` items: see ir/step.h.
+ */
 struct row_outputs emit_rows(struct plan *plan, enum ir_step_kind kind, struct array *array,
                              uint64_t k, bool descending, unsigned wanted);
 

@@ -103,21 +103,27 @@ struct array *mask_places(struct plan *plan, struct array *mask)
     return mask->places;
 }
 
-/* The bytes by which a pick moves each load. The source is a view, or empty. */
-static struct array *pick_offsets(struct plan *plan, const struct array *source, struct pick pick)
+struct array *indices_check(struct plan *plan, struct array *indices, uint64_t length)
 {
-    uint64_t length = source->type.shape[pick.axis];
-    int64_t stride = array_is_empty(source) ? 0 : source->accesses[0].strides[pick.axis];
-    gpuc_dtype dtype = pick.indices->type.dtype == GPUC_U64 ? GPUC_U64 : GPUC_I64;
-    gpuc_type type = type_with_dtype(pick.indices->type, GPUC_I64);
+    gpuc_dtype dtype = indices->type.dtype == GPUC_U64 ? GPUC_U64 : GPUC_I64;
+    gpuc_type type = type_with_dtype(indices->type, GPUC_I64);
 
-    if (length == 0 && !array_is_empty(pick.indices))
+    if (length == 0 && !array_is_empty(indices))
         plan_fail(plan, GPUC_E_RANGE, "an index is out of range for an axis of length 0");
 
-    struct array *args[] = { array_cast(plan, pick.indices, dtype),
+    struct array *args[] = { array_cast(plan, indices, dtype),
                              array_scalar(plan, GPUC_I64, (union ir_scalar){ length }) };
     struct array *places = array_apply(plan, IR_INDEX, &type, args, 2);
     plan_add_check(plan, places, length);
+    return places;
+}
+
+/* The bytes by which a pick moves each load. The source is a view, or empty. */
+static struct array *pick_offsets(struct plan *plan, const struct array *source, struct pick pick)
+{
+    int64_t stride = array_is_empty(source) ? 0 : source->accesses[0].strides[pick.axis];
+    struct array *places = indices_check(plan, pick.indices, source->type.shape[pick.axis]);
+
     return array_with(plan, IR_MULTIPLY, places, value_of_int(stride));
 }
 
@@ -190,10 +196,8 @@ static void check_index(struct plan *plan, struct value index)
 
     if (index.kind == VALUE_BOOL || (is_mask(index) && index.array->type.ndim == 0))
         plan_fail(plan, GPUC_E_UNSUPPORTED, "a single bool as an index is not supported");
-    if (value_is_sequence(index))
-        value_to_numbers(plan, index); /* It fails, with the message for a list as an array. */
-    if (index.kind == VALUE_FLOAT || index.kind == VALUE_STRING || dtype_is_float(dtype) ||
-        dtype == GPUC_RECORD)
+    if (index.kind == VALUE_FLOAT || index.kind == VALUE_STRING || index.kind == VALUE_GENERATOR ||
+        dtype_is_float(dtype) || dtype == GPUC_RECORD)
         plan_fail(plan, GPUC_E_TYPE, "%s cannot be an index", value_text(index).text);
 }
 
@@ -290,9 +294,23 @@ static void take_index(struct plan *plan, struct subscript *s, struct value inde
     }
 }
 
-static struct array *index_array(struct plan *plan, struct array *array,
-                                 const struct value *indices, size_t n, bool for_write)
+/* Lists become arrays. An empty one is of integers, as in NumPy. */
+static const struct value *read_indices(struct plan *plan, const struct value *given, size_t n)
 {
+    struct value *indices = plan_alloc(plan, n * sizeof *indices);
+
+    for (size_t i = 0; i < n; i++) {
+        indices[i] = value_as_operand(plan, given[i]);
+        if (value_is_sequence(given[i]) && array_is_empty(indices[i].array))
+            indices[i].array = value_to_dtype_array(plan, given[i], GPUC_I64);
+    }
+    return indices;
+}
+
+static struct array *index_array(struct plan *plan, struct array *array, const struct value *given,
+                                 size_t n, bool for_write)
+{
+    const struct value *indices = read_indices(plan, given, n);
     struct subscript s = { array, for_write };
     size_t n_named = 0;
     size_t n_ellipses = 0;
@@ -331,7 +349,7 @@ static struct value index_sequence(struct plan *plan, struct value sequence, str
     struct value *items = plan_alloc(plan, range.length * sizeof *items);
     for (uint64_t i = 0; i < range.length; i++)
         items[i] = sequence.items[range.start + i * (uint64_t)range.step];
-    return (struct value){ sequence.kind, .items = items, .n_items = range.length };
+    return value_collect(plan, sequence.kind, items, range.length);
 }
 
 struct value index_value(struct plan *plan, struct value value, const struct value *indices,

@@ -1,5 +1,7 @@
 #include "expr/plan/operand.h"
 
+#include <assert.h>
+
 #include "expr/plan/array.h"
 
 /* All the identifiers of a vector that is written in place share a buffer, so an overlap shows. */
@@ -24,8 +26,9 @@ static struct array *operand_array(struct plan *plan, uint16_t symbol)
 
 struct value operand_value(struct plan *plan, const struct variable *variable)
 {
-    const struct operand *operand = &plan->operands[variable->symbol];
+    assert(variable->symbol != NO_SYMBOL);
 
+    const struct operand *operand = &plan->operands[variable->symbol];
     switch (operand->kind) {
     case OPERAND_BOOL:
         return value_of_bool(operand->boolean);
@@ -46,7 +49,8 @@ struct value operand_value(struct plan *plan, const struct variable *variable)
 
 struct value variable_value(struct plan *plan, uint32_t variable)
 {
-    if (plan->variables[variable].kind == VALUE_ABSENT)
-        plan->variables[variable] = operand_value(plan, &plan->program->variables[variable]);
-    return plan->variables[variable];
+    if (plan->frame.variables[variable].kind == VALUE_ABSENT)
+        plan->frame.variables[variable] =
+            operand_value(plan, &plan->frame.program->variables[variable]);
+    return plan->frame.variables[variable];
 }

@@ -7,16 +7,28 @@
 #include "expr/plan/stage.h"
 #include "expr/plan/view.h"
 
+/* A tuple is most often several results, such as those of topk, so it is never one array here. */
+static struct array *output_array(struct plan *plan, struct value value)
+{
+    if (value.kind == VALUE_TUPLE)
+        plan_fail(plan, GPUC_E_UNSUPPORTED,
+                  "a tuple as one value is not supported; unpack it, or make it an array");
+    if (value.kind == VALUE_GENERATOR)
+        plan_fail(plan, GPUC_E_TYPE,
+                  "a generator cannot be stored or returned; keep it in a temporary, such as _rng");
+    return value_to_array(plan, value);
+}
+
 void output_assign(struct plan *plan, uint32_t number, struct value value)
 {
-    const struct variable *variable = &plan->program->variables[number];
+    const struct variable *variable = &plan->frame.program->variables[number];
 
-    plan->variables[number] = value;
+    plan->frame.variables[number] = value;
     if (variable->symbol == NO_SYMBOL || !variable->use.assigned ||
-        variable->last_store != plan->next)
+        variable->last_store != plan->frame.next)
         return;
 
-    struct array *array = value_to_array(plan, value);
+    struct array *array = output_array(plan, value);
     uint16_t buffer = IR_NONE;
     if (!array_is_empty(array)) {
         const struct virtual_buffer *held = array_holder(plan, array);
@@ -40,7 +52,7 @@ void output_return(struct plan *plan, const struct value *values, size_t n)
         bool several = value->kind == VALUE_TUPLE;
 
         for (size_t i = 0; i < (several ? value->n_items : 1); i++) {
-            struct array *array = value_to_array(plan, several ? value->items[i] : *value);
+            struct array *array = output_array(plan, several ? value->items[i] : *value);
 
             if (plan->returned.n == EXPR_MAX_RESULTS)
                 plan_fail(plan, GPUC_E_LIMIT, "a program returns at most %d values",

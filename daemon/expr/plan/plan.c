@@ -10,6 +10,7 @@
  *   emit         the steps that reduce, count, scan, sort and search
  *   stage        closing a stage, and giving its buffers their slots
  *   report       waiting for a value from the device, and checks for faults
+ *   sequence, join     tuples and lists, and arrays made of parts
  *   argument     reading values as axes, counts, types and arrays
  *   number, elementwise, index     operators and subscripts
  *   operand, output    the values that come in, and the assignments and results that go out
@@ -22,12 +23,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "expr/limits.h"
 #include "expr/plan/elementwise.h"
 #include "expr/plan/index.h"
 #include "expr/plan/number.h"
 #include "expr/plan/operand.h"
 #include "expr/plan/output.h"
 #include "expr/plan/report.h"
+#include "expr/plan/sequence.h"
 #include "expr/plan/write.h"
 
 /* The arena starts within the plan's own allocation, so a small program needs no other. */
@@ -43,7 +46,7 @@ struct plan *plan_new(const struct program *program, const struct operand *opera
     if (!memory)
         return NULL;
     memory->plan = (struct plan){
-        .program = program,
+        .frame.program = program,
         .operands = operands,
         .arena = { memory->first, sizeof memory->first },
     };
@@ -63,8 +66,44 @@ void plan_free(struct plan *plan)
     free(plan);
 }
 
-static struct value run_call(struct plan *plan, const struct instruction *call,
-                             const struct value *inputs)
+static void frame_start(struct plan *plan, const struct program *program,
+                        const struct plan_frame *caller)
+{
+    struct value *values =
+        plan_alloc(plan, (program->n_variables + program->stack_depth) * sizeof *values);
+
+    for (size_t i = 0; i < program->n_variables; i++)
+        values[i].kind = VALUE_ABSENT;
+    plan->frame =
+        (struct plan_frame){ program, 0, values + program->n_variables, values, 0, caller };
+}
+
+/* The inputs leave the caller's stack, and become the first variables of a new frame. */
+static void frame_enter(struct plan *plan, const struct instruction *call)
+{
+    struct plan_frame *caller = plan_alloc(plan, sizeof *caller);
+
+    if (plan->n_callers == EXPR_MAX_NESTING)
+        plan_fail(plan, GPUC_E_LIMIT, "calls nest at most %d deep, with one for each key or array",
+                  EXPR_MAX_NESTING);
+    *caller = plan->frame;
+    caller->depth -= call->n_inputs;
+    frame_start(plan, call->function->body, caller);
+    plan->n_callers++;
+    for (size_t i = 0; i < call->n_inputs; i++)
+        plan->frame.variables[call->parameters[i]] = caller->stack[caller->depth + i];
+}
+
+static void frame_leave(struct plan *plan, struct value result)
+{
+    plan->frame = *plan->frame.caller;
+    plan->n_callers--;
+    plan->frame.stack[plan->frame.depth++] = result;
+    plan->frame.next++;
+}
+
+static struct value run_primitive(struct plan *plan, const struct instruction *call,
+                                  const struct value *inputs)
 {
     struct value args[FUNCTION_MAX_PARAMETERS] = { 0 };
 
@@ -73,6 +112,20 @@ static struct value run_call(struct plan *plan, const struct instruction *call,
     if (call->function->plan)
         return call->function->plan(plan, args);
     return value_of_array(elementwise(plan, call->function->op, args));
+}
+
+/* Without an array among its operands, an operator is Python's. */
+static struct value run_operator(struct plan *plan, enum ir_op op, const struct value *inputs,
+                                 size_t n)
+{
+    struct value a = inputs[0], b = inputs[n - 1];
+
+    if (value_is_weak(a) && value_is_weak(b))
+        return number_apply(plan, op, inputs);
+    if (a.kind != VALUE_ARRAY && b.kind != VALUE_ARRAY &&
+        (value_is_sequence(a) || value_is_sequence(b)))
+        return sequence_apply(plan, op, a, b);
+    return value_of_array(elementwise(plan, op, inputs));
 }
 
 /* Replaces the value at `top` with its items. An array is unpacked along its first axis. */
@@ -96,11 +149,17 @@ static void run_unpack(struct plan *plan, struct value *top, size_t n_outputs)
 }
 
 /*
- * Replaces the inputs with the outputs, and returns the number of those. An instruction that waits
- * for the device runs again, so it overwrites its inputs only when it can wait no more.
+ * Replaces the inputs with the outputs, and goes on to the next instruction. One that waits for the
+ * device runs again, so it overwrites its inputs only when it can wait no more.
  */
-static size_t run_instruction(struct plan *plan, const struct instruction *at, struct value *inputs)
+static void run_instruction(struct plan *plan)
 {
+    struct plan_frame *frame = &plan->frame;
+    const struct instruction *at = &frame->program->code[frame->next];
+    struct value *inputs = frame->stack + frame->depth - at->n_inputs;
+    size_t next = frame->next + 1;
+
+    assert(frame->next < frame->program->n_instructions);
     switch (at->opcode) {
     case CODE_CONSTANT:
         *inputs = at->constant;
@@ -114,15 +173,16 @@ static size_t run_instruction(struct plan *plan, const struct instruction *at, s
     case CODE_TARGET_READ:
         /* A clone, since an operator may replace the tree of an array that it is given. */
         inputs[1] = value_of_array(array_clone(plan, inputs[0].array, &inputs[0].array->type));
-        return 2;
+        break;
     case CODE_OPERATOR:
-        if (value_is_weak(inputs[0]) && value_is_weak(inputs[at->n_inputs - 1]))
-            *inputs = number_apply(plan, at->op, inputs);
-        else
-            *inputs = value_of_array(elementwise(plan, at->op, inputs));
+        *inputs = run_operator(plan, at->op, inputs, at->n_inputs);
         break;
     case CODE_CALL:
-        *inputs = run_call(plan, at, inputs);
+        if (at->function->body) {
+            frame_enter(plan, at);
+            return;
+        }
+        *inputs = run_primitive(plan, at, inputs);
         break;
     case CODE_COLLECT:
         *inputs = value_collect(plan, at->collection, inputs, at->n_inputs);
@@ -134,30 +194,47 @@ static size_t run_instruction(struct plan *plan, const struct instruction *at, s
         break;
     case CODE_UNPACK:
         run_unpack(plan, inputs, at->n_outputs);
-        return at->n_outputs;
+        break;
     case CODE_STORE:
         output_assign(plan, at->variable, inputs[0]);
-        return 0;
+        break;
     case CODE_RETURN:
         output_return(plan, inputs, at->n_inputs);
-        return 0;
+        break;
     case CODE_WRITE:
         write_target(plan, at->variable, inputs[1].array, inputs[0]);
-        return 0;
+        break;
     case CODE_UPDATE:
         write_update(plan, at->variable, inputs[0].array, inputs[1]);
-        return 0;
+        break;
     case CODE_UPDATE_WHOLE:
         write_update_whole(plan, at->variable, inputs[0]);
-        return 0;
+        break;
+    case CODE_SWAP:
+        memcpy(inputs, ((struct value[2]){ inputs[1], inputs[0] }), 2 * sizeof *inputs);
+        break;
+    case CODE_DEFAULT:
+        if (frame->variables[at->variable].kind == VALUE_ABSENT)
+            frame->variables[at->variable] = inputs[0];
+        break;
+    case CODE_JUMP:
+        next = at->destination;
+        break;
+    case CODE_JUMP_IF:
+    case CODE_JUMP_UNLESS:
+        if (value_to_flag(plan, inputs[0], "a flag") == (at->opcode == CODE_JUMP_IF))
+            next = at->destination;
+        break;
+    case CODE_LEAVE:
+        frame_leave(plan, inputs[0]);
+        return;
     }
-    return 1;
+    frame->depth = frame->depth - at->n_inputs + instruction_outputs(at);
+    frame->next = next;
 }
 
 gpuc_status plan_next(struct plan *plan, const struct plan_stage **stage, struct error *err)
 {
-    const struct program *program = plan->program;
-
     assert(!plan->stage.last && !plan->n_requests);
     plan->err = err;
     plan->steps.n = plan->overwrites.n = 0;
@@ -171,17 +248,11 @@ gpuc_status plan_next(struct plan *plan, const struct plan_stage **stage, struct
     }
 
     if (plan->n_stages++ == 0) {
-        plan->stack = plan_alloc(plan, program->stack_depth * sizeof *plan->stack);
-        plan->variables = plan_alloc(plan, program->n_variables * sizeof *plan->variables);
-        for (size_t i = 0; i < program->n_variables; i++)
-            plan->variables[i].kind = VALUE_ABSENT;
+        frame_start(plan, plan->frame.program, NULL);
         plan_add_buffer(plan, sizeof(struct ir_report), NO_SYMBOL);
     }
-    for (; plan->next < program->n_instructions; plan->next++) {
-        const struct instruction *at = &program->code[plan->next];
-        size_t base = plan->depth - at->n_inputs;
-
-        plan->depth = base + run_instruction(plan, at, plan->stack + base);
+    while (plan->n_callers || plan->frame.next < plan->frame.program->n_instructions) {
+        run_instruction(plan);
         memset((void *)plan->saved, 0, sizeof plan->saved);
     }
     output_finish(plan);
@@ -208,6 +279,6 @@ gpuc_status plan_report(struct plan *plan, const struct ir_report *report, struc
                      check->axis_length);
     else
         error_format(err, NEGATIVE_POWER_MESSAGE);
-    program_show_position(plan->program, check->position, err);
+    program_show_position(plan_user_frame(plan)->program, check->position, err);
     return err->code = GPUC_E_RANGE;
 }

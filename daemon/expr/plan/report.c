@@ -44,9 +44,8 @@ void plan_add_check(struct plan *plan, struct array *array, uint64_t axis_length
 {
     if (array_is_empty(array))
         return;
-    PLAN_APPEND(
-        plan, plan->checks,
-        (struct fault_check){ array, plan->program->code[plan->next].position, axis_length });
+    PLAN_APPEND(plan, plan->checks,
+                (struct fault_check){ array, plan_position(plan), axis_length });
     array->nodes[array->n_nodes - 1].site = (uint32_t)plan->checks.n;
 }
 

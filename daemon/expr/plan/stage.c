@@ -8,6 +8,7 @@
 #include "expr/plan/stage.h"
 
 #include "expr/plan/array.h"
+#include "expr/plan/sequence.h"
 #include "ir/cost.h"
 #include "ir/merging.h"
 
@@ -53,23 +54,26 @@ static void visit_array(struct plan *plan, struct array *array, array_visitor *v
         visit(plan, array->places, context);
 }
 
-static void visit_value(struct plan *plan, const struct value *value, array_visitor *visit,
-                        void *context)
+static void visit_value(struct plan *plan, struct value value, array_visitor *visit, void *context)
 {
-    const struct value *items = value_has_items(*value) ? value->items : value;
-
-    for (size_t i = 0; i < (value_has_items(*value) ? value->n_items : 1); i++)
-        if (items[i].kind == VALUE_ARRAY)
-            visit_array(plan, items[i].array, visit, context);
+    if (value.kind == VALUE_ARRAY)
+        visit_array(plan, value.array, visit, context);
+    if (!value_has_items(value))
+        return;
+    for (size_t i = 0; i < value.n_items; i++)
+        visit_value(plan, value.items[i], visit, context);
+    visit_value(plan, *sequence_array(value), visit, context);
 }
 
 void plan_visit_values(struct plan *plan, size_t depth, array_visitor *visit, void *context)
 {
-    for (size_t i = 0; i < depth; i++)
-        visit_value(plan, &plan->stack[i], visit, context);
-    for (size_t i = 0; i < plan->program->n_variables; i++)
-        if (plan->program->variables[i].last_load > plan->next)
-            visit_value(plan, &plan->variables[i], visit, context);
+    for (const struct plan_frame *frame = &plan->frame; frame; frame = frame->caller) {
+        for (size_t i = 0; i < (frame == &plan->frame ? depth : frame->depth); i++)
+            visit_value(plan, frame->stack[i], visit, context);
+        for (size_t i = 0; i < frame->program->n_variables; i++)
+            if (frame->program->variables[i].last_load > frame->next)
+                visit_value(plan, frame->variables[i], visit, context);
+    }
     for (size_t i = 0; i < plan->returned.n; i++)
         visit_array(plan, plan->returned.items[i], visit, context);
 }
@@ -88,7 +92,7 @@ static void keep_array(struct plan *plan, struct array *array, void *context)
 /* Marks the buffers that the rest of the program can reach as busy beyond this stage. */
 static void keep_reachable(struct plan *plan)
 {
-    plan_visit_values(plan, plan->depth, keep_array, NULL);
+    plan_visit_values(plan, plan->frame.depth, keep_array, NULL);
     for (size_t i = 0; i < PLAN_SAVED; i++)
         if (plan->saved[i])
             visit_array(plan, plan->saved[i], keep_array, NULL);

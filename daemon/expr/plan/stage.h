@@ -5,7 +5,8 @@
 
 /*
  * Visit the arrays that the rest of the program can reach through its variables, its results and
- * the first `depth` values on the stack. One array may be visited more than once.
+ * the stacks, of which the running frame's counts up to `depth`. One array may be visited more than
+ * once.
  */
 typedef void array_visitor(struct plan *plan, struct array *array, void *context);
 void plan_visit_values(struct plan *plan, size_t depth, array_visitor *visit, void *context);

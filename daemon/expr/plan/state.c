@@ -1,21 +1,44 @@
 /* A plan's failures, its memory and its lists. Loop thread. */
 #include "expr/plan/state.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "expr/limits.h"
 
 enum { LEAST_LIST = 4, BYTES_PER_PAUSE = 128 << 10 };
 
+const struct plan_frame *plan_user_frame(const struct plan *plan)
+{
+    const struct plan_frame *frame = &plan->frame;
+
+    while (frame->caller)
+        frame = frame->caller;
+    return frame;
+}
+
+uint32_t plan_position(const struct plan *plan)
+{
+    const struct plan_frame *user = plan_user_frame(plan);
+
+    return user->program->code[min_u64(user->next, user->program->n_instructions - 1)].position;
+}
+
 _Noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
 {
-    size_t at = min_u64(plan->next, plan->program->n_instructions - 1);
+    const struct plan_frame *user = plan_user_frame(plan);
+    const char *called = plan->n_callers ? user->program->code[user->next].function->name : NULL;
+    struct error *err = plan->err;
     va_list args;
 
     va_start(args, format);
-    program_format_error(plan->program, plan->program->code[at].position, plan->err, format, args);
+    vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
-    plan->err->code = status;
+    if (called)
+        error_format(err, "in %s: %s", called + (called[0] == '_'), err->message);
+    program_show_position(user->program, plan_position(plan), err);
+    err->code = status;
     longjmp(plan->escape, ESCAPE_FAILED);
 }
 

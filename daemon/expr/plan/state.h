@@ -51,8 +51,16 @@ enum { ESCAPE_FAILED = 1, ESCAPE_STAGE_ENDED };
 
 enum { PLAN_SAVED = 4, PLAN_REQUESTS = ARRAY_LEN(((struct ir_report *)0)->values) };
 
-struct plan {
+/* A run of the user's program, or of one call of a function of the prelude. */
+struct plan_frame {
     const struct program *program;
+    size_t next; /* The instruction that is running. In a caller, that is the call. */
+    struct value *stack, *variables;
+    size_t depth;
+    const struct plan_frame *caller; /* NULL in the user's program. */
+};
+
+struct plan {
     const struct operand *operands;
     struct arena arena;
     struct error *err;
@@ -60,10 +68,9 @@ struct plan {
     void (*pause)(void *context); /* May be NULL. */
     void *pause_context;
 
-    size_t next; /* The instruction that is running. */
-    struct value *stack, *variables;
-    size_t depth;
-    struct array *saved[PLAN_SAVED];       /* What that instruction keeps across a wait. */
+    struct plan_frame frame;
+    size_t n_callers;
+    struct array *saved[PLAN_SAVED];       /* What the running instruction keeps across a wait. */
     struct array *requests[PLAN_REQUESTS]; /* The scalars that this stage will report. */
     size_t n_requests;
     bool has_written; /* To a vector, in this stage or an earlier one. */
@@ -80,7 +87,10 @@ struct plan {
     struct plan_stage stage;
 };
 
-/* End the plan with an error that points at the current instruction. */
+const struct plan_frame *plan_user_frame(const struct plan *plan);
+uint32_t plan_position(const struct plan *plan); /* Of what is running, in the user's text. */
+
+/* End the plan with an error that points there. */
 _Noreturn void plan_fail(struct plan *plan, gpuc_status status, const char *format, ...)
     PRINTF_LIKE(3, 4);
 

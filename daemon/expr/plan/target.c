@@ -109,7 +109,7 @@ static struct reach target_piece(const struct array *target)
 /* No failure can follow the only write of a program that has no other effect. */
 static bool write_is_alone(const struct plan *plan)
 {
-    return plan->next + 1 == plan->program->n_instructions && !plan->has_written &&
+    return plan->frame.next + 1 == plan->frame.program->n_instructions && !plan->has_written &&
            !plan->returned.n && !plan->assignments.n;
 }
 

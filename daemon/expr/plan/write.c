@@ -10,7 +10,7 @@
 
 static bool variable_is_in_place(const struct plan *plan, uint32_t variable)
 {
-    return plan->program->variables[variable].use.in_place;
+    return plan->frame.program->variables[variable].use.in_place;
 }
 
 /* Whether the array is the start of a buffer that belongs to no operand and no assigned vector. */
@@ -23,7 +23,7 @@ static bool is_private(const struct plan *plan, const struct array *array)
 
 struct array *write_begin(struct plan *plan, uint32_t variable)
 {
-    const struct variable *named = &plan->program->variables[variable];
+    const struct variable *named = &plan->frame.program->variables[variable];
     bool in_place = variable_is_in_place(plan, variable);
 
     /* For a vector, the variable's array will not do, since it may have been replaced by a copy. */
@@ -39,7 +39,7 @@ struct array *write_begin(struct plan *plan, uint32_t variable)
     if (!is_private(plan, own))
         array_store(plan, own);
     plan->buffers.items[own->accesses[0].buffer].on_device = true;
-    plan->variables[variable] = value_of_array(array_clone(plan, own, &own->type));
+    plan->frame.variables[variable] = value_of_array(array_clone(plan, own, &own->type));
     return own;
 }
 
@@ -138,7 +138,7 @@ static struct array *write_prepare(struct plan *plan, struct array *target, stru
 static void write_vector(struct plan *plan, uint16_t symbol, struct array *target,
                          struct array *typed)
 {
-    const struct program *program = plan->program;
+    const struct program *program = plan->frame.program;
     struct array **value = &plan->saved[0], **places = &plan->saved[1];
 
     if (!*value) {
@@ -147,7 +147,7 @@ static void write_vector(struct plan *plan, uint16_t symbol, struct array *targe
             if (program->variables[i].symbol != NO_SYMBOL &&
                 plan->operands[program->variables[i].symbol].writer ==
                     plan->operands[symbol].writer)
-                plan->variables[i].kind = VALUE_ABSENT;
+                plan->frame.variables[i].kind = VALUE_ABSENT;
         *value = write_prepare(plan, target, typed, places);
         if (plan->steps.n > plan->overwrites.n)
             plan_end_stage(plan);
@@ -160,17 +160,17 @@ static void write_vector(struct plan *plan, uint16_t symbol, struct array *targe
 void write_target(struct plan *plan, uint32_t variable, struct array *target, struct value value)
 {
     struct array *typed = value_as_items_of(plan, value, target);
-    struct value whole = plan->variables[variable];
+    struct value whole = plan->frame.variables[variable];
 
     if (array_is_empty(target))
         array_broadcast(plan, typed, &target->type); /* The shapes must fit even so. */
     if (variable_is_in_place(plan, variable)) {
         if (!array_is_empty(target))
-            write_vector(plan, plan->program->variables[variable].symbol, target, typed);
+            write_vector(plan, plan->frame.program->variables[variable].symbol, target, typed);
         return;
     }
     if (!array_is_empty(target)) {
-        plan->variables[variable].kind = VALUE_ABSENT;
+        plan->frame.variables[variable].kind = VALUE_ABSENT;
         target_store(plan, target, write_prepare(plan, target, typed, NULL));
         whole.array = array_in_buffer(plan, &whole.array->type, target_access(target)->buffer);
     }
@@ -204,7 +204,7 @@ void write_update(struct plan *plan, uint32_t variable, struct array *target, st
 
 void write_update_whole(struct plan *plan, uint32_t variable, struct value result)
 {
-    struct value old = plan->variables[variable];
+    struct value old = plan->frame.variables[variable];
 
     if (variable_is_in_place(plan, variable)) {
         struct array *target = write_begin(plan, variable);
