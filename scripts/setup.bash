@@ -62,7 +62,7 @@ build_packages=(
     libuv1-dev 'libmsgpack-c-dev|libmsgpack-dev' libjansson-dev libbsd-dev libxxhash-dev
     libcmocka-dev python3-dev
 )
-test_packages=(python3-venv git make dpkg-dev file systemd util-linux locales zsh)
+test_packages=(python3-venv git make dpkg-dev file systemd util-linux locales zsh tzdata)
 lint_packages=(python3-venv git clang-format clang-tidy shellcheck)
 
 # Some distributions ship clang's runtimes with it, and others in a package of their own.

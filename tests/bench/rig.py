@@ -47,6 +47,14 @@ def no_wait():
     """For work that is over when it returns."""
 
 
+def copy_of(gpu, name):
+    """A vector as a tensor of this process's own."""
+    mapped = torch.from_dlpack(gpu.map(name))
+    copy = mapped.clone()
+    torch.cuda.synchronize()
+    return copy
+
+
 def drop_idle_memory(gpu):
     """The daemon keeps freed memory for a few seconds, unless a request finds too little."""
     with contextlib.suppress(gpuclient.NoMemoryError):

@@ -21,7 +21,9 @@ OPERATIONS = {
 def listed_functions():
     """Of functions.def and the prelude, but for those that only the prelude can call."""
     table = (ROOT / "daemon/expr/functions.def").read_text()
-    for name, forms, signature in re.findall(r'^FUNCTION\("(.*?)", +\w+, +(.*?), +"(.*)"\)$', table, re.M):
+    for name, forms, signature in re.findall(
+        r'^FUNCTION\("(.*?)", +\w+, +(.*?), +"(.*)"\)$', table, re.M
+    ):
         yield from ((form, name, signature) for form in forms.split(" | "))
     for path in (ROOT / "daemon/expr/prelude").iterdir():
         head = r"^(?:@(\w+)\n)?(def|method|attribute) ([\w.]+)\((.*?)\):"

@@ -1,7 +1,7 @@
 """Seeded random programs for the functions of the prelude, and for the primitives under them.
 
-Each program ends with one call, made from a row of the tables below. The rows take turns, so as many
-seeds in a row as there are rows try every one. A blank in braces is a property of `Blanks`.
+Each program ends with one call, made from a row of the tables below. The rows take turns, so a
+run of as many seeds tries every one. A blank in braces is a property of `Blanks`.
 """
 
 import functools
@@ -23,7 +23,8 @@ def each(template, names):
 SAME_BITS = [
     *each("$({a})", "absolute logical_not square trunc isinf nan_to_num"),
     *each("$({a})", "ravel copy array asarray squeeze ndim size shape flatnonzero nonzero where"),
-    *each("$({a}, {b})", "logical_and logical_or logical_xor mod broadcast_arrays"),
+    *each("$({a}, {b})", "mod broadcast_arrays"),
+    *each("$({a}, {like})", "logical_and logical_or logical_xor"),
     *each("$({whole}, {other_whole})", "bitwise_left_shift bitwise_right_shift"),
     "reciprocal(where({a} == 0, True, {a}))",
     "positive({a} * 1)",
@@ -217,7 +218,11 @@ class Blanks:
     @blank
     def factor(self):
         need(self.whole.array.ndim)
-        shape = (*self.choose((), (), (1,), (2, 1, 1, 1)), self.whole.array.shape[-1], self.small + 1)
+        shape = (
+            *self.choose((), (), (1,), (2, 1, 1, 1)),
+            self.whole.array.shape[-1],
+            self.small + 1,
+        )
         return self.program.operand(shape, self.choose(self.whole.array.dtype, SCALARS["u8"]))
 
     @blank
@@ -262,6 +267,7 @@ class Blanks:
         dtype = np.dtype(self.choose("f2", "f4", "f4", "f8", "i4"))
         if dtype.kind == "f":
             array = np.where(self.rng.random(shape) < self.choose(0, 0, 0.1, 0.9), np.nan, array)
+            array.flat[0] = 1  # NumPy takes a quantile's type from the first result, even a NaN.
         return self.program.bind(np.asarray(array).astype(dtype))
 
     @blank
@@ -334,8 +340,10 @@ class FunctionProgram(Program):
         for term in self.results:
             term.bounds = term.array, term.array
         if self.row in NEAR:
-            wide = {name: value.astype("f8") if getattr(value, "dtype", None) in ("f2", "f4") else value
-                    for name, value in self.names.items()}
+            wide = {
+                name: value.astype("f8") if getattr(value, "dtype", None) in ("f2", "f4") else value
+                for name, value in self.names.items()
+            }
             middle, (term,) = np.asarray(by_numpy(text, **wide), np.float64), self.results
             finite = np.isfinite(middle)
             scale = np.abs(middle[finite]).max(initial=8)
@@ -347,6 +355,8 @@ class FunctionProgram(Program):
     def write_at(self, text, target):
         self.vectors["target"], self.written["target"] = target, target.copy()
         eval(text, {**NAMESPACE, **self.names, "target": self.written["target"]})
-        need(np.all(np.abs(self.written["target"].astype("f8")) < 2**24) or target.dtype.kind != "f")
+        need(
+            np.all(np.abs(self.written["target"].astype("f8")) < 2**24) or target.dtype.kind != "f"
+        )
         self.statements.append(text)
         return True

@@ -142,6 +142,8 @@ class Program:
         """Now and then, what NumPy refuses stays in the program, with its value unused."""
         try:
             value = by_numpy(text, **self.names)
+        except MemoryError:
+            raise Unfit from None
         except ERRORS:
             if may_fail and self.chance(0.1):
                 self.statements.append(f"_unused = {text}")

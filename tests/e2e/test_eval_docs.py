@@ -54,9 +54,20 @@ def test_the_page_lists_each_operation_with_its_error():
 
 def test_the_page_lists_each_function_with_its_signature():
     listed = {}
-    for function, method, _ in table_rows("Other functions"):
-        name, signature = re.fullmatch(r"`([\w.]+)\((.*)\)`", function).groups()
-        listed[name] = ("CALL | METHOD" if method else "CALL", signature)
-    for name in re.findall(r"`\.(\w+)`", re.search("The attributes are (.*)", PAGE)[1]):
-        listed[name] = ("ATTRIBUTE", "a")
-    assert listed == FUNCTIONS
+    for cell, *_ in table_rows("Other functions"):
+        signature = None
+        for name, own in reversed(re.findall(r"`([\w.]+)(?:\((.*?)\))?`", cell)):
+            listed[name] = signature = own or signature
+    assert listed == {name: rest for (form, name), rest in FUNCTIONS.items() if form == "CALL"}
+
+
+def test_the_page_lists_the_methods_and_the_attributes():
+    def listed(start):
+        return set(re.findall(r"`\.?(\w+)`", re.search(rf"{start}(.*?)\n\n", PAGE, re.S)[1]))
+
+    methods = {name for form, name in FUNCTIONS if form == "METHOD"}
+    of_generators = {name for name in methods if ("CALL", f"random.{name}") in FUNCTIONS}
+    assert listed("These are methods too") == methods - of_generators
+    assert listed("The attributes are") == {name for form, name in FUNCTIONS if form == "ATTRIBUTE"}
+    for name in of_generators:
+        assert FUNCTIONS["METHOD", name] == f"rng, {FUNCTIONS['CALL', f'random.{name}']}"

@@ -1,9 +1,12 @@
-"""A tall matrix times a vector, which is a step of its own."""
+"""The products that are steps of their own: a tall matrix times vectors, and two matrices."""
+
+import os
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from harness import BACKEND, SCALARS, assert_same
+from harness import BACKEND, BUILD, SCALARS, assert_same
 
 
 @pytest.mark.parametrize(
@@ -40,3 +43,77 @@ def test_what_is_not_finite_reaches_only_its_own_row(client):
     client.put("m", m)
     scores = client.eval("m @ q", q=np.ones(40, "f2"))
     np.testing.assert_array_equal(scores, m.sum(axis=1))
+
+
+@pytest.mark.parametrize("dtypes", [("f16", "f16"), ("i8", "f32"), ("f32", "f32")])
+def test_a_tall_matrix_times_several_vectors(client, dtypes):
+    generator = np.random.default_rng(0)
+    m, q = generator.integers(-3, 4, (600, 36)), generator.integers(-3, 4, (33, 36))
+    client.put("m", m.astype(SCALARS[dtypes[0]]))
+    client.put("q", q.astype(SCALARS[dtypes[1]]))
+    for program in ("q[:2] @ m.T", "m @ q[:32].T", "q[:6].reshape(2, 3, 36) @ m.T", "q @ m.T"):
+        assert_same(client.eval(program), eval(program).astype(SCALARS[dtypes[1]]))
+
+
+MATRICES = [
+    "a[0] @ b[0]",
+    "a[1].T @ b[0].T[:70]",
+    "a[0, 1:] @ a[1, :17].T",
+    "a[0, :64, :64] @ b[0, :64, :64]",
+    "a @ b",
+    "a @ b[1]",
+    "b[0].T @ a.mT",
+    "a[:, None] @ b[:2, :, ::2]",
+    "(a[0] - 1) @ (b[0] > 0)",
+]
+
+
+def check_products_of_matrices(client, dtype):
+    generator = np.random.default_rng(0)
+    wide = {
+        "a": generator.integers(-2, 3, (3, 70, 131)),
+        "b": generator.integers(-2, 3, (3, 131, 90)),
+    }
+    for name, array in wide.items():
+        client.put(name, array.astype(SCALARS[dtype]))
+    for program in MATRICES:
+        assert_same(
+            client.eval(program), eval(program, {**wide}).astype("f8").astype(SCALARS[dtype])
+        )
+
+
+@pytest.mark.parametrize("dtype", ["f16", "bf16", "f32", "f64", "i32"])
+def test_products_of_matrices_are_exact_in_any_layout(client, dtype):
+    check_products_of_matrices(client, dtype)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("has_library", [True, False])
+def test_products_of_matrices_use_cublaslt_or_else_a_kernel_of_their_own(
+    start_daemon, tmp_path, has_library
+):
+    if not has_library:
+        (tmp_path / "libcublasLt.so.13").symlink_to(BUILD / "lib/libgpuclient.so.1")
+    daemon = start_daemon(
+        env={"LD_LIBRARY_PATH": f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}"}
+    )
+    with daemon.connect() as client:
+        client.eval("arange(3) @ arange(3)")
+        assert "cublasLt" not in Path(f"/proc/{daemon.pid}/maps").read_text()
+        for dtype in ("f16", "bf16", "f32", "f64"):
+            check_products_of_matrices(client, dtype)
+    assert ("use a slower kernel" in daemon.log) != has_library
+
+
+def test_a_product_of_f32_keeps_every_bit_of_its_inputs(client):
+    """TF32 would keep 10 bits of each."""
+    a = (1 + np.random.default_rng(0).random((256, 256))).astype("f4")
+    client.put("a", a)
+    assert_same(client.eval("a @ eye(256, dtype=f32)"), a)
+
+
+def test_a_product_of_f16_is_summed_in_a_wider_type(client):
+    """In f16, the sum would stop at 2048."""
+    assert_same(
+        client.eval("ones((8, 30000), f16) @ ones((30000, 8), f16)"), np.full((8, 8), 30000, "f2")
+    )

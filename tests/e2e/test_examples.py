@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -112,6 +113,16 @@ def test_model_is_built_on_mapped_weights_by_a_new_process(daemon, client):
     assert run(daemon, *script, "publish") == "published 74 tensors\n"
     assert run(daemon, *script, "run").endswith(f"the output is right, on {BACKEND}\n")
     assert client.names("model.new/") == []
+
+
+def test_cluster_agrees_with_numpy_on_a_real_table(daemon):
+    table = Path(os.environ.get("TZDIR", "/usr/share/zoneinfo"), "zone.tab")
+    if not table.exists():
+        pytest.skip("tzdata is not installed")
+    n_cities = sum(not line.startswith("#") for line in table.read_text("utf-8").splitlines())
+    output = run(daemon, sys.executable, EXAMPLES / "cluster/cluster.py", table)
+    assert output.endswith(f"NumPy agrees on all {n_cities} cities\n")
+    assert output.count("cities around") == 6 and "Europe" in output
 
 
 def test_search_serves_right_answers_under_load_through_restarts(start_daemon, tmp_path):

@@ -109,7 +109,17 @@ def test_a_sum_repeats_bit_for_bit(client):
 @pytest.mark.parametrize("descending", [False, True])
 @pytest.mark.parametrize("dtype", list(SCALARS))
 def test_sorting_is_stable_and_keeps_every_bit(client, dtype, descending):
-    for shape in [(256,), (257,), (30_001,), (50, 3), (3, 300), (7, 4097)]:
+    for shape in [
+        (64,),
+        (65,),
+        (257,),
+        (30_001,),
+        (50, 3),
+        (3, 1024),
+        (5, 1025),
+        (2, 4096),
+        (7, 4097),
+    ]:
         x = with_ties(shape, dtype)
         client.put("x", x)
         order = stable_order(x, descending)
@@ -139,6 +149,7 @@ def test_sorting_is_stable_with_one_kind_of_tie_or_none(client, tied):
 
 
 TOPS = [(200, 7), (257, 257), (8192, 1), (8193, 3), (100_003, 10), (300_000, 512), (5000, 513)]
+TOPS += [(200_003, 700)]
 
 
 def check_topk(client, x, k):
@@ -214,3 +225,14 @@ def test_small_copies_at_any_alignment(client):
         x[offset : offset + size] = patch
         assert client.call("get", name="x", offset=offset, size=size)["data"] == patch.tobytes()
     assert_same(client.get("x"), x)
+
+
+@pytest.mark.parametrize("dtype", ["u8", "f16", "f32", "i64"])
+def test_gathered_rows_are_right_at_any_width_and_alignment(client, dtype):
+    picks = np.random.default_rng(0).integers(-50, 50, 300)
+    for n_columns in (2, 16, 17, 64, 1030):
+        m = whole_numbers((50, n_columns), dtype)
+        client.put("m", m)
+        rows, shifted = client.eval("m[i], m[:, 1:][i] * 2", i=picks)
+        assert_same(rows, m[picks])
+        assert_same(shifted, m[:, 1:][picks] * 2)

@@ -16,6 +16,7 @@ TOP = "topk(m @ q, 10)"
 WITH_IDS = "_s, _i = topk(m @ q, 10); _s, ids[_i + shift]"
 FILTERED = "topk(where(tag == t, m @ q, -inf), 10)"
 PROGRAMS = [TOP, WITH_IDS, FILTERED, "m @ q", "argmax(q @ m.T), sum(m @ q / t)", "sort(m @ q)[:3]"]
+PROGRAMS += ["topk(stack([q, -q, q * q]) @ m.T, 10)"]
 
 
 def normal(shape, dtype, seed=0):
@@ -93,6 +94,15 @@ def test_requests_that_wait_together_run_as_one(crowd, program):
     for answer, expected in zip(crowd.ask(requests), alone, strict=True):
         assert_same_values(answer, expected)
     assert crowd.merged() == (3, 1)
+
+
+def test_batches_of_queries_merge_up_to_32_in_all_and_keep_their_bits(crowd):
+    fill(crowd.client)
+    batches = [normal((12, N_COLUMNS), "f16", seed) for seed in range(3)]
+    requests = [(crowd.daemon.connect(), "q @ m.T", {"q": to_wire(batch)}) for batch in batches]
+    for (scores,), batch in zip(crowd.ask(requests), batches, strict=True):
+        assert_same(scores, np.stack([crowd.client.eval("m @ q", q=query) for query in batch]))
+    assert crowd.merged() == (2, 1)
 
 
 @pytest.mark.once

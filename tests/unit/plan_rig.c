@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
 
 #include "backend/cpu/interp.h"
 #include "expr/limits.h"
@@ -253,4 +254,12 @@ gpuc_status rig_run(struct rig *rig, const char *text, size_t size)
     plan_free(plan);
     program_unref(program);
     return st;
+}
+
+/* In place of the system's, so that a program with no seed gives the same result each time. */
+ssize_t getrandom(void *buffer, size_t length, unsigned flags)
+{
+    (void)flags;
+    memset(buffer, 7, length);
+    return (ssize_t)length;
 }

@@ -34,7 +34,7 @@ static void outline_stage(const struct plan_stage *stage, void *context)
     char *end = strchr(outline->steps, '\0');
 
     for (size_t i = 0; i < stage->ir.n_steps; i++) {
-        *end++ = "MRBWPCSTNF"[stage->ir.steps[i].kind];
+        *end++ = "MRBWPXCSTNF"[stage->ir.steps[i].kind];
         if (stage->ir.steps[i].tree.n_nodes)
             outline_tree(outline, &stage->ir.steps[i].tree);
     }
