@@ -8,7 +8,7 @@
 
 enum {
     COUNTING_MAX_COLUMNS = 64,
-    SELECT_MIN_COLUMNS = 257,
+    SELECT_MIN_COLUMNS = 2049, /* A shorter row is sorted sooner than a large block selects. */
     SELECT_UNTILED_COLUMNS = 8 * TOPK_THREADS, /* One block reads a row this short by itself. */
     TILE_MIN_BITS = 8,
 };

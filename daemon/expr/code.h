@@ -73,6 +73,8 @@ struct instruction {
         struct {
             const struct function *function;
             uint8_t parameters[FUNCTION_MAX_PARAMETERS]; /* The parameter that each input is for. */
+            bool may_be_of_np; /* It is written np.f(...), which would be a method if np were a
+                                  vector. */
         };
     };
 };

@@ -48,10 +48,13 @@ def no_wait():
 
 
 def copy_of(gpu, name):
-    """A vector as a tensor of this process's own."""
-    mapped = torch.from_dlpack(gpu.map(name))
+    """A vector as a tensor of this process's own. It maps a copy, since a mapping slows sorts."""
+    gpu.eval("to_map = v", v=name)
+    mapped = torch.from_dlpack(gpu.map("to_map"))
     copy = mapped.clone()
     torch.cuda.synchronize()
+    del mapped
+    gpu.rm("to_map")
     return copy
 
 

@@ -122,7 +122,10 @@ def test_records_and_narrow_floats_can_be_rearranged(client):
 
 def test_np_is_a_prefix_only_where_nothing_has_that_name(client):
     m = np.array([[1, 2], [3, 4]])
-    assert client.eval("np.sum(1)") == 1
+    assert client.eval("np.sum([1, 2]) + np.sqrt(4)") == 5
+    for program in ("np.sum(1)", "np.max((0, 1))", "np.clip(0.5, 1)", "np.cumsum(0)"):
+        with refused("NOT_FOUND", "'np'"):
+            client.eval(program)
     assert client.eval("np.sum(1)", np=m).tolist() == [3, 7]
     assert client.query_all("np = m; np.sum(1)", m=m)[0].tolist() == [3, 7]
     client.put("np", m)
@@ -199,3 +202,16 @@ def test_the_fuzzers_dictionary_has_every_function():
         re.findall(r'^"\.?(.*?)\(?"$', (ROOT / "tests/fuzz/program.dict").read_text(), re.M)
     )
     assert not ({*OPERATIONS, *(name for _, name in FUNCTIONS)} - words)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((1024, 1056), "f32"), ((2**19, 3), "i16"), ((6, 2**18), "f64"), ((4, 512, 520), "u8")],
+)
+def test_a_large_transpose_is_right_in_tiles(client, shape, dtype):
+    m = np.random.default_rng(0).integers(0, 100, shape).astype(SCALARS[dtype])
+    client.put("m", m)
+    for program in ("m.T", "m.mT[..., ::-1] + arange(m.shape[-2])"):
+        assert_same(client.eval(program), by_numpy(program, m=m))
+    client.eval("m.T[...] = m.T + 1")
+    assert_same(client.get("m"), m + 1)

@@ -85,6 +85,9 @@ def test_a_seed_gives_these_very_numbers(client, seed):
     u, v = ((np.array(part, "u8") >> 11) / 2**53 for part in (first, second))
     normal = np.sqrt(-2 * np.log(1 - u)) * np.cos(2 * np.pi * v)
     np.testing.assert_allclose(draw(client, "normal(size=40)", seed), normal, rtol=1e-14)
+    tail, turn = np.divmod(np.array(first, "u8"), 2**24)
+    narrow = np.sqrt(-2 * np.log((tail + 1) / 2**40)) * np.cos(2 * np.pi * turn / 2**24)
+    np.testing.assert_allclose(draw(client, "standard_normal(40, f32)", seed), narrow, atol=1e-5)
 
 
 def test_each_call_goes_on_where_the_last_one_ended(client):

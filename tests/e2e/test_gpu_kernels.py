@@ -149,7 +149,7 @@ def test_sorting_is_stable_with_one_kind_of_tie_or_none(client, tied):
 
 
 TOPS = [(200, 7), (257, 257), (8192, 1), (8193, 3), (100_003, 10), (300_000, 512), (5000, 513)]
-TOPS += [(200_003, 700)]
+TOPS += [(2048, 5), (2049, 512), (200_003, 700)]
 
 
 def check_topk(client, x, k):

@@ -241,14 +241,14 @@ void scope_deinit(struct scope *scope)
     program_unref(scope->program);
 }
 
-/* Sets `*unreadable` if the program cannot be read this way. */
+/* Sets `*unreadable` if the program does not parse this way. */
 static gpuc_status add_names_of_reading(struct txn *batch, const struct params *params, bool has_np,
                                         bool *unreadable)
 {
     struct scope scope = { batch };
     gpuc_status st = scope_resolve(&scope, params, has_np);
 
-    *unreadable = st != GPUC_OK && st != GPUC_E_NO_MEMORY;
+    *unreadable = !scope.program && st != GPUC_E_NO_MEMORY;
     for (size_t i = 0; st == GPUC_OK && i < scope.n_symbols; i++)
         if (scope.referents[i].name.text)
             st = txn_add_copy(batch, &scope.referents[i].name, symbol_intents(&scope.symbols[i]));

@@ -259,6 +259,7 @@ static void parse_arguments(struct parser *p, const struct token *name,
 {
     struct call_site call = { .instruction = { CODE_CALL, name->position, .function = function } };
 
+    call.instruction.may_be_of_np = form == FORM_CALL && name_may_be_method(p, name, function);
     call.n_parameters = function_parameters(function, call.parameters);
     if (form != FORM_CALL)
         call_give(&call, 0);

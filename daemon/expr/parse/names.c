@@ -176,6 +176,13 @@ const struct function *name_read_function(struct parser *p)
     return function;
 }
 
+bool name_may_be_method(struct parser *p, const struct token *start,
+                        const struct function *function)
+{
+    return token_is(p, start, "np") && (function_find(function->name, FORM_METHOD) ||
+                                        prelude_find(function->name, FORM_METHOD).signature);
+}
+
 const char *name_read_at(struct parser *p)
 {
     const struct token *first = past_prefix(p);

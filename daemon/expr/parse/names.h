@@ -19,6 +19,10 @@ const struct function *name_read_function(struct parser *p);
 bool name_read_constant(struct parser *p, struct value *constant);
 const char *name_read_at(struct parser *p);
 
+/* Whether the call that starts at this token has the prefix, and a method has the same name. */
+bool name_may_be_method(struct parser *p, const struct token *start,
+                        const struct function *function);
+
 /* The function that `token` names after a value and a dot. It fails if there is none. */
 const struct function *name_need_member(struct parser *p, const struct token *token,
                                         enum function_form form);

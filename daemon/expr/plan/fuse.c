@@ -94,6 +94,8 @@ void emit_tree(struct plan *plan, struct ir_step *step, struct array *joined)
             plan->checks.items[joined->nodes[i].site - 1].array = NULL;
 
     tree->ndim = shape_simplify(tree->shape, tree->ndim, joined->accesses, joined->n_accesses);
+    if (step->kind == IR_STEP_MAP)
+        tree->ndim = shape_tile(tree->shape, tree->ndim, joined->accesses, joined->n_accesses);
     tree->n_nodes = joined->n_nodes;
     tree->nodes = joined->nodes;
     tree->n_accesses = joined->n_accesses;

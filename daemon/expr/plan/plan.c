@@ -114,6 +114,17 @@ static struct value run_primitive(struct plan *plan, const struct instruction *c
     return value_of_array(elementwise(plan, call->function->op, args));
 }
 
+/* np.max(0) was most likely written for a vector named np, and must not quietly become 0. */
+static void refuse_missing_np(struct plan *plan, const struct function *function,
+                              struct value first)
+{
+    if (value_is_weak(first.kind == VALUE_TUPLE && first.n_items ? first.items[0] : first))
+        plan_fail(
+            plan, GPUC_E_NOT_FOUND,
+            "there is no vector or binding 'np'; for %s of plain numbers, leave out the prefix",
+            function->name);
+}
+
 /* Without an array among its operands, an operator is Python's. */
 static struct value run_operator(struct plan *plan, enum ir_op op, const struct value *inputs,
                                  size_t n)
@@ -178,6 +189,8 @@ static void run_instruction(struct plan *plan)
         *inputs = run_operator(plan, at->op, inputs, at->n_inputs);
         break;
     case CODE_CALL:
+        if (at->may_be_of_np)
+            refuse_missing_np(plan, at->function, inputs[0]);
         if (at->function->body) {
             frame_enter(plan, at);
             return;

@@ -1,6 +1,7 @@
-/* Limits on shapes, broadcasting, and the merging of axes. Loop thread. */
+/* Limits on shapes, broadcasting, and the merging and splitting of axes. Loop thread. */
 #include "expr/plan/shape.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 void shape_check_ndim(struct plan *plan, size_t ndim)
@@ -81,4 +82,54 @@ uint32_t shape_simplify(uint64_t *shape, uint32_t ndim, struct ir_access *access
             accesses[i].strides[axis] = 0;
     }
     return n_kept;
+}
+
+/* The axis before the last along which some access takes its shortest steps, or else `last`. */
+static uint32_t find_crossing_axis(const struct ir_access *accesses, size_t n, uint32_t last)
+{
+    for (const struct ir_access *access = accesses; access < accesses + n; access++)
+        for (uint32_t axis = 0; axis < last && access->buffer != IR_NONE; axis++)
+            if (access->strides[axis] &&
+                imaxabs(access->strides[axis]) <= (int64_t)sizeof(double) &&
+                imaxabs(access->strides[axis]) < imaxabs(access->strides[last]))
+                return axis;
+    return last;
+}
+
+uint32_t shape_tile(uint64_t *shape, uint32_t ndim, struct ir_access *accesses, size_t n)
+{
+    enum { LEAST_POINTS = 1 << 20, TILE_ROWS = 32, TILE_BYTES = 4096 };
+    uint64_t n_points = 1;
+
+    for (uint32_t axis = 0; axis < ndim; axis++)
+        n_points *= shape[axis];
+    if (n_points < LEAST_POINTS || ndim + 2 > IR_MAX_DIMS)
+        return ndim;
+
+    uint32_t last = ndim - 1, across = find_crossing_axis(accesses, n, last);
+    uint64_t step_bytes = min_u64((uint64_t)imaxabs(accesses[n - 1].strides[last]), sizeof(double));
+    uint64_t height = shape[across], width = shape[last] & -shape[last];
+
+    /* Tiles have no remainder, so a side is a short axis, or a power of two that divides its axis.
+     */
+    if (height > TILE_ROWS)
+        height = min_u64(height & -height, TILE_ROWS);
+    while (width * step_bytes * height > TILE_BYTES)
+        width /= 2;
+    if (across == last || height == 1 || width * step_bytes < TILE_BYTES / TILE_ROWS)
+        return ndim;
+
+    shape[ndim] = height;
+    shape[ndim + 1] = width;
+    shape[across] /= height;
+    shape[last] /= width;
+    for (size_t i = 0; i < n; i++) {
+        int64_t *strides = accesses[i].strides;
+
+        strides[ndim] = strides[across];
+        strides[ndim + 1] = strides[last];
+        strides[across] *= (int64_t)height;
+        strides[last] *= (int64_t)width;
+    }
+    return shape_simplify(shape, ndim + 2, accesses, n);
 }

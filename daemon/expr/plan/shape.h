@@ -34,3 +34,10 @@ bool shape_broadcast(gpuc_type *shape, const gpuc_type *other);
  * It updates their strides, and returns the number of axes that are left.
  */
 uint32_t shape_simplify(uint64_t *shape, uint32_t ndim, struct ir_access *accesses, size_t n);
+
+/*
+ * For a large map that reads along one axis and stores along another, as a transpose does. It
+ * splits both axes, and reorders them so that points come a tile at a time, and each line of the
+ * cache is used while it is there. Returns the new number of axes. The last access is a store.
+ */
+uint32_t shape_tile(uint64_t *shape, uint32_t ndim, struct ir_access *accesses, size_t n);

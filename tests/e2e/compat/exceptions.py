@@ -79,6 +79,18 @@ EXCEPTIONS = {
             "it expects +=, writes through indices and a program's second write to be refused",
         ),
         Excepted(
+            "test_eval_errors.py::test_an_error_names_its_cause_and_place_*?TYPE?",
+            "daemon",
+            Why.LIFTED,
+            "it expects `where` with one argument to be refused",
+        ),
+        Excepted(
+            "test_eval_docs.py::test_each_example_gives_what_the_page_shows",
+            "daemon",
+            Why.LIFTED,
+            "the page's last example expects `median` to be refused",
+        ),
+        Excepted(
             "test_service.py::test_help_fits_a_terminal_and_the_manual_has_the_same_flags",
             "daemon",
             Why.GROWN,
