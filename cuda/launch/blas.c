@@ -162,9 +162,9 @@ bool blas_multiply(const struct blas *blas, const struct ir_step *step,
     return queued;
 }
 
-/* Gives what is wrong, or NULL. The library stays loaded, since it has handlers that run at exit.
+/* If it fails, dlerror says why. The library stays loaded, since it has handlers that run at exit.
  */
-static const char *library_open(struct blas_library *lt)
+static bool library_open(struct blas_library *lt)
 {
     static const struct {
         const char *name;
@@ -177,25 +177,26 @@ static const char *library_open(struct blas_library *lt)
     void *library = dlopen(CUBLASLT_SONAME, RTLD_LAZY);
 
     if (!library && !(library = dlopen(TOOLKIT_FOLDER "/" CUBLASLT_SONAME, RTLD_LAZY)))
-        return dlerror();
+        return false;
     for (size_t i = 0; i < ARRAY_LEN(calls); i++) {
         void *address = dlsym(library, calls[i].name);
 
         if (!address)
-            return dlerror();
+            return false;
         memcpy((char *)lt + calls[i].offset, (const void *)&address, sizeof address);
     }
-    return lt->cublasLtCreate(&lt->handle) ? "it does not start" : NULL;
+    return true;
 }
 
 static struct blas_library *library_new(const struct ir_step *step)
 {
     struct blas_library *lt = calloc(1, sizeof *lt);
-    const char *problem = lt ? library_open(lt) : "out of memory";
+    bool is_open = lt && library_open(lt);
     struct description first = { 0 };
 
-    if (problem) {
-        log_warning("cannot load " CUBLASLT_SONAME ", so " WITHOUT_IT ": %s", problem);
+    if (!is_open || lt->cublasLtCreate(&lt->handle)) {
+        log_warning("cannot load " CUBLASLT_SONAME ", so " WITHOUT_IT ": %s",
+                    lt && !is_open ? dlerror() : "it does not start");
         free(lt);
         return NULL;
     }

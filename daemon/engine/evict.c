@@ -151,7 +151,7 @@ static gpuc_status prefetch_name(struct task *task, const struct name *name,
         st = access_check_elements(&task->caller->who, name, vector, ACCESS_READ, task->err);
         if (st != GPUC_OK && prefix)
             st = GPUC_OK;
-        else if (st == GPUC_OK && block_tier(vector->hold.block) != TIER_DEVICE &&
+        else if (st == GPUC_OK && vector && block_tier(vector->hold.block) != TIER_DEVICE &&
                  (st = await_resident_before(task, vector->hold.block, next_block)) == GPUC_OK)
             ++*n_moved;
     }

@@ -166,7 +166,7 @@ static bool parse_at(struct parser *p)
 
 void parse_statement(struct parser *p)
 {
-    const struct token *start = p->token;
+    uint32_t position = p->token->position;
     const struct token *equals = find_equals(p);
     bool single;
 
@@ -176,7 +176,7 @@ void parse_statement(struct parser *p)
         parse_assignment(p, equals);
     } else if (!parse_at(p)) {
         uint32_t n = parse_items(p, parse_expression, &single);
-        parser_emit(p, (struct instruction){ CODE_RETURN, start->position, n });
+        parser_emit(p, (struct instruction){ CODE_RETURN, position, n });
     }
     if (!token_ends_statement(p->token))
         parse_fail_expected(p, "", "an operator or the end of the statement");

@@ -91,6 +91,12 @@ EXCEPTIONS = {
             "the page's last example expects `median` to be refused",
         ),
         Excepted(
+            "test_scale.py::test_mappings_past_their_share_of_the_store_are_refused*",
+            "daemon",
+            Why.LIFTED,
+            "it expects vectors that are no longer mapped to count against the limit",
+        ),
+        Excepted(
             "test_service.py::test_help_fits_a_terminal_and_the_manual_has_the_same_flags",
             "daemon",
             Why.GROWN,
