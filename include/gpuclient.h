@@ -31,6 +31,11 @@ extern "C" {
 
 #define GPUC_API __attribute__((visibility("default")))
 
+/** The library also exports each such function, for languages that cannot read this header. */
+#ifndef GPUC_INLINE
+#define GPUC_INLINE static inline
+#endif
+
 #define GPUC_MAX_DIMS 8
 
 /** These numbers travel on the wire: append, never renumber. */
@@ -220,31 +225,31 @@ typedef struct gpuc_io {
     gpuc_io_fn *callback;
 } gpuc_io;
 
-static inline gpuc_io gpuc_io_memory(const void *data, uint64_t size_bytes)
+GPUC_INLINE gpuc_io gpuc_io_memory(const void *data, uint64_t size_bytes)
 {
     gpuc_io io = { GPUC_IO_MEMORY, -1, 0, size_bytes, (void *)data, NULL };
     return io;
 }
 
-static inline gpuc_io gpuc_io_file(int fd, uint64_t offset_bytes, uint64_t size_bytes)
+GPUC_INLINE gpuc_io gpuc_io_file(int fd, uint64_t offset_bytes, uint64_t size_bytes)
 {
     gpuc_io io = { GPUC_IO_FILE, fd, offset_bytes, size_bytes, NULL, NULL };
     return io;
 }
 
-static inline gpuc_io gpuc_io_stream(int fd, uint64_t size_bytes)
+GPUC_INLINE gpuc_io gpuc_io_stream(int fd, uint64_t size_bytes)
 {
     gpuc_io io = { GPUC_IO_STREAM, fd, 0, size_bytes, NULL, NULL };
     return io;
 }
 
-static inline gpuc_io gpuc_io_callback(gpuc_io_fn *callback, void *context, uint64_t size_bytes)
+GPUC_INLINE gpuc_io gpuc_io_callback(gpuc_io_fn *callback, void *context, uint64_t size_bytes)
 {
     gpuc_io io = { GPUC_IO_CALLBACK, -1, 0, size_bytes, context, callback };
     return io;
 }
 
-static inline gpuc_io gpuc_io_parallel(gpuc_io_fn *callback, void *context, uint64_t size_bytes)
+GPUC_INLINE gpuc_io gpuc_io_parallel(gpuc_io_fn *callback, void *context, uint64_t size_bytes)
 {
     gpuc_io io = { GPUC_IO_PARALLEL, -1, 0, size_bytes, context, callback };
     return io;
@@ -279,26 +284,25 @@ typedef struct gpuc_binding {
     uint64_t if_version; /**< For a vector: run the program only if it has this version. */
 } gpuc_binding;
 
-static inline gpuc_binding gpuc_bind_vector(const char *ident, const char *name)
+GPUC_INLINE gpuc_binding gpuc_bind_vector(const char *ident, const char *name)
 {
     gpuc_binding binding = { ident, GPUC_BIND_VECTOR, 0, 0, NULL, name, 0 };
     return binding;
 }
 
-static inline gpuc_binding gpuc_bind_int(const char *ident, int64_t value)
+GPUC_INLINE gpuc_binding gpuc_bind_int(const char *ident, int64_t value)
 {
     gpuc_binding binding = { ident, GPUC_BIND_INT, value, 0, NULL, NULL, 0 };
     return binding;
 }
 
-static inline gpuc_binding gpuc_bind_float(const char *ident, double value)
+GPUC_INLINE gpuc_binding gpuc_bind_float(const char *ident, double value)
 {
     gpuc_binding binding = { ident, GPUC_BIND_FLOAT, 0, value, NULL, NULL, 0 };
     return binding;
 }
 
-static inline gpuc_binding gpuc_bind_array(const char *ident, const gpuc_type *type,
-                                           const void *data)
+GPUC_INLINE gpuc_binding gpuc_bind_array(const char *ident, const gpuc_type *type, const void *data)
 {
     gpuc_binding binding = { ident, GPUC_BIND_ARRAY, 0, 0, type, data, 0 };
     return binding;
@@ -356,7 +360,7 @@ typedef struct gpuc_value {
 } gpuc_value;
 
 /** Bind a value of this connection's. One that is on the device is not copied to the host. */
-static inline gpuc_binding gpuc_bind_value(const char *ident, const gpuc_value *value)
+GPUC_INLINE gpuc_binding gpuc_bind_value(const char *ident, const gpuc_value *value)
 {
     gpuc_binding binding = { ident, GPUC_BIND_VALUE, 0, 0, &value->type, value, 0 };
     return value->data ? gpuc_bind_array(ident, &value->type, value->data) : binding;
@@ -433,13 +437,11 @@ typedef enum gpuc_method {
     GPUC_SET = 30,    /**< name; attributes. Keeps the version. */
     GPUC_PURGE = 31,  /**< prefix; unused_ms. Removes vectors, in many commits. Not in a batch. */
 
-    /* What gpuc_file_save and gpuc_file_load are made of. See "Many vectors" in docs/protocol.md.
-     */
-    GPUC_SNAPSHOT =
-        32,            /**< ; prefix or names. Holds them as they are now. With neither, lets go. */
-    GPUC_RECALL = 33,  /**< name. Gives its value in the snapshot. */
-    GPUC_PREPARE = 34, /**< name, type, io; attributes. A put that waits for GPUC_PUBLISH. */
-    GPUC_PUBLISH = 35, /**< count. Commits all that are prepared, or for 0 drops them. */
+    /* The parts of gpuc_file_save and gpuc_file_load: "Many vectors" in docs/protocol.md. */
+    GPUC_SNAPSHOT = 32, /**< ; prefix or names. Holds them as they are. With neither, lets go. */
+    GPUC_RECALL = 33,   /**< name. Gives its value in the snapshot. */
+    GPUC_PREPARE = 34,  /**< name, type, io; attributes. A put that waits for GPUC_PUBLISH. */
+    GPUC_PUBLISH = 35,  /**< count. Commits all that are prepared, or for 0 drops them. */
 
     GPUC_EVICT = 36,    /**< ; name or prefix. Moves vectors off the device. */
     GPUC_PREFETCH = 37, /**< ; name or prefix. Brings them back. */
@@ -561,6 +563,9 @@ GPUC_API gpuc_status gpuc_append(gpuc_conn *conn, const char *name, const gpuc_t
                                  const void *data);
 /** Read a whole vector. GPUC_E_RANGE unless it has exactly `size_bytes`. */
 GPUC_API gpuc_status gpuc_get(gpuc_conn *conn, const char *name, void *data, uint64_t size_bytes);
+/** The same, but GPUC_E_TYPE unless it has just this type and shape. `data` is then untouched. */
+GPUC_API gpuc_status gpuc_get_typed(gpuc_conn *conn, const char *name, const gpuc_type *type,
+                                    void *data);
 /** Read a range of a value into memory. */
 GPUC_API gpuc_status gpuc_read(gpuc_conn *conn, const gpuc_value *value, uint64_t offset_bytes,
                                void *data, uint64_t size_bytes);

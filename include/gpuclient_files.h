@@ -1,4 +1,4 @@
-/* libgpuclient: vectors from and to .npy, raw, text and safetensors files. See docs/files.md. */
+/* libgpuclient: vectors from and to files of arrays, text and tensors. See docs/files.md. */
 #ifndef GPUCLIENT_FILES_H
 #define GPUCLIENT_FILES_H
 
@@ -13,6 +13,8 @@ typedef enum gpuc_format {
     GPUC_FORMAT_NPY = 1,
     GPUC_FORMAT_RAW = 2, /**< The elements alone: little-endian, in C order. */
     GPUC_FORMAT_TEXT = 3,
+    GPUC_FORMAT_NPZ = 4,  /**< For writing: NumPy's zip of .npy files. */
+    GPUC_FORMAT_GZIP = 5, /**< For writing: what the rest of the name asks for, compressed. */
 } gpuc_format;
 
 /** As the first length of gpuc_file.shape: as many rows as the file has. */
@@ -22,6 +24,14 @@ typedef enum gpuc_format {
 enum {
     /** Save every user's vectors, as "~user/name"; let a file that is loaded hold such names. */
     GPUC_ALL_USERS = 1 << 16,
+
+    /* For text that is read. */
+    GPUC_RECORDS = 1 << 17,         /**< Each row is a record, with the header's names. */
+    GPUC_NUMERIC_COLUMNS = 1 << 18, /**< Take every column that holds numbers. */
+    GPUC_KEEP_EMPTY_ROWS = 1 << 19, /**< A row with no value, among the others, is one of NaNs. */
+    GPUC_LITERAL = 1 << 20,         /**< Quotes and comment marks are ordinary characters. */
+
+    GPUC_HEADER = 1 << 21, /**< For records that are written as text: their names go first. */
 };
 
 /** For gpuc_file.spelling: how a message names an option that the user should give. */
@@ -39,7 +49,7 @@ typedef struct gpuc_file {
     size_t struct_size;
     const char *path;   /**< NULL: use `fd`. Either may be a pipe. */
     int fd;             /**< Used from its current offset, which is unspecified after a read. */
-    gpuc_format format; /**< Not for load and save. */
+    gpuc_format format; /**< Not for load. Save takes only GPUC_FORMAT_NPZ. */
     uint32_t flags;
 
     /* For put and append. An .npy file must agree with `dtype`. */
@@ -75,6 +85,15 @@ typedef struct gpuc_file {
      * save.
      */
     void (*left_out)(void *tag, const char *name, const char *message);
+
+    /**
+     * Called with a message for the user where a file has another likely reading, or is not what
+     * its name suggests. The message names the option for the other. The call goes on.
+     */
+    void (*note)(void *tag, const char *message);
+
+    /** For load: take only the tensors whose names match this pattern, as fnmatch(3) reads it. */
+    const char *only;
 } gpuc_file;
 
 /** In C: `&GPUC_FILE(.path = "points.csv", .dtype = GPUC_F32)`. */
@@ -105,8 +124,9 @@ GPUC_API gpuc_status gpuc_file_write(gpuc_conn *conn, const gpuc_value *value,
                                      const gpuc_file *file);
 
 /**
- * Put every tensor of a safetensors file, in one commit. A `path` that ends in .json is the index
- * of shards, and one that does not exist stands for any such index at `path`.index.json.
+ * Put every tensor of a safetensors or .npz file, in one commit. A `path` that ends in .json is the
+ * index of shards, and one that does not exist stands for any such index at `path`.index.json. A
+ * folder stands for its one index, or its one safetensors file.
  */
 GPUC_API gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *file);
 

@@ -60,9 +60,9 @@ need_packages() {
 build_packages=(
     gcc g++ libc6-dev cmake ninja-build 'pkgconf|pkg-config' scdoc
     libuv1-dev 'libmsgpack-c-dev|libmsgpack-dev' libjansson-dev libbsd-dev libxxhash-dev
-    libcmocka-dev python3-dev
+    zlib1g-dev libminizip-dev libcmocka-dev python3-dev
 )
-test_packages=(python3-venv git make dpkg-dev file systemd util-linux locales zsh tzdata)
+test_packages=(python3-venv git make dpkg-dev file systemd util-linux locales zsh tzdata gfortran clang)
 lint_packages=(python3-venv git clang-format clang-tidy shellcheck)
 
 # Some distributions ship clang's runtimes with it, and others in a package of their own.

@@ -6,6 +6,6 @@ endfunction()
 
 gpustage_example(stream stream/producer.c)
 if(GPUSTAGE_HAVE_CUDA)
-  gpustage_example(mesh mesh/main.c mesh/obj.c mesh/triangles.cu)
-  gpustage_example(swarm swarm/main.c swarm/step.cu)
+  gpustage_example(mesh mesh/main.cu mesh/obj.c)
+  gpustage_example(swarm swarm/main.cu)
 endif()

@@ -1,5 +1,6 @@
 #include "files/archive.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -38,11 +39,38 @@ static int length_without(const char *path, const char *suffix)
     return (int)(strlen(path) - (has_suffix(path, suffix) ? strlen(suffix) : 0));
 }
 
-gpuc_status archive_find_index(const char *path, char **index_path, struct error *err)
+/* A model's folder stands for its one index, or if it has none, for its one file. */
+static gpuc_status find_in_folder(DIR *folder, const char *path, char **found, struct error *err)
 {
-    *index_path = NULL;
+    static const char *const suffixes[] = { EXTENSION INDEX_SUFFIX, EXTENSION };
+
+    for (size_t i = 0; !*found && i < ARRAY_LEN(suffixes); i++, rewinddir(folder)) {
+        for (const struct dirent *item; (item = readdir(folder));) {
+            if (item->d_name[0] == '.' || !has_suffix(item->d_name, suffixes[i]))
+                continue;
+            if (*found)
+                return error_set(err, GPUC_E_FORMAT, "this folder has both %s and %s; name one",
+                                 basename(*found), item->d_name);
+            if (!(*found = text_new("%s/%s", path, item->d_name)))
+                return error_no_memory(err);
+        }
+    }
+    return *found ? GPUC_OK : error_set(err, GPUC_E_FORMAT, "this folder has no safetensors file");
+}
+
+gpuc_status archive_find(const char *path, char **found, struct error *err)
+{
+    DIR *folder = path ? opendir(path) : NULL;
+
+    *found = NULL;
+    if (folder) {
+        gpuc_status st = find_in_folder(folder, path, found, err);
+
+        closedir(folder);
+        return st;
+    }
     if (path_has_extension(path, ".json"))
-        return (*index_path = strdup(path)) ? GPUC_OK : error_no_memory(err);
+        return (*found = strdup(path)) ? GPUC_OK : error_no_memory(err);
     if (!path || access(path, F_OK) == 0 || errno != ENOENT)
         return GPUC_OK;
 
@@ -52,7 +80,7 @@ gpuc_status archive_find_index(const char *path, char **index_path, struct error
     if (!index)
         return error_no_memory(err);
     if (access(index, F_OK) == 0)
-        *index_path = index;
+        *found = index;
     else
         free(index);
     return GPUC_OK;

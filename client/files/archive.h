@@ -33,8 +33,8 @@ struct archive {
     char *kept_path;        /* What to load for it, if it is kept. */
 };
 
-/* The index to load for `path`, if it is one or stands for one. Else `*index_path` is NULL. */
-gpuc_status archive_find_index(const char *path, char **index_path, struct error *err);
+/* What to load for `path`, if it is an index or stands for another file. Else `*found` is NULL. */
+gpuc_status archive_find(const char *path, char **found, struct error *err);
 
 /* Look at what is at `path`, which may be NULL. Call archive_close even after a failure. */
 gpuc_status archive_init(struct archive *archive, const char *path, struct error *err);

@@ -1,9 +1,9 @@
 /*
- * Chooses a file's format, and brings each format to the same end: a type, and an input that is at
+ * Brings each format to the same end: a type, and an input that is at
  * the first element. The caller's thread.
  *
  * If that input is a regular file with nothing left to convert, the library's staging threads read
- * it directly. A pipe, or big-endian elements, go through the callback `fill`.
+ * it directly. A pipe, or big-endian elements, go through the callback array_read.
  */
 #include "files/array.h"
 
@@ -12,39 +12,17 @@
 #include <string.h>
 
 #include "files/device_room.h"
+#include "files/file.h"
+#include "files/format.h"
 #include "files/io/hint.h"
-#include "files/io/path.h"
 #include "files/npy/reorder.h"
+#include "files/packed/gzip.h"
+#include "files/packed/zip.h"
 #include "files/text/reader.h"
 #include "wire/type.h"
 
 /* A pipe that is too long by less than this is read to its end, so that a refusal has its size. */
 enum { SURPLUS_BYTES = 1 << 20 };
-
-gpuc_status array_format(const gpuc_file *file, gpuc_format *format, struct error *err)
-{
-    static const char *const foreign[] = { ".npz",  ".pt",      ".pth", ".pkl", ".h5",
-                                           ".hdf5", ".parquet", ".gz",  ".zip", ".zst",
-                                           ".xlsx", ".xls",     ".ods" };
-    const char *path = file->path;
-
-    *format = file->format;
-    if (*format != GPUC_FORMAT_AUTO)
-        return GPUC_OK;
-    if (path_has_extension(path, ".safetensors"))
-        return error_set(err, GPUC_E_UNSUPPORTED,
-                         "a safetensors file holds many vectors; use load and save");
-    for (size_t i = 0; i < ARRAY_LEN(foreign); i++)
-        if (path_has_extension(path, foreign[i]))
-            return error_set(err, GPUC_E_UNSUPPORTED,
-                             "%s files are not supported; the formats are npy, raw and text",
-                             foreign[i]);
-
-    *format = path_has_extension(path, ".npy") ? GPUC_FORMAT_NPY : GPUC_FORMAT_TEXT;
-    if (path_has_extension(path, ".raw") || path_has_extension(path, ".bin"))
-        *format = GPUC_FORMAT_RAW;
-    return GPUC_OK;
-}
 
 /* Give `type` the shape `wanted`, whose first length may be GPUC_ANY_ROWS. */
 static gpuc_status reshape(gpuc_type *type, const uint64_t *wanted, uint32_t ndim,
@@ -75,7 +53,7 @@ static gpuc_status reshape(gpuc_type *type, const uint64_t *wanted, uint32_t ndi
     return GPUC_OK;
 }
 
-static gpuc_status fill(void *context, uint64_t offset_bytes, void *bytes, size_t size)
+gpuc_status array_read(void *context, uint64_t offset_bytes, void *bytes, size_t size)
 {
     struct array_file *array = context;
     struct input *in = &array->in;
@@ -83,7 +61,7 @@ static gpuc_status fill(void *context, uint64_t offset_bytes, void *bytes, size_
     gpuc_status st = GPUC_OK;
 
     (void)offset_bytes;
-    if (!array->header->n_swaps)
+    if (!array->header || !array->header->n_swaps)
         return input_read(in, bytes, size, &array->failure);
 
     /* The piece may end within an item, so whole items are swapped in the input's buffer. */
@@ -131,6 +109,10 @@ static gpuc_status open_npy(struct array_file *array, const gpuc_file *file, str
                          " follow the header; the file may have been cut short",
                          type_text(&header->type).text, type_bytes(&header->type),
                          input_left_bytes(in));
+    /* A pipe is judged by what has come so far, since its writer may be waiting for us. */
+    if ((in->regular ? input_left_bytes(in) : input_ahead(in)) > type_bytes(&header->type))
+        hint_note(file, "only the first array is read, though more follows it; "
+                        "np.savez keeps several in one file");
     if (!needs_spool)
         return GPUC_OK;
     st = device_room_check(array->conn, type_bytes(&header->type));
@@ -191,13 +173,19 @@ static gpuc_status open_text(struct array_file *array, const gpuc_file *given,
     gpuc_type *type = &array->type;
     gpuc_file file = *given;
 
-    /* The magic bytes of gzip and of zip. */
-    if (input_starts_with(&array->in, "\x1f\x8b", 2) || input_starts_with(&array->in, "PK\3\4", 4))
-        return error_set(err, GPUC_E_UNSUPPORTED, "it is compressed; unpack it first");
+    if (gzip_starts(&array->in) || zip_starts(&array->in))
+        return error_set(err, GPUC_E_UNSUPPORTED, "it is compressed twice; unpack it first");
+    if (file.flags & GPUC_RECORDS) {
+        array->record = calloc(1, sizeof *array->record);
+        return array->record ? table_read_records(&array->in, &file, like, array->record, type, err)
+                             : error_no_memory(err);
+    }
     if (!file.dtype && like)
         file.dtype = like->dtype;
     if (file.dtype == GPUC_RECORD)
-        return error_set(err, GPUC_E_UNSUPPORTED, "records cannot be read from text; use .npy");
+        return error_set(err, GPUC_E_UNSUPPORTED,
+                         "records are read from text only with %s, by its header",
+                         hint(&file, HINT_RECORDS));
 
     gpuc_status st = file.dtype ? pipe_check_room(array, &file, (gpuc_type){ .dtype = file.dtype },
                                                   &(uint64_t){ 0 }, err)
@@ -222,6 +210,16 @@ static gpuc_status open_text(struct array_file *array, const gpuc_file *given,
                      n_columns, row_items);
 }
 
+static void choose_io(struct array_file *array)
+{
+    const struct input *in = &array->in;
+    uint64_t size_bytes = type_bytes(&array->type);
+    bool as_it_is = in->regular && !(array->header && array->header->n_swaps);
+
+    array->io = as_it_is ? gpuc_io_file(in->fd, input_position(in), size_bytes)
+                         : gpuc_io_callback(array_read, array, size_bytes);
+}
+
 gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_file *given,
                        const gpuc_type *like, struct error *err)
 {
@@ -233,9 +231,7 @@ gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_fil
     *array = (struct array_file){ .conn = conn };
     gpuc_status st = input_open(in, file.path, file.fd, err);
     if (st == GPUC_OK)
-        st = input_peek(in, sizeof NPY_MAGIC - 1, err);
-    if (st == GPUC_OK && (file.format || !input_starts_with(in, NPY_MAGIC, sizeof NPY_MAGIC - 1)))
-        st = array_format(&file, &format, err);
+        st = format_to_read(&file, in, &format, err);
     if (st != GPUC_OK)
         return st;
 
@@ -247,7 +243,8 @@ gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_fil
     }
     if (format == GPUC_FORMAT_TEXT)
         st = open_text(array, &file, like, err);
-    else if (file.columns || file.skip_lines || file.delimiter || file.decimal)
+    else if (file.columns || file.skip_lines || file.delimiter || file.decimal ||
+             file.flags & FILE_TABLE_FLAGS)
         st =
             error_set(err, GPUC_E_INVALID, "%s are for text files", hint(&file, HINT_TEXT_OPTIONS));
     else if (format == GPUC_FORMAT_NPY)
@@ -259,18 +256,24 @@ gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_fil
         return error_set(err, GPUC_E_FORMAT, "it holds no numbers");
     if (st == GPUC_OK && file.shape)
         st = reshape(&array->type, file.shape, file.ndim, err);
-    if (st != GPUC_OK)
-        return st;
+    if (st == GPUC_OK)
+        choose_io(array);
+    return st;
+}
 
-    uint64_t size_bytes = type_bytes(&array->type);
-    bool as_it_is = in->regular && !(array->header && array->header->n_swaps);
-    array->io = as_it_is ? gpuc_io_file(in->fd, input_position(in), size_bytes)
-                         : gpuc_io_callback(fill, array, size_bytes);
-    return GPUC_OK;
+gpuc_status array_open_npy(struct array_file *array, int fd, struct error *err)
+{
+    *array = (struct array_file){ 0 };
+
+    gpuc_status st = input_open(&array->in, NULL, fd, err);
+    if (st == GPUC_OK && (st = open_npy(array, &GPUC_FILE(.fd = fd), err)) == GPUC_OK)
+        choose_io(array);
+    return st;
 }
 
 void array_close(struct array_file *array)
 {
     input_close(&array->in);
     free(array->header);
+    free(array->record);
 }

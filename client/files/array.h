@@ -10,9 +10,10 @@ struct array_file {
 
     gpuc_conn *conn; /* It is asked for room before a spool is made. May be NULL. */
     struct input in;
-    struct npy_header *header; /* If it is an .npy file. */
-    size_t swapped_bytes;      /* How many of the bytes ahead in the input are already swapped. */
-    struct error failure;      /* Why the callback of `io` failed, unless its code is GPUC_OK. */
+    struct npy_header *header;   /* If it is an .npy file. */
+    struct table_record *record; /* If it is text that is read as records. */
+    size_t swapped_bytes;        /* How many of the bytes ahead in the input are already swapped. */
+    struct error failure;        /* Why the callback of `io` failed, unless its code is GPUC_OK. */
 };
 
 /*
@@ -23,5 +24,8 @@ gpuc_status array_open(struct array_file *array, gpuc_conn *conn, const gpuc_fil
                        const gpuc_type *like, struct error *err);
 void array_close(struct array_file *array);
 
-/* The format that `file` asks for, or else its extension's, or else text. */
-gpuc_status array_format(const gpuc_file *file, gpuc_format *format, struct error *err);
+/* The same for an .npy file that a descriptor stands at. Nothing is unpacked. */
+gpuc_status array_open_npy(struct array_file *array, int fd, struct error *err);
+
+/* A gpuc_io_fn that gives the array's elements in order. Its failure is in `failure`. */
+gpuc_status array_read(void *array, uint64_t offset_bytes, void *bytes, size_t size);

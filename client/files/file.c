@@ -18,8 +18,9 @@ gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *func
         sized_copy(file, sizeof *file, SIZE_THROUGH(gpuc_file, tag), given, "gpuc_file", err);
     if (st != GPUC_OK)
         return st;
-    if ((unsigned)file->format > GPUC_FORMAT_TEXT ||
-        (file->flags & ~(uint32_t)(FILE_REQUEST_FLAGS | GPUC_SET_END_ROW | GPUC_ALL_USERS)))
+    if ((unsigned)file->format > GPUC_FORMAT_GZIP ||
+        (file->flags & ~(uint32_t)(FILE_REQUEST_FLAGS | FILE_TABLE_FLAGS | GPUC_SET_END_ROW |
+                                   GPUC_ALL_USERS | GPUC_HEADER)))
         return error_set(err, GPUC_E_INVALID, "the file has an unknown format or flag");
     if (file->dtype && !dtype_name(file->dtype))
         return error_set(err, GPUC_E_INVALID, "%d is not a scalar type", (int)file->dtype);
@@ -38,11 +39,20 @@ gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *func
 
     /* An unused field is refused, because one that was ignored could never be given a meaning. */
     const struct {
-        enum file_fields kind;
+        unsigned kind;
         bool given;
         const char *names;
     } kinds[] = {
-        { FILE_FORMAT, file->format || file->delimiter, "format or delimiter" },
+        { FILE_FORMAT, (file->format && file->format != GPUC_FORMAT_NPZ) || file->delimiter,
+          "format or delimiter" },
+        { FILE_WRITING | FILE_ARCHIVE, file->format == GPUC_FORMAT_NPZ,
+          "format npz, which it knows by its first bytes" },
+        { FILE_WRITING, file->format == GPUC_FORMAT_GZIP,
+          "format gzip, which it knows by its first bytes" },
+        { FILE_WRITING, file->flags & GPUC_HEADER, "header" },
+        { FILE_READING, file->flags & FILE_TABLE_FLAGS,
+          "records, numeric_columns, keep_empty_rows or literal" },
+        { FILE_ONLY, file->only != NULL, "only" },
         { FILE_READING,
           file->dtype || file->shape || file->decimal || file->columns || file->skip_lines,
           "dtype, shape, decimal, columns or skip_lines" },

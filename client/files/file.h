@@ -11,20 +11,24 @@
 enum {
     FILE_LIFETIME_FLAGS =
         GPUC_SET_TTL | GPUC_TEMPORARY | GPUC_PERMANENT | GPUC_DURABLE | GPUC_NOT_DURABLE,
-    FILE_REQUEST_FLAGS = GPUC_SET_MODE | FILE_LIFETIME_FLAGS
+    FILE_REQUEST_FLAGS = GPUC_SET_MODE | FILE_LIFETIME_FLAGS,
+    FILE_TABLE_FLAGS = GPUC_RECORDS | GPUC_NUMERIC_COLUMNS | GPUC_KEEP_EMPTY_ROWS | GPUC_LITERAL
 };
 
 /* The groups of gpuc_file's fields that only some calls use. */
 enum file_fields {
     FILE_FORMAT = 1 << 0,       /* format, delimiter */
-    FILE_READING = 1 << 1,      /* dtype, shape, decimal, columns, skip_lines */
+    FILE_READING = 1 << 1,      /* dtype, shape, decimal, columns, skip_lines, FILE_TABLE_FLAGS */
     FILE_SHARING = 1 << 2,      /* group, mode, ttl_ms, and their flags */
     FILE_CONDITION = 1 << 3,    /* if_version */
     FILE_NAMES = 1 << 4,        /* prefix, GPUC_ALL_USERS */
+    FILE_WRITING = 1 << 5,      /* GPUC_HEADER, and the formats that are only for writing */
+    FILE_ONLY = 1 << 6,         /* only */
     FILE_WINDOW = 1 << 7,       /* keep */
     FILE_ROW = 1 << 8,          /* row */
     FILE_END_ROW = 1 << 9,      /* end_row */
     FILE_LEAVING_OUT = 1 << 12, /* left_out */
+    FILE_ARCHIVE = 1 << 13,     /* GPUC_FORMAT_NPZ alone */
 };
 
 /*

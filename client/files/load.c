@@ -1,6 +1,6 @@
 /*
- * gpuc_file_load: a safetensors file, or all the shards of a model, in one commit. The connection's
- * thread.
+ * gpuc_file_load: a safetensors or .npz file, or all the shards of a model, in one commit. The
+ * connection's thread.
  *
  * Every header is read and checked first, which yields one put for each tensor, and the size of the
  * whole to ask the daemon about. The files stay open, and the puts read the elements straight from
@@ -17,6 +17,7 @@
 #include "files/io/hint.h"
 #include "files/io/path.h"
 #include "files/message_room.h"
+#include "files/npz.h"
 #include "lib/connection/hold.h"
 #include "wire/text.h"
 #include "wire/type.h"
@@ -74,6 +75,19 @@ static gpuc_status load_check_room(gpuc_conn *conn, const struct load *load, uin
     return st == GPUC_E_QUOTA && is_for_others ? GPUC_OK : st;
 }
 
+static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct shard *shard)
+{
+    gpuc_status st = input_peek(&shard->in, sizeof(uint64_t), load->err);
+
+    if (st == GPUC_OK && zip_starts(&shard->in))
+        return npz_read(&shard->contents, &shard->in, load->file, load->err);
+    if (st == GPUC_OK)
+        st = safetensors_read_header(&shard->contents, &shard->in, load->err);
+    if (st == GPUC_OK && !shard->in.regular && !load->file->only)
+        st = load_check_room(conn, load, safetensors_declared_bytes(&shard->contents));
+    return st == GPUC_OK ? safetensors_read_tensors(&shard->contents, &shard->in, load->err) : st;
+}
+
 /*
  * `shard_name` is what the index calls the file, or NULL if there is no index. Only then is there a
  * `conn`, since the file is then the whole load, and can be refused before a pipe is spooled.
@@ -88,12 +102,7 @@ static gpuc_status add_shard(gpuc_conn *conn, struct load *load, const char *pat
     load->shards = shard;
 
     gpuc_status st = input_open(&shard->in, path, load->file->fd, load->err);
-    if (st == GPUC_OK)
-        st = safetensors_read_header(&shard->contents, &shard->in, load->err);
-    if (st == GPUC_OK && !shard->in.regular)
-        st = load_check_room(conn, load, safetensors_declared_bytes(&shard->contents));
-    if (st != GPUC_OK ||
-        (st = safetensors_read_tensors(&shard->contents, &shard->in, load->err)) != GPUC_OK)
+    if (st != GPUC_OK || (st = read_shard(conn, load, shard)) != GPUC_OK)
         return st;
 
     const struct safetensors *contents = &shard->contents;
@@ -110,7 +119,8 @@ static gpuc_status add_shard(gpuc_conn *conn, struct load *load, const char *pat
         if (shard_name && (!place || strcmp(place, shard_name) != 0))
             continue;
         json_object_del(load->weight_map, tensor->name);
-        st = add_put(load, shard, tensor);
+        if (tensor_is_wanted(load->file, tensor->name))
+            st = add_put(load, shard, tensor);
     }
     safetensors_drop_names(&shard->contents); /* They take far more memory than the puts do. */
     return st;
@@ -247,16 +257,20 @@ gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *given)
 
     gpuc_file file;
     struct load load = { &file, conn_error(conn) };
-    gpuc_status st = file_adopt(&file, given, __func__, FILE_SHARING | FILE_NAMES, load.err);
+    gpuc_status st =
+        file_adopt(&file, given, __func__, FILE_SHARING | FILE_NAMES | FILE_ONLY, load.err);
     if (st != GPUC_OK)
         return conn_unhold(conn, st);
 
-    char *index_path;
-    st = archive_find_index(file.path, &index_path, load.err);
-    if (st == GPUC_OK)
-        st = index_path ? add_indexed_shards(&load, index_path)
-                        : add_shard(conn, &load, file.path, NULL);
-    free(index_path);
+    char *found;
+    st = archive_find(file.path, &found, load.err);
+    if (st == GPUC_OK && path_has_extension(found, ".json"))
+        st = add_indexed_shards(&load, found);
+    else if (st == GPUC_OK)
+        st = add_shard(conn, &load, found ? found : file.path, NULL);
+    free(found);
+    if (st == GPUC_OK && file.only && !load.n_puts)
+        st = error_set(load.err, GPUC_E_NOT_FOUND, "no tensor's name matches '%.255s'", file.only);
     if (st == GPUC_OK)
         st = load_check_room(conn, &load, load.total_bytes);
     if (file_blame(&file, st, load.err) == GPUC_OK && load.n_puts)

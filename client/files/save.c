@@ -1,6 +1,6 @@
 /*
- * gpuc_file_save: vectors to a safetensors file, or to shards with an index. The connection's
- * thread.
+ * gpuc_file_save: vectors to a safetensors file, to shards with an index, or to an .npz. The
+ * connection's thread.
  *
  * A selection holds the vectors as they were at one instant, so that each header stays true
  * whatever happens to the names. They are cut into parts, and each part is a header and then its
@@ -12,8 +12,11 @@
 
 #include "files/archive.h"
 #include "files/file.h"
+#include "files/format.h"
 #include "files/io/hint.h"
+#include "files/io/path.h"
 #include "files/message_room.h"
+#include "files/npz.h"
 #include "files/selection.h"
 #include "lib/connection/hold.h"
 #include "wire/limits.h"
@@ -27,6 +30,7 @@ struct save {
     struct error *err;
     struct selection selection;
     struct archive archive;
+    struct zip_writer *zip; /* While an .npz is being written. */
 
     struct save_part {
         struct selected *vectors;
@@ -178,13 +182,16 @@ static void report_progress(void *context, uint64_t done_bytes, uint64_t total_b
         save->file->progress(save->file->tag, save->done_bytes + done_bytes, save->total_bytes);
 }
 
-static gpuc_status write_value(struct save *save, struct output *out, const gpuc_value *value)
+static gpuc_status write_value(struct save *save, struct output *out, const char *name,
+                               const gpuc_value *value)
 {
     gpuc_request read =
         GPUC_REQUEST(GPUC_READ, .value = value, .progress = report_progress, .tag = save);
     gpuc_status st;
 
-    if (value->data) {
+    if (save->zip) {
+        st = npz_write(save->zip, save->conn, name, read, save->err);
+    } else if (value->data) {
         st = output_write(out, value->data, value->size_bytes, save->err);
         report_progress(save, value->size_bytes, 0);
     } else if ((st = output_reserve(out, value->size_bytes, &read.io, save->err)) == GPUC_OK) {
@@ -205,11 +212,10 @@ static size_t count_next_fetch(const struct selected *vectors, size_t n_left)
     return n;
 }
 
-static gpuc_status write_part(struct save *save, size_t index)
+static gpuc_status write_vectors(struct save *save, size_t index, struct output *out)
 {
     const struct save_part *part = &save->parts[index];
-    struct output *out = &save->archive.parts[index].out;
-    gpuc_status st = output_write(out, part->header, part->header_bytes, save->err);
+    gpuc_status st = GPUC_OK;
 
     for (size_t at = 0, n; st == GPUC_OK && at < part->n_vectors; at += n) {
         const struct selected *vectors = part->vectors + at;
@@ -218,15 +224,54 @@ static gpuc_status write_part(struct save *save, size_t index)
         n = count_next_fetch(vectors, part->n_vectors - at);
         st = selection_fetch(&save->selection, vectors, n, &fetched);
         for (size_t i = 0; st == GPUC_OK && i < n; i++) {
-            st =
-                write_value(save, out, fetched ? fetched->results[i]->values[0] : vectors[i].value);
+            const char *name = selected_name(&save->selection, &vectors[i]);
+
+            st = write_value(save, out, name,
+                             fetched ? fetched->results[i]->values[0] : vectors[i].value);
             if (st == GPUC_OK)
-                st = archive_note(&save->archive, index,
-                                  selected_name(&save->selection, &vectors[i]), save->err);
+                st = archive_note(&save->archive, index, name, save->err);
         }
         gpuc_result_free(fetched);
     }
     return st;
+}
+
+static gpuc_status write_part(struct save *save, size_t index)
+{
+    const struct save_part *part = &save->parts[index];
+    struct output *out = &save->archive.parts[index].out;
+    gpuc_status st = output_write(out, part->header, part->header_bytes, save->err);
+
+    return st == GPUC_OK ? write_vectors(save, index, out) : st;
+}
+
+/* It is one file, with no groups or modes. It could not keep a damaged vector's last good copy. */
+static gpuc_status write_npz(struct save *save)
+{
+    const struct selection *selection = &save->selection;
+    struct output out = { .fd = -1 };
+    struct zip_writer zip = { .spool.fd = -1 };
+
+    if (selection->n_whole < selection->n_vectors)
+        return describe_damage(&selection->vectors[selection->n_whole], save->err);
+
+    gpuc_status st = begin_part(save, selection->vectors);
+    for (size_t i = 0; st == GPUC_OK && i < selection->n_whole; i++, save->parts->n_vectors++)
+        save->total_bytes += type_bytes(&selection->vectors[i].type);
+    if (st == GPUC_OK)
+        st = output_open(&out, save->file->path, save->file->fd, save->err);
+    if (st == GPUC_OK)
+        st = zip_writer_open(save->zip = &zip, &out, save->err);
+    if (st == GPUC_OK)
+        st = write_vectors(save, 0, &out);
+    if (st == GPUC_OK)
+        st = zip_writer_finish(&zip, save->err);
+    if (st == GPUC_OK)
+        st = output_commit(&out, save->err);
+    save->zip = NULL;
+    zip_writer_close(&zip);
+    output_close(&out);
+    return file_blame_io(save->file, st, save->err);
 }
 
 static gpuc_status write_archive(struct save *save)
@@ -250,6 +295,8 @@ static gpuc_status write_archive(struct save *save)
         st = archive_commit(&save->archive, save->err);
     if (st == GPUC_OK)
         report_left_out(save);
+    if (st == GPUC_OK && !path_has_extension(file->path, ".json"))
+        format_note_name(file, "safetensors");
     return file_blame_io(file, st, save->err);
 }
 
@@ -261,7 +308,10 @@ static gpuc_status save_once(gpuc_conn *conn, const gpuc_file *file, const char 
 
     gpuc_status st = selection_take(&save.selection, conn, file, names, n_names);
     *may_repeat = true;
-    if (st == GPUC_OK) {
+    if (st == GPUC_OK && file->format == GPUC_FORMAT_NPZ) {
+        st = write_npz(
+            &save); /* A stream gets nothing until the end, so this can be repeated too. */
+    } else if (st == GPUC_OK) {
         st = write_archive(&save);
         *may_repeat = save.archive.file_path != NULL;
         archive_close(&save.archive);
@@ -279,7 +329,8 @@ static gpuc_status save_vectors(gpuc_conn *conn, const char *const *names, size_
     struct error *err = conn_error(conn);
     gpuc_file file;
 
-    gpuc_status st = file_adopt(&file, given, "gpuc_file_save", FILE_NAMES | FILE_LEAVING_OUT, err);
+    gpuc_status st = file_adopt(&file, given, "gpuc_file_save",
+                                FILE_NAMES | FILE_LEAVING_OUT | FILE_ARCHIVE, err);
     if (st != GPUC_OK)
         return st;
     if (n_names && !names)

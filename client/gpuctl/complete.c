@@ -70,7 +70,7 @@ static enum word_kind completion_word(const struct completion *at)
 /* Returns the exit status. */
 static int offer_words(struct cli_call *call, enum word_kind word, const char *typed)
 {
-    static const char *const formats[] = { "npy", "raw", "text" };
+    static const char *const formats[] = { "gzip", "npy", "npz", "raw", "text" };
     gpuc_result *page = NULL;
 
     switch (word) {

@@ -27,24 +27,25 @@
 /* Sets of options, for the table. */
 #define BIT(id) (UINT64_C(1) << OPT_##id)
 #define ATTRIBUTES (BIT(MODE) | BIT(GROUP) | BIT(TTL) | BIT(DURABLE))
-#define READING                                                                          \
-    (BIT(DTYPE) | BIT(SHAPE) | BIT(FORMAT) | BIT(COLUMNS) | BIT(SKIP) | BIT(DELIMITER) | \
-     BIT(DECIMAL) | ATTRIBUTES | BIT(IF_VERSION))
-#define WRITING (BIT(FORMAT) | BIT(DELIMITER) | BIT(IF_VERSION))
+#define READING                                                                                 \
+    (BIT(DTYPE) | BIT(SHAPE) | BIT(FORMAT) | BIT(COLUMNS) | BIT(SKIP) | BIT(DELIMITER) |        \
+     BIT(DECIMAL) | BIT(RECORDS) | BIT(NUMERIC_COLUMNS) | BIT(KEEP_EMPTY_ROWS) | BIT(LITERAL) | \
+     ATTRIBUTES | BIT(IF_VERSION))
+#define WRITING (BIT(FORMAT) | BIT(DELIMITER) | BIT(HEADER) | BIT(IF_VERSION))
 
 /* clang-format off */
 static const struct cli_command commands[] = {
     { "put", run_put, "NAME FILE|-", 2, 2, WORD_NAME, WORD_FILE, READING,
       .summary = "make or replace a vector from an .npy, raw or text file",
       .details = "Text gets its shape from its lines, and is i64 or f64 unless --dtype says\n"
-                 "otherwise. A raw file (.raw, .bin) needs --dtype.",
+                 "otherwise. A raw file (.raw, .bin) needs --dtype. It may be in gzip or zip.",
       .examples = "gpuctl put v vertices.npy\n"
                   "gpuctl put xy points.csv --columns x,y --dtype f32\n"
                   "./simulate | gpuctl put frame - --format raw --dtype f32 --shape -1,3" },
     { "get", run_get, "NAME [FILE|-]", 1, 2, WORD_NAME, WORD_FILE, WRITING | BIT(ROWS),
       .summary = "write a vector to a file, or print it",
-      .details = "The extension chooses the format: .npy, .raw or .bin, else text. A file\n"
-                 "appears whole or not at all.",
+      .details = "The extension chooses the format: .npy, .npz, .raw or .bin, else text; and\n"
+                 "after it .gz compresses. A file appears whole or not at all.",
       .examples = "gpuctl get v --rows :10\n"
                   "gpuctl get v vertices.npy\n"
                   "gpuctl get v --format raw | sha256sum" },
@@ -132,19 +133,21 @@ static const struct cli_command commands[] = {
                   "gpuctl wait queue/7 --gone\n"
                   "v=0; while v=$(gpuctl wait --prefix queue/ --after $v); do ./drain; done" },
     { "load", run_load, "FILE|-", 1, 1, WORD_FILE, WORD_OTHER,
-      BIT(PREFIX) | BIT(ALL_USERS) | ATTRIBUTES,
-      .summary = "put every tensor of a safetensors file, or none",
-      .details = "For a sharded model, name its index. The prefix goes before each name.",
+      BIT(PREFIX) | BIT(ALL_USERS) | BIT(ONLY) | ATTRIBUTES,
+      .summary = "put every tensor of a safetensors or .npz file, or none",
+      .details = "For a sharded model, name its index or its folder. The prefix goes before each\n"
+                 "name.",
       .examples = "gpuctl load model.safetensors --prefix model/\n"
                   "gpuctl load model.safetensors.index.json" },
     { "save", run_save, "FILE|- [NAME...]", 1, INT_MAX, WORD_FILE, WORD_NAME,
-      BIT(PREFIX) | BIT(ALL_USERS),
-      .summary = "write vectors to a safetensors file",
+      BIT(PREFIX) | BIT(ALL_USERS) | BIT(FORMAT),
+      .summary = "write vectors to a safetensors file, or an .npz",
       .details = "With no NAME it takes all of yours that have the prefix, which is left off in\n"
                  "the file. Groups, modes and record types are kept for load. It is one instant\n"
                  "of the store. Past 32,768 vectors it writes shards, and FILE.index.json.",
       .examples = "gpuctl save before-reboot.safetensors\n"
-                  "gpuctl save model.safetensors --prefix model/" },
+                  "gpuctl save model.safetensors --prefix model/\n"
+                  "gpuctl save results.npz x y --format npz" },
     { "stats", run_stats, "", 0, 0, .options = BIT(JSON) | BIT(PROMETHEUS), .timeout_ms = 10000,
       .summary = "show the device, its memory, clients, traffic and latency",
       .examples = "gpuctl stats\n"

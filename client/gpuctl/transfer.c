@@ -51,11 +51,16 @@ static gpuc_dtype parse_dtype(const char *text)
 
 static gpuc_format parse_format(const char *text)
 {
-    if (strcmp(text, "npy") == 0)
-        return GPUC_FORMAT_NPY;
-    if (strcmp(text, "raw") == 0)
-        return GPUC_FORMAT_RAW;
-    return strcmp(text, "text") == 0 ? GPUC_FORMAT_TEXT : GPUC_FORMAT_AUTO;
+    static const char *const names[] = { [GPUC_FORMAT_NPY] = "npy",
+                                         [GPUC_FORMAT_RAW] = "raw",
+                                         [GPUC_FORMAT_TEXT] = "text",
+                                         [GPUC_FORMAT_NPZ] = "npz",
+                                         [GPUC_FORMAT_GZIP] = "gzip" };
+
+    for (gpuc_format format = GPUC_FORMAT_NPY; format < COUNT(names); format++)
+        if (strcmp(text, names[format]) == 0)
+            return format;
+    return GPUC_FORMAT_AUTO;
 }
 
 /* The character that `text` is or names, if it is among `allowed`; else 0. */
@@ -102,8 +107,17 @@ static bool parse_rows(const char *text, gpuc_file *file)
 /* Returns false if the value is not valid. Options that are not about the file are passed over. */
 static bool take_option(struct file_transfer *transfer, enum option_id id, const char *value)
 {
+    static const uint32_t flags[N_OPTIONS] = {
+        [OPT_ALL_USERS] = GPUC_ALL_USERS,
+        [OPT_RECORDS] = GPUC_RECORDS,
+        [OPT_NUMERIC_COLUMNS] = GPUC_NUMERIC_COLUMNS,
+        [OPT_KEEP_EMPTY_ROWS] = GPUC_KEEP_EMPTY_ROWS,
+        [OPT_LITERAL] = GPUC_LITERAL,
+        [OPT_HEADER] = GPUC_HEADER,
+    };
     gpuc_file *file = &transfer->file;
 
+    file->flags |= flags[id];
     if (id == OPT_SHAPE) {
         file->shape = transfer->shape;
         return parse_shape(value, transfer->shape, &file->ndim);
@@ -127,12 +141,18 @@ static bool take_option(struct file_transfer *transfer, enum option_id id, const
     return true;
 }
 
+static void print_note(void *progress, const char *message)
+{
+    progress_finish(progress);
+    fail("note: %s", message);
+}
+
 int transfer_init(struct file_transfer *transfer, const struct cli_call *call)
 {
     *transfer = (struct file_transfer){
-        GPUC_FILE(.flags = call->options[OPT_ALL_USERS] ? GPUC_ALL_USERS : 0,
-                  .columns = call->options[OPT_COLUMNS], .prefix = call->options[OPT_PREFIX],
-                  .spelling = GPUC_SPELL_FLAGS)
+        GPUC_FILE(.columns = call->options[OPT_COLUMNS], .prefix = call->options[OPT_PREFIX],
+                  .only = call->options[OPT_ONLY], .spelling = GPUC_SPELL_FLAGS, .note = print_note,
+                  .tag = &transfer->progress)
     };
     for (const struct given_option *o = call->given; o < call->given + call->n_given; o++)
         if (!take_option(transfer, o->id, o->value))
@@ -145,8 +165,8 @@ int transfer_set_path(struct file_transfer *transfer, const struct cli_call *cal
                       int standard_fd)
 {
     gpuc_file *file = &transfer->file;
-    bool binary = call->command->run == run_save || file->format == GPUC_FORMAT_NPY ||
-                  file->format == GPUC_FORMAT_RAW;
+    bool binary =
+        call->command->run == run_save || (file->format && file->format != GPUC_FORMAT_TEXT);
 
     file->path = path && strcmp(path, "-") != 0 ? path : NULL;
     file->fd = standard_fd;
@@ -237,7 +257,6 @@ int run_save(struct cli_call *call)
     if (status)
         return status;
     transfer.file.left_out = warn_left_out;
-    transfer.file.tag = &transfer.progress;
     return transfer_finish(&transfer, call,
                            gpuc_file_save(call->conn, names, n_names, &transfer.file));
 }

@@ -3,7 +3,7 @@ file(GLOB sources CONFIGURE_DEPENDS */*.c)
 add_library(gpuclient_objects OBJECT ${sources})
 set_target_properties(gpuclient_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
-target_link_libraries(gpuclient_objects PUBLIC wire deps::jansson ${system_libraries})
+target_link_libraries(gpuclient_objects PUBLIC wire deps::jansson deps::minizip ${system_libraries})
 
 cmake_path(SET headers NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../include)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/gpuclient.map)
@@ -12,7 +12,7 @@ add_library(gpuclient SHARED $<TARGET_OBJECTS:gpuclient_objects>)
 set_target_properties(gpuclient PROPERTIES VERSION 1.${PROJECT_VERSION_MINOR}.${PROJECT_VERSION_PATCH}
                                            SOVERSION 1 LINK_DEPENDS ${exports})
 target_include_directories(gpuclient PUBLIC $<BUILD_INTERFACE:${headers}>)
-target_link_libraries(gpuclient PRIVATE wire deps::jansson ${system_libraries})
+target_link_libraries(gpuclient PRIVATE wire deps::jansson deps::minizip ${system_libraries})
 target_link_options(gpuclient PRIVATE LINKER:--version-script=${exports},--no-undefined-version)
 if(GPUSTAGE_STATIC_DEPS)
   target_sources(gpuclient PRIVATE no_stdin.c)
@@ -31,7 +31,7 @@ add_library(gpuclient_static STATIC ${whole})
 set_target_properties(gpuclient_static PROPERTIES OUTPUT_NAME gpuclient LINKER_LANGUAGE C
                                                   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 target_include_directories(gpuclient_static INTERFACE $<BUILD_INTERFACE:${headers}>)
-target_link_libraries(gpuclient_static INTERFACE deps::msgpack deps::jansson ${system_libraries})
+target_link_libraries(gpuclient_static INTERFACE deps::msgpack deps::jansson deps::minizip ${system_libraries})
 
 # For a project that takes the source. find_package gives the first name too.
 add_library(gpuclient::gpuclient ALIAS gpuclient)

@@ -26,7 +26,7 @@ write_basic_package_version_file(gpuclient-config-version.cmake COMPATIBILITY An
 install(FILES ${made}/gpuclient-config-version.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/gpuclient)
 
 file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-set(pc_private ${msgpack_LDFLAGS} ${jansson_LDFLAGS})
+set(pc_private ${msgpack_LDFLAGS} ${jansson_LDFLAGS} ${minizip_LDFLAGS} ${zlib_LDFLAGS})
 list(JOIN pc_private " " pc_private)
 configure_file(gpuclient.pc.in gpuclient.pc @ONLY)
 install(FILES ${made}/gpuclient.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -1,6 +1,9 @@
 add_executable(bench_client client.c)
 target_link_libraries(bench_client PRIVATE gpuclient_static wire)
 
+add_executable(bench_pinned_vector pinned_vector.cpp)
+target_link_libraries(bench_pinned_vector PRIVATE gpuclient_static)
+
 add_library(bench_turns MODULE turns.c)
 
 if(GPUSTAGE_HAVE_CUDA)

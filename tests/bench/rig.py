@@ -70,8 +70,8 @@ class Rig:
         self._ceilings = ctypes.CDLL(build / "lib/libbench_ceilings.so")
         self.pid = gpu.stats()["pid"]
 
-    def start_client(self, *arguments, n_cores=None):
-        command = [self.build / "bin/bench_client", *map(str, arguments)]
+    def start_client(self, *arguments, n_cores=None, program="bench_client"):
+        command = [self.build / "bin" / program, *map(str, arguments)]
         if n_cores:
             cores = sorted(os.sched_getaffinity(0))[-n_cores:]
             command = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
@@ -89,9 +89,9 @@ class Rig:
         return self.finish(self.start_client(*arguments))
 
     @contextlib.contextmanager
-    def mover(self, memory, size_bytes, rounds, n_cores=None):
+    def mover(self, *arguments, **how):
         """Gives a function that has one client time a turn of uploads and readbacks."""
-        process = self.start_client(memory, size_bytes, rounds, n_cores=n_cores)
+        process = self.start_client(*arguments, **how)
 
         def turn():
             print(file=process.stdin, flush=True)

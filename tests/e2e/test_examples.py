@@ -79,7 +79,7 @@ def test_swarm_that_is_killed_goes_on_to_the_same_end(daemon, client):
     with running(daemon, swarm, 10**9):
         eventually(lambda: "swarm/number" in client.names() and client.get("swarm/number") >= 20)
     eventually(lambda: client.stats()["clients"] == 1)
-    killed_at = int(client.get("swarm/number"))
+    killed_at = client.get("swarm/number").item()
     last = killed_at + 200
 
     resumed = run(daemon, swarm, last)

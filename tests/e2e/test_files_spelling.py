@@ -50,8 +50,13 @@ CASES = {
         "put",
         "",
         b"\n1;--skip;2",
-        "'--skip' is not a number; leave the line out with {}, or the column with {}",
-        [(".skip_lines = 2", "--skip 2", "skip_lines=2"), COLUMNS],
+        "'--skip' is not a number; leave the line out with {}, or the column with {}, "
+        "or all such with {}",
+        [
+            (".skip_lines = 2", "--skip 2", "skip_lines=2"),
+            COLUMNS,
+            ("GPUC_NUMERIC_COLUMNS", "--numeric-columns", "numeric_columns=True"),
+        ],
     ),
     "large": (
         "put",

@@ -174,7 +174,7 @@ def test_a_program_builds_by_fetch_content_with_the_clients_needs_alone(
         run(*git, *words.split())
     modules.mkdir()
     for module in run("pkg-config", "--list-package-names").split():
-        if module in ("jansson", "msgpack", "msgpack-c"):
+        if module in ("jansson", "msgpack", "msgpack-c", "minizip", "zlib"):
             shutil.copy(run("pkg-config", "--path", module).strip(), modules)
 
     main = project(

@@ -147,7 +147,7 @@ def symbols(*arguments):
 @pytest.mark.once
 def test_the_libraries_export_what_the_headers_declare_and_no_more():
     headers = "".join(header.read_text() for header in (ROOT / "include").glob("*.h"))
-    declared = set(re.findall(r"^GPUC_API [^(]*\b(gpuc_\w+)\(", headers, re.M))
+    declared = set(re.findall(r"^GPUC_(?:API|INLINE) [^(]*\b(gpuc_\w+)\(", headers, re.M))
     shared = BUILD / "lib/libgpuclient.so.1"
     assert "gpuc_call" in declared
     versioned = {name for name in symbols("-D", shared) if not name.startswith("GPUCLIENT_")}

@@ -586,9 +586,13 @@ def test_files_go_both_ways(gpu, tmp_path):
     assert_same(gpu.get("n/x"), expected)
 
 
-def test_the_manuals_examples_run(daemon):
+def test_the_manuals_examples_run(daemon, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
     assert len(blocks) >= 5
     if BACKEND == "cuda" and not importlib.util.find_spec("cupy"):
         pytest.skip("CuPy is not installed")
-    subprocess.run([sys.executable, "-c", "\n".join(blocks)], env=python_env(daemon), check=True)
+    for package in ("pandas", "pyarrow"):
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
+    command = [sys.executable, "-c", "\n".join(blocks)]
+    subprocess.run(command, env=python_env(daemon), cwd=tmp_path, check=True)

@@ -1,5 +1,6 @@
 # gpustage_fuzzer(NAME LIBRARY...) builds fuzz_NAME.c.
 gpustage_fuzzer(npy gpuclient_objects)
+gpustage_fuzzer(packed gpuclient_objects)
 gpustage_fuzzer(safetensors gpuclient_objects)
 gpustage_fuzzer(text gpuclient_objects)
 gpustage_fuzzer(program plan_rig)

@@ -1,6 +1,6 @@
 /*
  * Text is refused with a cause, or gives elements that print and read back as themselves. The first
- * byte chooses the options.
+ * byte chooses the options, and the length the flags.
  */
 #include "files.h"
 #include "files/text/writer.h"
@@ -30,9 +30,24 @@ static char *print_and_read(const gpuc_type *type, char *elements, char delimite
     return read;
 }
 
+static void require_note(void *tag, const char *message)
+{
+    (void)tag;
+    REQUIRE(text_is_printable(message, 1));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const columns[] = { NULL, NULL, "3,1-2,1", "y,x" };
+    static const uint32_t flags[] = {
+        0,
+        GPUC_RECORDS,
+        GPUC_NUMERIC_COLUMNS,
+        GPUC_KEEP_EMPTY_ROWS,
+        GPUC_LITERAL,
+        GPUC_RECORDS | GPUC_NUMERIC_COLUMNS | GPUC_KEEP_EMPTY_ROWS,
+        0,
+    };
     if (!size)
         return 0;
 
@@ -40,13 +55,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         GPUC_FILE(.fd = source_with(data + 1, size - 1, false), .format = GPUC_FORMAT_TEXT,
                   .dtype = (gpuc_dtype)((data[0] & 15) % GPUC_RECORD),
                   .decimal = data[0] & 64 ? ',' : 0, .columns = columns[data[0] >> 4 & 3],
-                  .skip_lines = data[0] >> 7);
+                  .skip_lines = data[0] >> 7, .flags = flags[size % ARRAY_LEN(flags)],
+                  .note = require_note);
     struct array_file array;
     struct error err;
     gpuc_status st = array_open(&array, NULL, &file, NULL, &err);
 
     if (st != GPUC_OK) {
         require_message(st, &err);
+    } else if (array.type.record) {
+        REQUIRE(type_check(&array.type, &err) == GPUC_OK);
+        free(array_elements(&array));
     } else {
         char *elements = array_elements(&array);
         char *again = print_and_read(&array.type, elements, " ,\t"[size % 3]);

@@ -315,7 +315,8 @@ static void print_record(FILE *text, const gpuc_record *record)
     fputc(']', text);
 }
 
-gpuc_status npy_write_header(const gpuc_type *type, struct output *out, struct error *err)
+gpuc_status npy_make_header(const gpuc_type *type, char **bytes, size_t *size_bytes,
+                            struct error *err)
 {
     char *dictionary = NULL;
     size_t size;
@@ -339,7 +340,7 @@ gpuc_status npy_write_header(const gpuc_type *type, struct output *out, struct e
     }
 
     /* Like NumPy, write the oldest version that will do: 2 has a longer length, and 3 has UTF-8. */
-    char lead[MAGIC_BYTES + 6] = NPY_MAGIC, padding[DATA_ALIGNMENT];
+    char lead[MAGIC_BYTES + 6] = NPY_MAGIC;
     lead[MAGIC_BYTES] = size + DATA_ALIGNMENT > UINT16_MAX ? 2 : 1;
     for (const char *c = dictionary; *c; c++)
         if (*c & 0x80)
@@ -349,14 +350,24 @@ gpuc_status npy_write_header(const gpuc_type *type, struct output *out, struct e
     size_t padding_size = DATA_ALIGNMENT - (lead_size + size) % DATA_ALIGNMENT;
     uint32_t length = (uint32_t)(size + padding_size);
     memcpy(lead + MAGIC_BYTES + 2, &length, sizeof length);
-    memset(padding, ' ', sizeof padding);
-    padding[padding_size - 1] = '\n';
 
-    gpuc_status st = output_write(out, lead, lead_size, err);
-    if (st == GPUC_OK)
-        st = output_write(out, dictionary, size, err);
-    if (st == GPUC_OK)
-        st = output_write(out, padding, padding_size, err);
+    *size_bytes = lead_size + length;
+    if ((*bytes = malloc(*size_bytes))) {
+        memset(mempcpy(mempcpy(*bytes, lead, lead_size), dictionary, size), ' ', padding_size);
+        (*bytes)[*size_bytes - 1] = '\n';
+    }
     free(dictionary);
+    return *bytes ? GPUC_OK : error_no_memory(err);
+}
+
+gpuc_status npy_write_header(const gpuc_type *type, struct output *out, struct error *err)
+{
+    char *header = NULL;
+    size_t size_bytes = 0;
+    gpuc_status st = npy_make_header(type, &header, &size_bytes, err);
+
+    if (st == GPUC_OK)
+        st = output_write(out, header, size_bytes, err);
+    free(header);
     return st;
 }

@@ -27,4 +27,7 @@ struct npy_header {
 /* `header` must be zeroed, and must not move afterwards. The input is left at the first element. */
 gpuc_status npy_read_header(struct npy_header *header, struct input *in, struct error *err);
 
+/* All that comes before the elements. On success the caller frees `*bytes`. */
+gpuc_status npy_make_header(const gpuc_type *type, char **bytes, size_t *size_bytes,
+                            struct error *err);
 gpuc_status npy_write_header(const gpuc_type *type, struct output *out, struct error *err);

@@ -9,6 +9,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "files/io/ascii.h"
+
 enum { END = -1, DOS_END = 0x1a, REFILL_BYTES = 1 << 16 }; /* DOS ended a text with Ctrl-Z. */
 
 void cells_init(struct cells *cells, struct input *in, char delimiter, uint64_t line,
@@ -78,21 +80,59 @@ static void keep(struct cells *cells, int c)
                       cells->line, hint(cells->file, HINT_RAW), hint(cells->file, HINT_DTYPE));
     if (cell->size < sizeof cell->text - 1)
         cell->text[cell->size++] = (char)c;
+    if (cell->size == 1)
+        cells->may_have_number |= !ascii_is_letter(c) && c < 0x80;
     advance(cells);
 }
 
-/* A comment's '#' needs a space after it. Otherwise rows that start with "#N/A" would be lost. */
-static bool take_comment_mark(struct cells *cells)
+/* Whether this is a spreadsheet's "#N/A" or "#DIV/0!", or its "###" for a narrow column. */
+static bool at_spreadsheet_error(struct cells *cells, size_t n_marks)
 {
-    size_t n = 0;
+    size_t n = n_marks;
 
-    while (n < 256 && look(cells, n) == '#')
+    while (n < n_marks + 8 && look(cells, n) >= 'A' && look(cells, n) <= 'Z')
         n++;
 
     int after = look(cells, n);
-    if (!n || (after != ' ' && after != '\n' && after != '\r' && after != END))
+    if (n > n_marks)
+        return after == '/' || after == '!' || after == '?';
+    return n_marks >= 3 && (after == '\r' || ends_cell(cells, after));
+}
+
+/*
+ * A '#' and a space always start a comment. So does any other '#', or a '%', where every column is
+ * wanted, since no number starts so. Where columns are picked, such a cell may be a row's label.
+ */
+static bool take_comment_mark(struct cells *cells, bool starts_row)
+{
+    int mark = look(cells, 0);
+    size_t n = 0;
+
+    if ((mark != '#' && (mark != '%' || !starts_row)) || cells->file->flags & GPUC_LITERAL)
+        return false;
+    while (n < 256 && look(cells, n) == mark)
+        n++;
+
+    int after = look(cells, n);
+    bool is_plain = starts_row && mark == '#' &&
+                    (after == ' ' || after == '\n' || after == '\r' || after == END);
+    bool has_labels = cells->file->columns || cells->file->flags & GPUC_NUMERIC_COLUMNS;
+    if (!is_plain && (has_labels || (mark == '#' && at_spreadsheet_error(cells, n))))
         return false;
     cells->in->start += n;
+    return true;
+}
+
+/* Skip a comment that ends a row, if one starts here. A header's name may have a '#' in it. */
+static bool skip_late_comment(struct cells *cells)
+{
+    const struct cell *cell = &cells->cell;
+
+    if (cell->comment || peek(cells) != '#' || !cells->may_have_number ||
+        !take_comment_mark(cells, false))
+        return false;
+    while (peek(cells) != '\n' && peek(cells) != END)
+        advance(cells);
     return true;
 }
 
@@ -103,7 +143,8 @@ static bool start_row(struct cells *cells)
         advance(cells);
     cells->cell.line = cells->line;
     cells->cell.column = 0;
-    cells->cell.comment = take_comment_mark(cells) || cells->line <= cells->file->skip_lines;
+    cells->may_have_number = false;
+    cells->cell.comment = take_comment_mark(cells, true) || cells->line <= cells->file->skip_lines;
     return peek(cells) != END;
 }
 
@@ -142,8 +183,10 @@ static void read_quoted(struct cells *cells)
     if (closed && cells->line == first_line && cells->cell.size < sizeof cells->cell.text - 1)
         cells->cell.text[cells->cell.size++] = '"';
     else if (cells->status == GPUC_OK)
-        cells->status = error_set(cells->err, GPUC_E_FORMAT,
-                                  "line %" PRIu64 ": a quote is not closed", first_line);
+        cells->status =
+            error_set(cells->err, GPUC_E_FORMAT,
+                      "line %" PRIu64 ": a quote is not closed; if it is part of a label, give %s",
+                      first_line, hint(cells->file, HINT_LITERAL));
 }
 
 /*
@@ -179,17 +222,23 @@ bool cells_next(struct cells *cells)
 
     if (cells->status != GPUC_OK || (cell->last && !start_row(cells)))
         return false;
+
+    uint64_t first_line = cells->line;
     cell->column++;
     cell->size = 0;
     cell->padded = skip_blanks(cells);
-    cell->quoted = peek(cells) == '"';
+    cell->quoted = peek(cells) == '"' && !(cells->file->flags & GPUC_LITERAL);
     if (cell->quoted)
         read_quoted(cells);
-    for (int c; cells->status == GPUC_OK && !ends_cell(cells, c = peek(cells));)
-        keep(cells, c);
+    for (int c, before = cell->padded ? ' ' : 0;
+         cells->status == GPUC_OK && !ends_cell(cells, c = peek(cells)); before = c)
+        if ((before != ' ' && before != '\t') || !skip_late_comment(cells))
+            keep(cells, c);
     trim(cell);
 
-    skip_blanks(cells);
+    if (skip_blanks(cells))
+        skip_late_comment(cells);
+    cell->spans_lines = cells->line > first_line;
     cell->last = peek(cells) == '\n' || peek(cells) == END;
     if (cell->last || cells->delimiter != ' ')
         advance(cells);

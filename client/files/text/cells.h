@@ -16,7 +16,7 @@ struct cell {
     uint64_t column; /* From 1. */
     bool last;       /* It ends its row. */
     bool comment;    /* Its row is a comment, or one of the lines to skip. */
-    bool quoted;
+    bool quoted, spans_lines;
     bool padded; /* White space came before it. */
     size_t size;
     char text[NUMBER_MAX_CHARS + 2]; /* Trimmed and unquoted. A cut one is too long for a number. */
@@ -33,6 +33,7 @@ struct cells {
     char delimiter; /* ' ' stands for any run of spaces and tabs. */
     const gpuc_file *file;
     uint64_t line;
+    bool may_have_number; /* Some cell of this row starts with no letter, unlike a header's. */
     gpuc_status status;
     struct error *err;
     struct cell cell; /* The current one. */

@@ -53,6 +53,18 @@ gpuc_status columns_parse(struct columns *columns, const char *list, struct erro
     return GPUC_OK;
 }
 
+gpuc_status columns_add(struct columns *columns, uint64_t column, struct error *err)
+{
+    if (!columns->picks && !(columns->picks = malloc(MAX_PICKS * sizeof *columns->picks)))
+        return error_no_memory(err);
+    if (columns->n_picks == MAX_PICKS)
+        return error_set(err, GPUC_E_LIMIT, "at most %d columns can be picked", MAX_PICKS);
+    columns->picks[columns->n_picks] =
+        (struct column_pick){ NULL, column, .place = columns->n_picks };
+    columns->n_picks++;
+    return GPUC_OK;
+}
+
 void columns_deinit(struct columns *columns)
 {
     free(columns->picks);

@@ -24,6 +24,8 @@ struct columns {
 
 /* Parse a list such as "x,y,4-6", or NULL. Call columns_deinit even after a failure. */
 gpuc_status columns_parse(struct columns *columns, const char *list, struct error *err);
+/* Where the user gave no list: pick one more column, which comes after those so far. */
+gpuc_status columns_add(struct columns *columns, uint64_t column, struct error *err);
 void columns_deinit(struct columns *columns);
 
 /*

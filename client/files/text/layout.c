@@ -1,7 +1,7 @@
 /*
  * Infers a table's layout from a sample, its first 256 KiB. The caller's thread.
  *
- * The sample stays in the input's buffer and is walked several times. First each candidate
+ * First each candidate
  * delimiter is scored by the rows of numbers that it yields. Then the first clean row of data is
  * found, and the rows above it are sorted into titles and a header. Last, the numbers settle the
  * decimal mark.
@@ -12,34 +12,12 @@
 #include "files/text/layout.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "files/io/ascii.h"
-#include "files/text/cells.h"
+#include "files/text/missing.h"
+#include "files/text/sample.h"
 #include "wire/type.h"
-
-enum { SAMPLE_BYTES = 256 << 10 };
-
-/* One pass over the sample, on a copy of the input, so that nothing is consumed. */
-struct sample_walk {
-    struct input in;
-    struct cells cells;
-    struct error ignored; /* The reader will meet the same fault, and report it. */
-};
-
-/* What the cells of one row look like. A filled cell is one that is not empty. */
-struct row_summary {
-    uint64_t line;
-    bool comment;
-    bool padded;  /* Some cell has white space before it. */
-    bool letters; /* Some cell has a letter. */
-    bool starts_with_number;
-    uint64_t n_cells, n_filled;
-    uint64_t first, last; /* The columns of the outermost cells that are filled. */
-    uint64_t n_numbers, n_picked_numbers;
-    uint64_t n_mangled; /* Cells that have digits, but are not numbers. */
-    uint64_t n_values;  /* Numbers, and cells that look more like a bad number than a name. */
-};
 
 struct layout_finder {
     const struct input *in;
@@ -50,22 +28,7 @@ struct layout_finder {
 
 static void walk_start(struct sample_walk *walk, const struct layout_finder *f, char delimiter)
 {
-    /*
-     * A cut line would mislead, so the walk ends with the last whole one. If that would lose half
-     * of the sample, the lines are very long, and it ends with the last whole cell.
-     */
-    const char *bytes = input_bytes(f->in);
-    size_t size = min_u64(input_ahead(f->in), SAMPLE_BYTES), whole = size;
-
-    while (size == SAMPLE_BYTES && whole > 0 && !strchr("\n\r", bytes[whole - 1]))
-        whole--;
-    if (whole < size / 2)
-        for (whole = size; whole > 0 && !strchr(" \t;|,", bytes[whole - 1]);)
-            whole--;
-    walk->in = *f->in;
-    walk->in.end = walk->in.start + whole;
-    walk->in.at_end = true;
-    cells_init(&walk->cells, &walk->in, delimiter, f->layout->input_line, f->file, &walk->ignored);
+    sample_walk_start(walk, f->in, delimiter, f->layout->input_line, f->file);
 }
 
 /*
@@ -90,77 +53,6 @@ static gpuc_status take_sample(struct layout_finder *f, struct input *in)
     st = cells_pass_comments(&cells);
     f->layout->input_line = cells.line;
     return st == GPUC_OK ? input_peek(in, SAMPLE_BYTES, f->err) : st;
-}
-
-static bool has_letter(const char *text)
-{
-    while (*text && !ascii_is_letter(*text))
-        text++;
-    return *text;
-}
-
-/* Full-width and Arabic digits are not read as numbers, but a row of them is no title either. */
-static bool starts_with_other_digit(const char *text)
-{
-    const unsigned char *b = (const unsigned char *)text;
-
-    return (b[0] == 0xef && b[1] == 0xbc && b[2] >= 0x8b && b[2] <= 0x99) ||
-           (b[0] == 0xd9 && b[1] >= 0xa0 && b[1] <= 0xa9) ||
-           (b[0] == 0xdb && b[1] >= 0xb0 && b[1] <= 0xb9);
-}
-
-/* Whether a cell that is not a number looks like a missing or damaged one, and not like a name. */
-static bool looks_like_value(const struct cell *cell)
-{
-    static const char *const missing[] = {
-        "na", "n/a", "n.a.", "<na>",    "null", "none",         "nil",         "-",
-        "--", "?",   ".",    "missing", "nat",  "\xe2\x80\x93", "\xe2\x80\x94"
-    };
-    const char *text = cell->text;
-
-    for (size_t i = 0; i < ARRAY_LEN(missing); i++)
-        if (ascii_equal(text, cell->size, missing[i]))
-            return true;
-    if (text[0] == '#' && strpbrk(text, "/!?")) /* A spreadsheet's error, such as #DIV/0! */
-        return true;
-    const char *body = text + strspn(text, "+-.<>~=('\"$");
-    return ascii_is_digit(*body) || starts_with_other_digit(body) ||
-           (strpbrk(text, "0123456789") && !has_letter(text));
-}
-
-/* Summarize the next row. Until the picked names are found, its cells are offered as those. */
-static bool row_next(struct sample_walk *walk, struct columns *columns, struct row_summary *row)
-{
-    const struct cell *cell = &walk->cells.cell;
-
-    *row = (struct row_summary){ 0 };
-    while (cells_next(&walk->cells)) {
-        row->line = cell->line;
-        row->comment = cell->comment;
-        row->n_cells = cell->column;
-        row->padded |= cell->padded;
-        if (cell->size) {
-            bool number = notation_fits_any(cell->text);
-
-            if (row->n_filled++ == 0) {
-                row->first = cell->column;
-                row->starts_with_number = number;
-            }
-            row->last = cell->column;
-            row->letters |= has_letter(cell->text);
-            row->n_numbers += number;
-            row->n_picked_numbers +=
-                number && columns->resolved && columns_find(columns, cell->column);
-            row->n_mangled += !number && strpbrk(cell->text, "0123456789");
-            row->n_values += number || looks_like_value(cell);
-        }
-        row->n_values += cell_is_lone_gap(cell);
-        if (!columns->resolved)
-            columns_offer(columns, cell->text, cell->column);
-        if (cell->last)
-            return true;
-    }
-    return false;
 }
 
 /* How well a delimiter splits the sample. Only rows of two cells or more count. */
@@ -296,6 +188,7 @@ static gpuc_status find_names(struct layout_finder *f, struct sample_walk *walk,
     struct columns *columns = &f->layout->columns;
     const char *lacking = NULL;
     size_t least_lacking = SIZE_MAX;
+    uint64_t n_numbers = 0;
 
     while (!columns->resolved && row_next(walk, columns, header) && !columns_resolve(columns)) {
         size_t n_lacking = 0, first = 0;
@@ -307,8 +200,11 @@ static gpuc_status find_names(struct layout_finder *f, struct sample_walk *walk,
             least_lacking = n_lacking;
             lacking = columns->picks[first].name;
         }
+        n_numbers += header->n_numbers;
         columns_forget(columns);
     }
+    if (!columns->resolved && !n_numbers)
+        return error_set(f->err, GPUC_E_FORMAT, "it has no rows of numbers");
     if (!columns->resolved)
         return error_set(f->err, GPUC_E_FORMAT, "no header has a column named '%s'",
                          lacking ? lacking : f->file->columns);
@@ -320,14 +216,17 @@ static gpuc_status find_names(struct layout_finder *f, struct sample_walk *walk,
 }
 
 /* Whether every wanted cell of the row is a number. A column that is picked twice counts once. */
-static bool row_is_data(const struct row_summary *row, const struct columns *columns)
+static bool row_is_data(const struct row_summary *row, const struct columns *columns,
+                        bool may_lack_some)
 {
     uint64_t n_wanted = columns->n_picks ? 1 : row->n_filled;
+    uint64_t n_good = columns->n_picks ? row->n_picked_numbers : row->n_numbers;
 
+    if (may_lack_some && row->n_values)
+        n_good += columns->n_picks ? row->n_picked_missing : row->n_missing;
     for (size_t i = 1; i < columns->n_picks; i++)
         n_wanted += columns->picks[i].column != columns->picks[i - 1].column;
-    return !row->comment && n_wanted &&
-           (columns->n_picks ? row->n_picked_numbers : row->n_numbers) == n_wanted;
+    return !row->comment && n_wanted && n_good == n_wanted;
 }
 
 static bool row_is_as_wide(const struct row_summary *row, const struct row_summary *data)
@@ -361,8 +260,21 @@ static void judge_preamble(struct layout_finder *f, struct sample_walk *walk,
 
     layout->first_line = data->line;
     while (row_next(walk, &layout->columns, &row) && row.line < data->line) {
+        if (row.comment && row.n_cells == data->n_cells && !row.n_numbers) {
+            layout->names_line = row.line;
+            if (!row.padded && data->n_cells > 1 && !header->line) /* "#id,x" ends the titles. */
+                layout->first_line = data->line;
+        }
         if (row.comment || (!row.n_filled && !row.n_values))
             continue;
+        if (row.n_stars && row.n_stars == row.n_filled && row.n_cells == data->n_cells) {
+            layout->stars_line = layout->stars_line ? layout->stars_line : row.line;
+            if (f->file->flags & GPUC_KEEP_EMPTY_ROWS)
+                layout->first_line = min_u64(layout->first_line, row.line);
+            continue;
+        }
+        if (!row.n_values && row.n_cells + 1 == data->n_cells && data->starts_a_count)
+            layout->short_header_line = row.line;
 
         /*
          * A row below the header is taken for data if it has a value. With picked columns it always
@@ -403,31 +315,61 @@ static gpuc_status check_header(struct layout_finder *f, const struct row_summar
     return GPUC_OK;
 }
 
+/* The first rows of the sample that have each of these. A line of 0 is none. */
+struct first_rows {
+    struct row_summary clean, with_gaps; /* Rows of data, the second perhaps with missing values. */
+    struct row_summary after_clean;
+    uint64_t line_with_number, line_with_value;
+};
+
+static struct first_rows find_first_rows(struct sample_walk *walk, struct columns *columns)
+{
+    struct first_rows first = { 0 };
+    struct row_summary row;
+
+    while (!first.clean.line && row_next(walk, columns, &row)) {
+        if (row_is_data(&row, columns, false))
+            first.clean = row;
+        if (!first.with_gaps.line && row_is_data(&row, columns, true))
+            first.with_gaps = row;
+        if (!first.line_with_number && !row.comment && row.n_numbers)
+            first.line_with_number = row.line;
+        if (!first.line_with_value && !row.comment && row.n_values)
+            first.line_with_value = row.line;
+    }
+    row_next(walk, columns, &first.after_clean);
+    return first;
+}
+
 static gpuc_status find_first_line(struct layout_finder *f)
 {
     struct table_layout *layout = f->layout;
-    struct row_summary header = { 0 }, data;
+    struct row_summary header = { 0 };
     struct sample_walk walk;
-    uint64_t first_with_number = 0, first_with_value = 0;
-    bool found = false;
 
     walk_start(&walk, f, layout->delimiter);
     gpuc_status st = find_names(f, &walk, &header);
     if (st != GPUC_OK)
         return st;
 
-    while (!found && row_next(&walk, &layout->columns, &data)) {
-        found = row_is_data(&data, &layout->columns);
-        if (!first_with_number && !data.comment && data.n_numbers)
-            first_with_number = data.line;
-        if (!first_with_value && !data.comment && data.n_values)
-            first_with_value = data.line;
-    }
-    /* With no clean row, start where the reader's message will be of most use. */
-    if (!found) {
-        layout->first_line = first_with_number ? first_with_number : first_with_value;
+    struct first_rows first = find_first_rows(&walk, &layout->columns);
+    struct row_summary data = first.clean.line ? first.clean : first.with_gaps;
+
+    /* With no row of data, start where the reader's message will be of most use. */
+    if (!data.line) {
+        layout->first_line =
+            first.line_with_number ? first.line_with_number : first.line_with_value;
         layout->first_line = max_u64(layout->first_line, header.line + 1);
         return GPUC_OK;
+    }
+
+    /* pandas numbers the columns that have no names, and leaves the cell above its index empty. */
+    bool is_numbering = !header.line && data.n_counted == data.n_filled && first.after_clean.line;
+    if (is_numbering && data.first == 2 && first.after_clean.first == 1 &&
+        first.after_clean.starts_a_count) {
+        header = data;
+        data = first.after_clean;
+        is_numbering = false;
     }
 
     struct row_summary skipped = { 0 };
@@ -435,7 +377,67 @@ static gpuc_status find_first_line(struct layout_finder *f)
     while (skipped.line < header.line && row_next(&walk, &layout->columns, &skipped))
         continue;
     judge_preamble(f, &walk, &data, &header);
+    layout->n_cells = data.n_cells;
+    layout->header_line = header.line;
+    layout->may_start_with_header = is_numbering && !header.line && data.n_filled > 1 &&
+                                    layout->delimiter != ' ' && !f->file->skip_lines;
     return header.line ? check_header(f, &header, &data) : GPUC_OK;
+}
+
+/* With no header, the first row may lack its first or last values, which later ones then have. */
+static void find_margins(struct layout_finder *f)
+{
+    struct table_layout *layout = f->layout;
+    uint64_t first = UINT64_MAX, last = 0, n_rows = 0;
+    struct sample_walk walk;
+    struct row_summary row;
+
+    walk_start(&walk, f, layout->delimiter);
+    while (row_next(&walk, &layout->columns, &row)) {
+        if (row.comment || row.line < layout->first_line || !row.n_filled ||
+            row.n_cells != layout->n_cells)
+            continue;
+        first = min_u64(first, row.first);
+        last = max_u64(last, row.last);
+        n_rows++;
+    }
+    if (n_rows > 1) { /* One row alone may be longer than the sample. */
+        layout->first_column = first;
+        layout->last_column = last;
+    }
+}
+
+/* A column is numeric unless most of it is words, so one damaged value is still an error. */
+static gpuc_status pick_numeric_columns(struct layout_finder *f)
+{
+    struct sample_walk walk;
+    const struct cell *cell = &walk.cells.cell;
+    struct tally {
+        uint32_t n_numbers, n_words;
+    } *tallies = calloc(SAMPLE_BYTES + 1, sizeof *tallies);
+    uint64_t n_columns = 0, first_line = 0;
+    gpuc_status st = tallies ? GPUC_OK : error_no_memory(f->err);
+
+    walk_start(&walk, f, f->layout->delimiter);
+    while (tallies && cells_next(&walk.cells)) {
+        if (cell->comment || !cell->size || cell_is_missing(cell))
+            continue;
+        n_columns = max_u64(n_columns, cell->column);
+
+        /* Titles and headers come before the first number of all, and do not count. */
+        bool is_number = notation_fits_any(cell->text);
+        if (is_number && !first_line)
+            first_line = cell->line;
+        tallies[cell->column - 1].n_numbers += is_number;
+        tallies[cell->column - 1].n_words += !is_number && first_line;
+    }
+    for (uint64_t i = 0; st == GPUC_OK && i < n_columns; i++)
+        if (tallies[i].n_numbers && tallies[i].n_numbers >= tallies[i].n_words)
+            st = columns_add(&f->layout->columns, i + 1, f->err);
+    free(tallies);
+    if (st == GPUC_OK && !f->layout->columns.n_picks)
+        return error_set(f->err, GPUC_E_FORMAT, "it has no column of numbers");
+    return st;
 }
 
 /* Read all of the sample's numbers in advance, so that a later "0,5" settles an earlier "1,234". */
@@ -467,8 +469,14 @@ gpuc_status layout_find(struct table_layout *layout, struct input *in, const gpu
         st = take_sample(&f, in);
     if (st == GPUC_OK)
         st = find_delimiter(&f);
+    if (st == GPUC_OK && file->flags & GPUC_NUMERIC_COLUMNS)
+        st = file->columns ? error_set(err, GPUC_E_INVALID, "give %s or %s, not both",
+                                       hint(file, HINT_COLUMNS), hint(file, HINT_NUMERIC_COLUMNS))
+                           : pick_numeric_columns(&f);
     if (st == GPUC_OK)
         st = find_first_line(&f);
+    if (st == GPUC_OK && !layout->first_column && !layout->columns.n_picks)
+        find_margins(&f);
     if (st == GPUC_OK)
         find_notation(&f);
     return st;

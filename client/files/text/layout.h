@@ -14,6 +14,15 @@ struct table_layout {
     uint64_t first_line; /* The first line of data. Titles and headers come before it. */
     /* The first and last column with a name, or 0. A spreadsheet may add empty ones around them. */
     uint64_t first_column, last_column;
+    uint64_t n_cells; /* In the first row of data. */
+
+    /* Lines above the data, or 0 for none. */
+    uint64_t header_line;
+    uint64_t names_line; /* A comment that has a word for each column, as np.savetxt writes. */
+    uint64_t
+        short_header_line; /* Words that are one too few, above a column that may count rows. */
+    uint64_t stars_line;   /* Nothing but stars, as Fortran prints for numbers that do not fit. */
+    bool may_start_with_header; /* The first row is 0, 1, 2 and so on, as pandas names columns. */
 };
 
 /*

@@ -55,7 +55,8 @@ static bool scan_word(struct number *number, const char *text, bool has_sign)
 
     if (ascii_equal(text, size, "inf") || ascii_equal(text, size, "infinity")) {
         number->kind = NUMBER_INFINITY;
-    } else if (ascii_equal(text, size, "nan")) {
+    } else if (ascii_equal(text, size, "nan") ||
+               (size > 4 && ascii_equal(text, 4, "nan(") && text[size - 1] == ')')) {
         number->kind = NUMBER_NAN;
     } else if (!has_sign && (ascii_equal(text, size, "true") || ascii_equal(text, size, "false"))) {
         number->kind = NUMBER_TRUTH;
@@ -65,6 +66,17 @@ static bool scan_word(struct number *number, const char *text, bool has_sign)
         return false;
     }
     return true;
+}
+
+/* Microsoft's C library used to print these after "1.", and padded them as it would digits. */
+static bool scan_old_windows_word(struct number *number, const char *at)
+{
+    bool is_infinity = take(&at, "#INF");
+
+    if (!is_infinity && !take(&at, "#IND") && !take(&at, "#QNAN") && !take(&at, "#SNAN"))
+        return false;
+    number->kind = is_infinity ? NUMBER_INFINITY : NUMBER_NAN;
+    return !at[strspn(at, "0eE+")];
 }
 
 /* Take any further groups of three digits, which must all have the same separator before them. */
@@ -94,12 +106,15 @@ static bool scan_groups(struct number *number, const char **at, char decimal)
     return true;
 }
 
-/* Fortran writes a D where others write an E. */
-static bool scan_exponent(struct number *number, const char **at)
+/* Fortran writes a D where others write an E, and no letter before an exponent of three digits. */
+static bool scan_exponent(struct number *number, const char **at, bool may_lack_letter)
 {
-    if (!**at || !strchr("eEdD", **at))
+    bool lacks_letter =
+        may_lack_letter && (**at == '+' || **at == '-') && strlen(*at) == 4 && (*at)[1] != '0';
+
+    if (!lacks_letter && (!**at || !strchr("eEdD", **at)))
         return true;
-    (*at)++;
+    *at += !lacks_letter;
 
     bool negative = take_sign(at);
     int exponent = 0;
@@ -129,7 +144,8 @@ bool number_scan(struct number *number, const char *text, char decimal)
     if (may_group && *at && *at != decimal && !scan_groups(number, &at, decimal))
         return false;
     if (*at == decimal) {
-        at++;
+        if (*++at == '#' && n_whole == 1)
+            return scan_old_windows_word(number, at);
         n_fraction = take_digits(number, &at);
         number->exponent = -(int)n_fraction;
         number->marked = true;
@@ -138,7 +154,8 @@ bool number_scan(struct number *number, const char *text, char decimal)
     }
     if (number->marked || (number->negative && !number->n_digits))
         number->kind = NUMBER_REAL;
-    return n_whole + n_fraction > 0 && scan_exponent(number, &at) && !*at;
+    return n_whole + n_fraction > 0 && scan_exponent(number, &at, n_whole <= 1 && n_fraction) &&
+           !*at;
 }
 
 static uint64_t float_bits(gpuc_dtype dtype, double value)

@@ -4,10 +4,13 @@
  */
 #include "files/text/writer.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "files/text/number.h"
+#include "wire/limits.h"
 #include "wire/type.h"
 
 static uint64_t field_scalars(const gpuc_field *field)
@@ -50,6 +53,41 @@ static void write_scalars(struct table_writer *w, gpuc_dtype dtype, const char *
         end = stpcpy(end, w->column ? w->separator : "\n");
         w->status = output_write(w->out, text, (size_t)(end - text), w->err);
     }
+}
+
+/* Quotes keep any name one cell, and keep it from starting a comment. */
+static void write_name(struct table_writer *w, const char *name, const char *suffix)
+{
+    char text[2 * WIRE_NAME_BYTES + 32], *end = text;
+    bool needs_quotes = strpbrk(name, " \t,;|:\"#%");
+
+    if (needs_quotes)
+        *end++ = '"';
+    for (; *name; *end++ = *name++)
+        if (*name == '"')
+            *end++ = '"';
+    end = stpcpy(stpcpy(end, suffix), needs_quotes ? "\"" : "");
+    w->column = (w->column + 1) % w->n_columns;
+    end = stpcpy(end, w->column ? w->separator : "\n");
+    w->status = output_write(w->out, text, (size_t)(end - text), w->err);
+}
+
+gpuc_status table_write_header(struct table_writer *w)
+{
+    const gpuc_record *record = w->type->record;
+
+    w->separator[1] = '\0'; /* Under two names, "1,5" is two numbers. */
+    for (const gpuc_field *field = record->fields; field < record->fields + record->n_fields;
+         field++) {
+        for (uint64_t i = 0; w->status == GPUC_OK && i < field_scalars(field); i++) {
+            char suffix[24] = "";
+
+            if (field->ndim)
+                snprintf(suffix, sizeof suffix, "_%" PRIu64, i);
+            write_name(w, field->name, suffix);
+        }
+    }
+    return w->status;
 }
 
 static void write_item(struct table_writer *w, const char *item)

@@ -20,5 +20,8 @@ gpuc_status table_writer_init(struct table_writer *writer, const gpuc_type *type
                               struct output *out, struct error *err);
 void table_writer_deinit(struct table_writer *writer);
 
+/* For records: a line with their fields' names. */
+gpuc_status table_write_header(struct table_writer *writer);
+
 /* A gpuc_io_fn whose context is the writer. The pieces must come in order. */
 gpuc_status table_write(void *context, uint64_t offset_bytes, void *bytes, size_t size_bytes);

@@ -1,5 +1,6 @@
 /* The entry points that are short ways to say a gpuc_call, and those that need no connection. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "lib/connection/hold.h"
 #include "wire/type.h"
@@ -67,6 +68,34 @@ gpuc_status gpuc_get(gpuc_conn *conn, const char *name, void *data, uint64_t siz
         st = error_set(conn_error(conn), GPUC_E_RANGE,
                        "'%s' is %s: %" PRIu64 " bytes, not %" PRIu64, name,
                        type_text(&result->info->type).text, result->info->size_bytes, size_bytes);
+    gpuc_result_free(result);
+    return conn_unhold(conn, st);
+}
+
+gpuc_status gpuc_get_typed(gpuc_conn *conn, const char *name, const gpuc_type *type, void *data)
+{
+    gpuc_result *result = NULL;
+
+    if (!conn_hold(conn))
+        return GPUC_E_INVALID;
+
+    struct error *err = conn_error(conn);
+    gpuc_status st =
+        type ? type_check(type, err) : error_set(err, GPUC_E_INVALID, "no type is given");
+    if (st == GPUC_OK)
+        st = gpuc_call(conn, &GPUC_REQUEST(GPUC_GET, .name = name), &result);
+    if (st == GPUC_OK) {
+        const gpuc_value *value = result->values[0];
+        bool same_shape = value->type.ndim == type->ndim &&
+                          !memcmp(value->type.shape, type->shape, type->ndim * sizeof *type->shape);
+
+        if (same_shape && type_same_items(&value->type, type))
+            st = gpuc_read(conn, value, 0, data, value->size_bytes);
+        else
+            st = error_set(err, GPUC_E_TYPE, "'%s' is %s, not %s%s", name,
+                           type_text(&value->type).text, type_text(type).text,
+                           same_shape && type->dtype == value->type.dtype ? " of that layout" : "");
+    }
     gpuc_result_free(result);
     return conn_unhold(conn, st);
 }

@@ -15,6 +15,7 @@ from ._connection import Connection, connect
 from ._info import Info
 from ._mapping import Mapping, View
 from ._native import Future, Request
+from ._tables import to_columns, to_records
 from ._values import Evaluation, Value
 from .errors import *  # noqa: F403
 
@@ -30,6 +31,8 @@ __all__ = [
     "View",
     "connect",
     "request",
+    "to_columns",
+    "to_records",
 ]
 __all__ += errors.__all__
 

@@ -7,7 +7,9 @@ import contextlib
 import functools
 import operator
 import sys
+import warnings
 from collections.abc import Sequence
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ Shape = tuple[int, ...]
 Field = tuple[str, int, int, Shape]  # A name, an offset in bytes, a gpuc_dtype and a shape.
 
 _MAX_DIMS = 8
+_TABLE_PACKAGES = ("pandas", "pyarrow")
 
 # By gpuc_dtype: NumPy's types, and those of ml_dtypes with their codes in DLPack.
 _SCALARS = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "V2", "f4", "f8"]
@@ -106,10 +109,26 @@ def _from_tensor(torch: Any, tensor: Any) -> Any:
     return tensor.view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
 
 
+def _warn_of_table() -> None:
+    """It blames the first caller outside this package."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    warnings.warn(
+        "a table goes up as a matrix of one type, without its names, and large integers may be "
+        "rounded; gpuclient.to_records(table) keeps both, and table.to_numpy() asks for this",
+        RuntimeWarning,
+        stacklevel=level,
+    )
+
+
 def as_source(array: ArrayLike) -> Array:
     """The array itself if it is in C order and this machine's byte order, else such a copy."""
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         array = _from_tensor(torch, array)
+    elif type(array).__module__.partition(".")[0] in _TABLE_PACKAGES and hasattr(array, "columns"):
+        _warn_of_table()
     elif hasattr(array, "mask") and np.ma.is_masked(array):
         raise TypeMismatchError("a vector has no mask; fill the masked elements first")
     array = np.asarray(array)

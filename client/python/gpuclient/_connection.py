@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -184,17 +184,21 @@ class Connection(Methods, Blocking):
         file: File,
         *,
         format: Format | None = None,
+        header: bool = False,
         if_version: int | None = None,
         progress: ProgressCallback | None = None,
     ) -> None:
         """Write one version of a vector as .npy, raw or text."""
-        self.open(name, if_version=if_version).to_file(file, format=format, progress=progress)
+        self.open(name, if_version=if_version).to_file(
+            file, format=format, header=header, progress=progress
+        )
 
     def load(
         self,
         file: File,
         *,
         prefix: str | None = None,
+        only: str | None = None,
         all_users: bool = False,
         mode: int | None = None,
         group: str | int | None = None,
@@ -203,12 +207,13 @@ class Connection(Methods, Blocking):
         durable: bool | None = None,
         progress: ProgressCallback | None = None,
     ) -> None:
-        """Put every tensor of a safetensors file, or of a sharded model's index, in one commit."""
+        """Put every tensor of a safetensors or .npz file, or of a sharded model, in one commit."""
         _files.invoke(
             self._link,
             "load",
             file,
             prefix=prefix,
+            only=only,
             all_users=all_users,
             mode=mode,
             group=group,
@@ -225,6 +230,7 @@ class Connection(Methods, Blocking):
         *,
         prefix: str | None = None,
         all_users: bool = False,
+        format: Literal["npz"] | None = None,
         progress: ProgressCallback | None = None,
     ) -> None:
         """Write the named vectors, or all that have the prefix, as they are at one instant.
@@ -238,6 +244,7 @@ class Connection(Methods, Blocking):
             "save",
             file,
             names=names,
+            format=format,
             prefix=prefix,
             all_users=all_users,
             progress=progress,

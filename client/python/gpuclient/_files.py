@@ -20,8 +20,8 @@ class HasFileno(Protocol):
 
 
 File = str | os.PathLike[str] | int | HasFileno
-Format = Literal["npy", "raw", "text"]
-_FORMATS = {None: 0, "npy": 1, "raw": 2, "text": 3}
+Format = Literal["npy", "raw", "text", "npz", "gzip"]
+_FORMATS = {None: 0, "npy": 1, "raw": 2, "text": 3, "npz": 4, "gzip": 5}
 
 
 class Reading(TypedDict, total=False):
@@ -34,6 +34,10 @@ class Reading(TypedDict, total=False):
     decimal: str | None
     columns: str | None
     skip_lines: int
+    records: bool
+    numeric_columns: bool
+    keep_empty_rows: bool
+    literal: bool
     mode: int | None
     group: str | int | None
     ttl: float | None
@@ -92,7 +96,7 @@ def invoke(
 ) -> None:
     """Call gpuc_file_FUNCTION."""
     if format not in _FORMATS:
-        raise InvalidError(f"the format is npy, raw or text, not {format!r}")
+        raise InvalidError(f"the format is npy, raw or text, or npz or gzip, not {format!r}")
     link.file(
         function,
         format=_FORMATS[format],

@@ -48,11 +48,18 @@ class Value(BaseValue):
         file: _files.File,
         *,
         format: _files.Format | None = None,
+        header: bool = False,
         progress: _files.ProgressCallback | None = None,
     ) -> None:
         """Write it as .npy, raw or text."""
         _files.invoke(
-            self._link, "write", file, value=self._place, format=format, progress=progress
+            self._link,
+            "write",
+            file,
+            value=self._place,
+            format=format,
+            header=header,
+            progress=progress,
         )
 
 

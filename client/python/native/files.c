@@ -21,16 +21,21 @@ static void report_progress(void *context, uint64_t done_bytes, uint64_t total_b
     guard_report(call->guard, call->progress, done_bytes, total_bytes);
 }
 
-static void warn_left_out(void *context, const char *Py_UNUSED(name), const char *message)
+static void warn(void *context, const char *message)
 {
     struct guard *guard = ((struct file_call *)context)->guard;
 
     PyEval_RestoreThread(guard->thread);
-    /* The level is that of whoever called Connection.save. A filter may make the warning an error.
+    /* The level is that of whoever called the method. A filter may make the warning an error.
      */
     if (!guard->raised && PyErr_WarnEx(PyExc_RuntimeWarning, message, 3) < 0)
         guard->raised = exception_take();
     PyEval_SaveThread();
+}
+
+static void warn_left_out(void *context, const char *Py_UNUSED(name), const char *message)
+{
+    warn(context, message);
 }
 
 static bool as_progress(struct filling *filling, const struct keyword_row *Py_UNUSED(keyword),
@@ -73,6 +78,12 @@ static struct keyword_row keywords[] = {
     { "format", as_number, AT(file.format) },
     { "group", as_text_of, AT(file.group) },
     { "if_version", as_condition, AT(file.if_version) },
+    { "header", as_flag, .flag = GPUC_HEADER },
+    { "keep_empty_rows", as_flag, .flag = GPUC_KEEP_EMPTY_ROWS },
+    { "literal", as_flag, .flag = GPUC_LITERAL },
+    { "numeric_columns", as_flag, .flag = GPUC_NUMERIC_COLUMNS },
+    { "only", as_text, AT(file.only) },
+    { "records", as_flag, .flag = GPUC_RECORDS },
     { "mode", as_optional_number, AT(file.mode), GPUC_SET_MODE },
     { "name", as_text, AT(name) },
     { "names", as_texts, AT(names) },
@@ -126,6 +137,7 @@ PyObject *files_call(struct guard *guard, const char *function, PyObject *names,
     bool is_done = false;
 
     call.file.tag = &call;
+    call.file.note = library_is_first_release() ? NULL : warn;
     if (strcmp(function, "save") == 0 && !library_is_first_release())
         call.file.left_out = warn_left_out;
     if (filling.kept && keywords_apply(keywords, &filling, names, values) &&

@@ -15,6 +15,7 @@ TURNS = 11
 ROUNDS = 3
 WAYS = ("up", "down")
 GOALS = {"pinned buffer": 0.98, "ordinary memory": 0.85}
+VECTOR = "std::vector, pinned allocator"
 TWO_CORES = "ordinary memory, 2 cores"
 
 
@@ -86,10 +87,10 @@ def relative_rate(turns, name, other, way):
     return statistics.median(t[other][way]["median"] / t[name][way]["median"] for t in turns)
 
 
-def report_ours(turns, name, way):
+def report_ours(turns, name, way, goal=None):
     figure(f"gpustage, {name}", rate(GIB, median(turns, name, way)))
     figure("  the client's CPU time", duration(median(turns, name, way, "cpu")))
-    ratio("of the bare rate", relative_rate(turns, name, "bare", way), at_least=GOALS.get(name))
+    ratio("of the bare rate", relative_rate(turns, name, "bare", way), at_least=goal)
 
 
 def run(rig):
@@ -97,6 +98,7 @@ def run(rig):
         "pinned buffer, Python": from_python(rig, "pinned", rig.gpu.pinned(GIB // 8, np.int64)),
         "pinned buffer": rig.mover("pinned", GIB, ROUNDS),
         "bare": bare(rig),
+        VECTOR: rig.mover(GIB, ROUNDS, program="bench_pinned_vector"),
         "ordinary memory": rig.mover("ordinary", GIB, ROUNDS),
         "ordinary memory, Python": from_python(rig, "ordinary", np.empty(GIB // 8, np.int64)),
         "PyTorch": pytorch(),
@@ -110,8 +112,9 @@ def run(rig):
         figure("bare pinned cudaMemcpy", rate(GIB, median(turns, "bare", way)))
         figure("PyTorch, its own pinned memory", rate(GIB, median(turns, "PyTorch", way)))
         ratio("of the bare rate", relative_rate(turns, "PyTorch", "bare", way))
-        for name in GOALS:
-            report_ours(turns, name, way)
+        for name, goal in GOALS.items():
+            report_ours(turns, name, way, goal)
             python = relative_rate(turns, f"{name}, Python", name, way)
             ratio("Python's rate, of C's", python, at_least=0.95)
+        report_ours(turns, VECTOR, way, 0.95)
         report_ours(held_turns, TWO_CORES, way)
