@@ -60,9 +60,11 @@ static gpuc_status find_in_folder(DIR *folder, const char *path, char **found, s
 
 gpuc_status archive_find(const char *path, char **found, struct error *err)
 {
-    DIR *folder = path ? opendir(path) : NULL;
-
     *found = NULL;
+    if (!path)
+        return GPUC_OK;
+
+    DIR *folder = opendir(path);
     if (folder) {
         gpuc_status st = find_in_folder(folder, path, found, err);
 
@@ -71,7 +73,7 @@ gpuc_status archive_find(const char *path, char **found, struct error *err)
     }
     if (path_has_extension(path, ".json"))
         return (*found = strdup(path)) ? GPUC_OK : error_no_memory(err);
-    if (!path || access(path, F_OK) == 0 || errno != ENOENT)
+    if (access(path, F_OK) == 0 || errno != ENOENT)
         return GPUC_OK;
 
     char *target = path_follow(path);

@@ -20,11 +20,17 @@ if(GPUSTAGE_STATIC_DEPS)
 endif()
 
 # The archive holds one object, linked in advance, so that its inner names cannot meet a program's.
+# It takes in minizip and zlib where they have archives, since link lines for 0.1.0 lack them.
 set(whole ${CMAKE_CURRENT_BINARY_DIR}/gpuclient.o)
+find_library(minizip_archive libminizip.a HINTS ${minizip_LIBDIR})
+find_library(zlib_archive libz.a HINTS ${zlib_LIBDIR})
+if(minizip_archive AND zlib_archive)
+  set(taken_in ${minizip_archive} ${zlib_archive})
+endif()
 add_custom_command(
   OUTPUT ${whole}
-  COMMAND ${CMAKE_LINKER} -r -o ${whole} $<TARGET_OBJECTS:gpuclient_objects> $<TARGET_FILE:wire>
-  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${whole}
+  COMMAND ${CMAKE_LINKER} -r -o ${whole} $<TARGET_OBJECTS:gpuclient_objects> $<TARGET_FILE:wire> ${taken_in}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden --wildcard --keep-global-symbol=gpuc_* ${whole}
   DEPENDS gpuclient_objects $<TARGET_OBJECTS:gpuclient_objects> wire
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(gpuclient_static STATIC ${whole})

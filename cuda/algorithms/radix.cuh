@@ -72,15 +72,9 @@ struct cub::detail::radix::traits_t<sort_key<Bits, BY_RANK>, false> {
     }
 
     /* CUB pads the last tile with these. */
-    static __device__ Bits min_raw_binary_key(const order &o)
-    {
-        return order_decode(o, Bits(0));
-    }
+    static __device__ Bits min_raw_binary_key(const order &o) { return order_decode(o, Bits(0)); }
 
-    static __device__ Bits max_raw_binary_key(const order &o)
-    {
-        return order_decode(o, Bits(-1));
-    }
+    static __device__ Bits max_raw_binary_key(const order &o) { return order_decode(o, Bits(-1)); }
 };
 
 template <typename Key> int end_bit_of(const cub_args *args)

@@ -85,10 +85,7 @@ struct bounded_store {
 };
 
 struct is_true {
-    __host__ __device__ bool operator()(uint8_t byte) const
-    {
-        return byte != 0;
-    }
+    __host__ __device__ bool operator()(uint8_t byte) const { return byte != 0; }
 };
 
 CUresult cub_nonzero(void *temp, size_t *temp_bytes, const cub_args *args)

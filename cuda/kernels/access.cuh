@@ -44,15 +44,9 @@ template <typename T> struct item_pack {
     };
     piece pieces[BYTES / PIECE_BYTES] = {};
 
-    INLINE u32 word(int i) const
-    {
-        return pieces[i / PIECE_WORDS].words[i % PIECE_WORDS];
-    }
+    INLINE u32 word(int i) const { return pieces[i / PIECE_WORDS].words[i % PIECE_WORDS]; }
 
-    INLINE void merge(int i, u32 bits)
-    {
-        pieces[i / PIECE_WORDS].words[i % PIECE_WORDS] |= bits;
-    }
+    INLINE void merge(int i, u32 bits) { pieces[i / PIECE_WORDS].words[i % PIECE_WORDS] |= bits; }
 
     INLINE T operator[](int j) const
     {

@@ -9,8 +9,5 @@
 template <typename Plan> struct merged {
     Plan plans[N_PLANS];
 
-    INLINE const Plan &own() const
-    {
-        return plans[N_PLANS > 1 ? blockIdx.z : 0];
-    }
+    INLINE const Plan &own() const { return plans[N_PLANS > 1 ? blockIdx.z : 0]; }
 };

@@ -21,15 +21,9 @@ template <typename T> INLINE auto widest(T x)
 template <typename T> struct reduce_sum {
     using total = decltype(widest(widened<T>()));
 
-    static INLINE total identity()
-    {
-        return 0;
-    }
+    static INLINE total identity() { return 0; }
 
-    static INLINE total join(total a, total b)
-    {
-        return op_add(a, b);
-    }
+    static INLINE total join(total a, total b) { return op_add(a, b); }
 
     /* Most cards are slow at f64, so a pack is summed in its own precision first. */
     static INLINE total add(total sum, const item_pack<T> &items, int count, u64)
@@ -52,15 +46,9 @@ template <typename T> struct reduce_sum {
 template <typename T> struct reduce_prod : reduce_sum<T> {
     using total = typename reduce_sum<T>::total;
 
-    static INLINE total identity()
-    {
-        return 1;
-    }
+    static INLINE total identity() { return 1; }
 
-    static INLINE total join(total a, total b)
-    {
-        return op_multiply(a, b);
-    }
+    static INLINE total join(total a, total b) { return op_multiply(a, b); }
 
     static INLINE total add(total product, const item_pack<T> &items, int count, u64)
     {
@@ -124,10 +112,7 @@ template <bool ROOT> struct reduce_squares<f64, ROOT> {
     };
     using total = tiered_sum;
 
-    static INLINE total identity()
-    {
-        return { 0, -1 };
-    }
+    static INLINE total identity() { return { 0, -1 }; }
 
     /* A sum two tiers down is too small to count. Infinities and NaNs are in the top tier. */
     static INLINE total join(total a, total b)
@@ -161,10 +146,7 @@ template <bool ROOT> struct reduce_squares<f64, ROOT> {
 template <typename T, bool LEAST> struct reduce_extreme {
     using total = widened<T>;
 
-    static INLINE total identity()
-    {
-        return LEAST ? highest<total>() : lowest<total>();
-    }
+    static INLINE total identity() { return LEAST ? highest<total>() : lowest<total>(); }
 
     static INLINE total join(total a, total b)
     {
@@ -191,10 +173,7 @@ template <typename T, bool LEAST> struct reduce_place {
         u64 index;
     };
 
-    static INLINE total identity()
-    {
-        return { reduce_extreme<T, LEAST>::identity(), ~0ull };
-    }
+    static INLINE total identity() { return { reduce_extreme<T, LEAST>::identity(), ~0ull }; }
 
     static INLINE bool beats(widened<T> a, widened<T> b)
     {

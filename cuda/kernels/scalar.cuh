@@ -29,10 +29,7 @@ struct bf16 {
 template <int EXPONENT_BITS, bool FINITE> struct quarter {
     u8 bits;
 
-    static INLINE float_format format()
-    {
-        return { EXPONENT_BITS, 7 - EXPONENT_BITS, FINITE };
-    }
+    static INLINE float_format format() { return { EXPONENT_BITS, 7 - EXPONENT_BITS, FINITE }; }
 };
 
 template <typename T> constexpr bool is_quarter = false;

@@ -72,6 +72,21 @@ EXCEPTIONS = {
             Why.LIFTED,
             "it expects a tensor of fp8 to be refused for its type",
         ),
+        *(
+            Excepted(
+                f"test_files_text.py::test_a_doubtful_file_is_refused_with_its_cause*{ending}?",
+                "gpuctl",
+                Why.LIFTED,
+                f"it expects {what} to be refused",
+            )
+            for ending, what in [
+                (": the va", "an empty cell"),
+                ("'NA' i", "NA"),
+                ("'#N/A'", "#N/A"),
+                ("first of all*column 3", "a comment after a row"),
+                ("--compressed", "every zip file"),
+            ]
+        ),
         Excepted(
             "test_eval_errors.py::test_an_error_names_its_cause_and_place_*?UNSUPPORTED?",
             "daemon",
