@@ -138,6 +138,14 @@ GPUC_API gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *file);
 GPUC_API gpuc_status gpuc_file_save(gpuc_conn *conn, const char *const *names, size_t n_names,
                                     const gpuc_file *file);
 
+/**
+ * Copy vectors, chosen as for a save, to the daemon whose socket is the `path` of `target`. They
+ * are one instant of this daemon and one commit at that, and keep their whole names, groups and
+ * modes. `target` may set other attributes, as for a load. A torn or lost vector fails the copy.
+ */
+GPUC_API gpuc_status gpuc_copy(gpuc_conn *conn, const char *const *names, size_t n_names,
+                               const gpuc_file *target);
+
 #ifdef __cplusplus
 }
 #endif

@@ -66,13 +66,11 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
     return GPUC_OK;
 }
 
-/* Where the vectors may be other users', the caller's own limit says nothing about the whole. */
 static gpuc_status load_check_room(gpuc_conn *conn, const struct load *load, uint64_t size_bytes)
 {
-    bool is_for_others = load->file->prefix[0] == '~' || (load->file->flags & GPUC_ALL_USERS);
     gpuc_status st = device_room_check(conn, size_bytes);
 
-    return st == GPUC_E_QUOTA && is_for_others ? GPUC_OK : st;
+    return st == GPUC_E_QUOTA && file_may_be_for_others(load->file) ? GPUC_OK : st;
 }
 
 static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct shard *shard)

@@ -1,5 +1,4 @@
-/* How many puts fit in one message. Records can fill it long before their number does. Any thread.
- */
+/* How many puts fit in one message, which records can fill early. Any thread. */
 #pragma once
 
 #include <stdbool.h>

@@ -19,7 +19,6 @@
 #include "files/npz.h"
 #include "files/selection.h"
 #include "lib/connection/hold.h"
-#include "wire/limits.h"
 #include "wire/type.h"
 
 enum { MAX_TRIES = 4 };
@@ -119,15 +118,6 @@ static gpuc_status make_header(struct save *save, struct save_part *part)
 
 /* Torn and lost vectors */
 
-static gpuc_status describe_damage(const struct selected *vector, struct error *err)
-{
-    if (vector->state == GPUC_STATE_LOST)
-        return error_set(err, GPUC_E_LOST, "'%s' is lost: its memory did not survive a restart",
-                         vector->name);
-    return error_set(err, GPUC_E_TORN, "'%s' is torn: a write in place did not finish",
-                     vector->name);
-}
-
 /* They are left out only if the caller will hear of it, and never at the cost of a good copy. */
 static gpuc_status prepare_to_leave_out(struct save *save)
 {
@@ -139,7 +129,7 @@ static gpuc_status prepare_to_leave_out(struct save *save)
     if (!n_damaged)
         return GPUC_OK;
     if (!save->file->left_out || !selection->n_whole) {
-        gpuc_status st = describe_damage(damaged, save->err);
+        gpuc_status st = selected_describe_damage(damaged, save->err);
         return error_set(save->err, st, "%s; replace or remove it", save->err->message);
     }
 
@@ -163,7 +153,7 @@ static void report_left_out(const struct save *save)
     struct error why;
 
     for (size_t i = selection->n_whole; i < selection->n_vectors; i++) {
-        describe_damage(&selection->vectors[i], &why);
+        selected_describe_damage(&selection->vectors[i], &why);
         error_format(&why, "%s, so it is not saved%s%s", why.message,
                      kept ? "; the last save is kept as " : "", kept ? kept : "");
         save->file->left_out(save->file->tag, selection->vectors[i].name, why.message);
@@ -201,17 +191,6 @@ static gpuc_status write_value(struct save *save, struct output *out, const char
     return st;
 }
 
-/* How many to fetch at once: no more than one reply has room for, if they are small. */
-static size_t count_next_fetch(const struct selected *vectors, size_t n_left)
-{
-    uint64_t size_bytes = 0;
-    size_t n = 0;
-
-    while (n < min_u64(n_left, SELECTION_FETCH_VECTORS) && size_bytes < WIRE_INLINE_BYTES / 2)
-        size_bytes += type_bytes(&vectors[n++].type);
-    return n;
-}
-
 static gpuc_status write_vectors(struct save *save, size_t index, struct output *out)
 {
     const struct save_part *part = &save->parts[index];
@@ -221,7 +200,7 @@ static gpuc_status write_vectors(struct save *save, size_t index, struct output 
         const struct selected *vectors = part->vectors + at;
         gpuc_result *fetched;
 
-        n = count_next_fetch(vectors, part->n_vectors - at);
+        n = selection_count_fetch(vectors, part->n_vectors - at);
         st = selection_fetch(&save->selection, vectors, n, &fetched);
         for (size_t i = 0; st == GPUC_OK && i < n; i++) {
             const char *name = selected_name(&save->selection, &vectors[i]);
@@ -253,7 +232,7 @@ static gpuc_status write_npz(struct save *save)
     struct zip_writer zip = { .spool.fd = -1 };
 
     if (selection->n_whole < selection->n_vectors)
-        return describe_damage(&selection->vectors[selection->n_whole], save->err);
+        return selected_describe_damage(&selection->vectors[selection->n_whole], save->err);
 
     gpuc_status st = begin_part(save, selection->vectors);
     for (size_t i = 0; st == GPUC_OK && i < selection->n_whole; i++, save->parts->n_vectors++)
@@ -306,11 +285,10 @@ static gpuc_status save_once(gpuc_conn *conn, const gpuc_file *file, const char 
 {
     struct save save = { conn, file, conn_error(conn) };
 
-    gpuc_status st = selection_take(&save.selection, conn, file, names, n_names);
+    gpuc_status st = selection_take(&save.selection, conn, file, names, n_names, "save");
     *may_repeat = true;
     if (st == GPUC_OK && file->format == GPUC_FORMAT_NPZ) {
-        st = write_npz(
-            &save); /* A stream gets nothing until the end, so this can be repeated too. */
+        st = write_npz(&save); /* A stream gets nothing until the end, so it can be repeated. */
     } else if (st == GPUC_OK) {
         st = write_archive(&save);
         *may_repeat = save.archive.file_path != NULL;
@@ -333,13 +311,6 @@ static gpuc_status save_vectors(gpuc_conn *conn, const char *const *names, size_
                                 FILE_NAMES | FILE_LEAVING_OUT | FILE_ARCHIVE, err);
     if (st != GPUC_OK)
         return st;
-    if (n_names && !names)
-        return error_set(err, GPUC_E_INVALID, "'names' is NULL");
-    if (names && !n_names)
-        return error_set(err, GPUC_E_INVALID, "there are no names to save; NULL saves all");
-    if ((file.flags & GPUC_ALL_USERS) && (n_names || file.prefix[0]))
-        return error_set(err, GPUC_E_INVALID, "%s takes no names and no prefix",
-                         hint(&file, HINT_ALL_USERS));
 
     /* The instant is lost to a restart, or to a write in place with no room for its old bytes. */
     for (unsigned n_tries = 1;; n_tries++) {

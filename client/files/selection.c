@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/io/hint.h"
 #include "files/message_room.h"
 #include "lib/connection/hold.h"
 #include "wire/limits.h"
@@ -12,6 +13,15 @@
 const char *selected_name(const struct selection *selection, const struct selected *vector)
 {
     return vector->name + strlen(selection->file->prefix);
+}
+
+gpuc_status selected_describe_damage(const struct selected *vector, struct error *err)
+{
+    if (vector->state == GPUC_STATE_LOST)
+        return error_set(err, GPUC_E_LOST, "'%s' is lost: its memory did not survive a restart",
+                         vector->name);
+    return error_set(err, GPUC_E_TORN, "'%s' is torn: a write in place did not finish",
+                     vector->name);
 }
 
 static gpuc_status selection_add(struct selection *selection, const char *name,
@@ -107,6 +117,16 @@ static gpuc_status ask_for_values(struct selection *selection, const char *const
     return st;
 }
 
+size_t selection_count_fetch(const struct selected *vectors, size_t n_left)
+{
+    uint64_t size_bytes = 0;
+    size_t n = 0;
+
+    while (n < min_u64(n_left, SELECTION_FETCH_VECTORS) && size_bytes < WIRE_INLINE_BYTES / 2)
+        size_bytes += type_bytes(&vectors[n++].type);
+    return n;
+}
+
 gpuc_status selection_fetch(struct selection *selection, const struct selected *vectors, size_t n,
                             gpuc_result **values)
 {
@@ -118,7 +138,8 @@ gpuc_status selection_fetch(struct selection *selection, const struct selected *
     if (st != GPUC_E_VERSION && st != GPUC_E_NOT_FOUND)
         return st;
     return error_set(selection->err, GPUC_E_CHANGED,
-                     "the connection was lost during the save, and %s", selection->err->message);
+                     "the connection was lost during the %s, and %s", selection->purpose,
+                     selection->err->message);
 }
 
 static gpuc_status add_named(struct selection *selection, const char *const *names, size_t n_names)
@@ -183,7 +204,8 @@ static gpuc_status selection_sort(struct selection *selection)
 
     /* A save just after a reboot must not replace the last good file with an empty one. */
     if (!selection->n_vectors)
-        return error_set(selection->err, GPUC_E_NOT_FOUND, "there is no vector to save");
+        return error_set(selection->err, GPUC_E_NOT_FOUND, "there is no vector to %s",
+                         selection->purpose);
 
     qsort(vectors, selection->n_vectors, sizeof *vectors, selected_compare);
     for (size_t i = 0; i < selection->n_vectors; i++) {
@@ -198,11 +220,20 @@ static gpuc_status selection_sort(struct selection *selection)
 }
 
 gpuc_status selection_take(struct selection *selection, gpuc_conn *conn, const gpuc_file *file,
-                           const char *const *names, size_t n_names)
+                           const char *const *names, size_t n_names, const char *purpose)
 {
     const char *prefix = file->flags & GPUC_ALL_USERS ? "~" : file->prefix;
 
-    *selection = (struct selection){ conn, conn_error(conn), file };
+    *selection = (struct selection){ conn, conn_error(conn), file, purpose };
+    if (n_names && !names)
+        return error_set(selection->err, GPUC_E_INVALID, "'names' is NULL");
+    if (names && !n_names)
+        return error_set(selection->err, GPUC_E_INVALID, "there are no names to %s; NULL takes all",
+                         purpose);
+    if ((file->flags & GPUC_ALL_USERS) && (n_names || file->prefix[0]))
+        return error_set(selection->err, GPUC_E_INVALID, "%s takes no names and no prefix",
+                         hint(file, HINT_ALL_USERS));
+
     for (size_t i = 0; i < n_names; i++)
         if (check_prefix(selection, names[i]) != GPUC_OK)
             return GPUC_E_INVALID;

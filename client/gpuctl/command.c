@@ -31,6 +31,7 @@ const struct option_spec option_specs[N_OPTIONS] = {
     [OPT_KEEP] = { "keep", 0, "ROWS", WORD_OTHER, "drop all but this many rows, the last ones" },
     [OPT_BIND] = { "bind", 'b', "IDENT=VALUE", WORD_OTHER, "a number, a vector's NAME, or @NAME" },
     [OPT_OUTPUT] = { "output", 'o', "FILE", WORD_FILE, "write a value there; one for each value" },
+    [OPT_TO] = { "to", 0, "SOCKET", WORD_FILE, "the daemon that gets the copies" },
     [OPT_PREFIX] = { "prefix", 0, "P", WORD_NAME, "the text that the vectors' names start with" },
     [OPT_ALL_USERS] = { "all-users", 0, NULL, WORD_OTHER, "every user's vectors, as ~user/name" },
     [OPT_MODE] = { "mode", 0, "MODE", WORD_OTHER, "permissions in octal, such as 640" },

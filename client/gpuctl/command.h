@@ -30,6 +30,7 @@ enum option_id {
     OPT_KEEP,
     OPT_BIND,
     OPT_OUTPUT,
+    OPT_TO,
     OPT_PREFIX,
     OPT_ALL_USERS,
     OPT_MODE,

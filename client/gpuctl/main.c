@@ -148,6 +148,13 @@ static const struct cli_command commands[] = {
       .examples = "gpuctl save before-reboot.safetensors\n"
                   "gpuctl save model.safetensors --prefix model/\n"
                   "gpuctl save results.npz x y --format npz" },
+    { "cp", run_cp, "NAME... --to SOCKET", 0, INT_MAX, WORD_NAME, WORD_NAME,
+      BIT(TO) | BIT(PREFIX) | BIT(ALL_USERS) | ATTRIBUTES,
+      .summary = "copy vectors to another daemon, such as another GPU's",
+      .details = "They are one instant of this daemon, and one commit at that. They keep their\n"
+                 "names, types, groups and modes, and replace any vectors of those names.",
+      .examples = "gpuctl cp v w --to /run/gpustage/1.sock\n"
+                  "gpuctl cp --prefix model/ --to /run/gpustage/1.sock" },
     { "stats", run_stats, "", 0, 0, .options = BIT(JSON) | BIT(PROMETHEUS), .timeout_ms = 10000,
       .summary = "show the device, its memory, clients, traffic and latency",
       .examples = "gpuctl stats\n"

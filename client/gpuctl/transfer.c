@@ -1,5 +1,4 @@
-/* put, append, write, get, load and save: each turns its options into a gpuc_file for the library.
- */
+/* put, append, write, get, load, save and cp: each turns its options into a gpuc_file. */
 #include "gpuctl/transfer.h"
 
 #include <errno.h>
@@ -259,4 +258,22 @@ int run_save(struct cli_call *call)
     transfer.file.left_out = warn_left_out;
     return transfer_finish(&transfer, call,
                            gpuc_file_save(call->conn, names, n_names, &transfer.file));
+}
+
+int run_cp(struct cli_call *call)
+{
+    const char *const *names = call->n_operands ? call->operands : NULL;
+    const char *target = call->options[OPT_TO];
+    struct file_transfer transfer;
+
+    if (!target)
+        return fail_usage(call, "name the other daemon's socket with --to");
+    if (!!names + !!call->options[OPT_PREFIX] + !!call->options[OPT_ALL_USERS] != 1)
+        return fail_usage(call, "give names, or --prefix, or --all-users");
+
+    int status = transfer_start(&transfer, call, target, -1);
+    if (status)
+        return status;
+    return transfer_finish(&transfer, call,
+                           gpuc_copy(call->conn, names, (size_t)call->n_operands, &transfer.file));
 }

@@ -24,6 +24,7 @@ int transfer_set_path(struct file_transfer *transfer, const struct cli_call *cal
 int transfer_finish(struct file_transfer *transfer, const struct cli_call *call, gpuc_status st);
 
 int run_append(struct cli_call *call);
+int run_cp(struct cli_call *call);
 int run_write(struct cli_call *call);
 int run_get(struct cli_call *call);
 int run_load(struct cli_call *call);

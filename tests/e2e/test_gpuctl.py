@@ -96,7 +96,7 @@ def test_wrong_usage_exits_with_2_and_names_the_cause(gpuctl, words, cause):
 
 
 def test_every_command_has_help_with_an_example_within_80_columns(gpuctl):
-    assert len(commands(gpuctl)) == 24
+    assert len(commands(gpuctl)) == 25
     for command in commands(gpuctl):
         text = gpuctl("help", command).stdout
         assert text == gpuctl(command, "--help").stdout

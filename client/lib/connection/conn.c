@@ -70,6 +70,11 @@ bool conn_is_connected(const gpuc_conn *conn)
     return conn->pump.link.greeted;
 }
 
+const gpuc_options *conn_options(const gpuc_conn *conn)
+{
+    return &conn->pump.link.options;
+}
+
 struct error *conn_error(gpuc_conn *conn)
 {
     return &conn->err;

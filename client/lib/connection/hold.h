@@ -20,5 +20,8 @@ gpuc_status conn_unhold(gpuc_conn *conn, gpuc_status st);
 /* Whether it has a socket, and so what the daemon keeps for one. Use it only within a hold. */
 bool conn_is_connected(const gpuc_conn *conn);
 
+/* With the defaults filled in. */
+const gpuc_options *conn_options(const gpuc_conn *conn);
+
 /* What gpuc_message reports. Use it only within a hold. */
 struct error *conn_error(gpuc_conn *conn);

@@ -237,16 +237,45 @@ class Connection(Methods, Blocking):
 
         A prefix leaves out those that are torn or lost, with a RuntimeWarning for each.
         """
-        if names is not None and not (names := [names] if isinstance(names, str) else list(names)):
-            raise InvalidError("there are no names to save; None saves all")
         _files.invoke(
             self._link,
             "save",
             file,
-            names=names,
+            names=_files.as_names(names, "save"),
             format=format,
             prefix=prefix,
             all_users=all_users,
+            progress=progress,
+        )
+
+    def cp(
+        self,
+        names: Iterable[str] | None = None,
+        *,
+        to: str | os.PathLike[str],
+        prefix: str | None = None,
+        all_users: bool = False,
+        mode: int | None = None,
+        group: str | int | None = None,
+        ttl: float | None = None,
+        durable: bool | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> None:
+        """Copy the named vectors, or all that have the prefix, to the daemon at the socket `to`.
+
+        They are one instant of this daemon, and one commit at that.
+        """
+        _files.invoke(
+            self._link,
+            "copy",
+            to,
+            names=_files.as_names(names, "copy"),
+            prefix=prefix,
+            all_users=all_users,
+            mode=mode,
+            group=group,
+            ttl=ttl,
+            durable=durable,
             progress=progress,
         )
 

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, Protocol, TypedDict
 
 import numpy as np
@@ -83,9 +83,15 @@ def _shape(shape: _arrays.ShapeLike) -> _arrays.Shape:
     return (-1,) * any_rows + _arrays.as_shape(lengths[any_rows:])
 
 
+def as_names(names: Iterable[str] | None, purpose: str) -> list[str] | None:
+    if names is not None and not (names := [names] if isinstance(names, str) else list(names)):
+        raise InvalidError(f"there are no names to {purpose}; None takes all")
+    return names
+
+
 def invoke(
     link: Link,
-    function: Literal["put", "append", "write", "load", "save"],
+    function: Literal["put", "append", "write", "load", "save", "copy"],
     file: File,
     /,
     *,

@@ -216,6 +216,7 @@ class Connection(Methods, Awaited):
     append_file = _on_thread(_connection.Connection.append_file)
     get_file = _on_thread(_connection.Connection.get_file)
     load = _on_thread(_connection.Connection.load)
+    cp = _on_thread(_connection.Connection.cp)
     save = _on_thread(_connection.Connection.save)
 
 

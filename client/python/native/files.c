@@ -26,8 +26,7 @@ static void warn(void *context, const char *message)
     struct guard *guard = ((struct file_call *)context)->guard;
 
     PyEval_RestoreThread(guard->thread);
-    /* The level is that of whoever called the method. A filter may make the warning an error.
-     */
+    /* The level is that of whoever called the method. A filter may make the warning an error. */
     if (!guard->raised && PyErr_WarnEx(PyExc_RuntimeWarning, message, 3) < 0)
         guard->raised = exception_take();
     PyEval_SaveThread();
@@ -120,15 +119,21 @@ static gpuc_status file_call_run(const struct file_call *call, const char *funct
     if (strcmp(function, "load") == 0)
         return library.file_load(conn, &call->file);
 
-    assert(strcmp(function, "save") == 0);
     while (call->names && call->names[n_names])
         n_names++;
+    if (strcmp(function, "copy") == 0)
+        return library.copy(conn, call->names, n_names, &call->file);
+
+    assert(strcmp(function, "save") == 0);
     return library.file_save(conn, call->names, n_names, &call->file);
 }
 
 PyObject *files_call(struct guard *guard, const char *function, PyObject *names,
                      PyObject *const *values)
 {
+    if (strcmp(function, "copy") == 0 && !library.copy)
+        return raise_status(GPUC_E_UNSUPPORTED, "cp needs a later libgpuclient");
+
     struct file_call call = {
         .file = GPUC_FILE(.spelling = library_is_first_release() ? 0 : GPUC_SPELL_KEYWORDS),
         .guard = guard,

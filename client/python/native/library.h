@@ -16,7 +16,7 @@
 
 /* Release 0.1.0 lacks these, so they may be NULL. */
 #define LIBRARY_LATER_FUNCTIONS(X)                                                            \
-    X(connect_with_dtypes) X(map_prefix) X(set_store) X(store) X(unmap_all) X(withdraw)
+    X(connect_with_dtypes) X(copy) X(map_prefix) X(set_store) X(store) X(unmap_all) X(withdraw)
 /* clang-format on */
 
 /* `library.submit` is gpuc_submit, and so on. */
