@@ -28,4 +28,4 @@ void array_close(struct array_file *array);
 gpuc_status array_open_npy(struct array_file *array, int fd, struct error *err);
 
 /* A gpuc_io_fn that gives the array's elements in order. Its failure is in `failure`. */
-gpuc_status array_read(void *array, uint64_t offset_bytes, void *bytes, size_t size);
+gpuc_status array_read(void *context, uint64_t offset_bytes, void *bytes, size_t size);

@@ -16,7 +16,7 @@
 #include "lib/connection/hold.h"
 #include "wire/type.h"
 
-struct copy {
+struct copy_job {
     gpuc_conn *source, *target;
     const gpuc_file *file;
     struct error *err; /* The source's, which is the caller's. */
@@ -27,7 +27,7 @@ struct copy {
 
 /* The context of one vector's upload. */
 struct relay {
-    struct copy *copy;
+    struct copy_job *copy;
     const gpuc_value *value;
 };
 
@@ -43,7 +43,7 @@ static gpuc_status relay_piece(void *context, uint64_t offset_bytes, void *bytes
 /* Turn the progress of one batch into that of the whole copy. */
 static void report_progress(void *context, uint64_t done_bytes, uint64_t total_bytes)
 {
-    const struct copy *copy = context;
+    const struct copy_job *copy = context;
 
     (void)total_bytes;
     if (copy->file->progress)
@@ -51,7 +51,7 @@ static void report_progress(void *context, uint64_t done_bytes, uint64_t total_b
 }
 
 /* After a call on the target. A failure's message becomes the caller's. */
-static gpuc_status blame_target(struct copy *copy, gpuc_status st)
+static gpuc_status blame_target(struct copy_job *copy, gpuc_status st)
 {
     if (st == GPUC_OK || copy->source_failed)
         return st;
@@ -59,7 +59,7 @@ static gpuc_status blame_target(struct copy *copy, gpuc_status st)
 }
 
 /* How many vectors, from `first` on, one fetch and one batch both take. */
-static gpuc_status count_batch(struct copy *copy, const struct selected *first, size_t *n)
+static gpuc_status count_batch(struct copy_job *copy, const struct selected *first, size_t *n)
 {
     size_t most = selection_count_fetch(first, copy->selection.n_vectors -
                                                    (size_t)(first - copy->selection.vectors));
@@ -86,7 +86,7 @@ static gpuc_request prepare_request(const struct selected *vector, struct relay 
                         .mode = own_mode ? file->mode : vector->mode, .ttl_ms = file->ttl_ms);
 }
 
-static gpuc_status prepare_batch(struct copy *copy, const struct selected *vectors, size_t n)
+static gpuc_status prepare_batch(struct copy_job *copy, const struct selected *vectors, size_t n)
 {
     gpuc_request *puts = calloc(n, sizeof *puts);
     struct relay *relays = calloc(n, sizeof *relays);
@@ -113,7 +113,7 @@ static gpuc_status prepare_batch(struct copy *copy, const struct selected *vecto
     return st;
 }
 
-static gpuc_status copy_selection(struct copy *copy)
+static gpuc_status copy_selection(struct copy_job *copy)
 {
     const struct selection *selection = &copy->selection;
     const struct selected *vectors = selection->vectors;
@@ -134,7 +134,7 @@ static gpuc_status copy_selection(struct copy *copy)
     return st == GPUC_OK ? blame_target(copy, gpuc_call(copy->target, &publish, NULL)) : st;
 }
 
-static gpuc_status copy_connect(struct copy *copy)
+static gpuc_status copy_connect(struct copy_job *copy)
 {
     gpuc_options options = *conn_options(copy->source);
 
@@ -157,7 +157,7 @@ gpuc_status gpuc_copy(gpuc_conn *conn, const char *const *names, size_t n_names,
         return GPUC_E_INVALID;
 
     gpuc_file file;
-    struct copy copy = { conn, NULL, &file, conn_error(conn) };
+    struct copy_job copy = { conn, NULL, &file, conn_error(conn) };
     gpuc_status st = file_adopt(&file, target, __func__, FILE_SHARING | FILE_NAMES, copy.err);
 
     if (st == GPUC_OK)

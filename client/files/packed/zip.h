@@ -50,4 +50,4 @@ gpuc_status zip_writer_finish(struct zip_writer *writer, struct error *err);
 void zip_writer_close(struct zip_writer *writer);
 
 /* A gpuc_io_fn that adds to the last member. Its failure is in `stream.failure`. */
-gpuc_status zip_write(void *writer, uint64_t offset_bytes, void *bytes, size_t size_bytes);
+gpuc_status zip_write(void *context, uint64_t offset_bytes, void *bytes, size_t size_bytes);

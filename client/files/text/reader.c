@@ -99,7 +99,7 @@ static gpuc_dtype *dtype_at(struct table_reader *r, size_t place)
 static gpuc_status widen_earlier(struct table_reader *r, size_t place)
 {
     const struct input spooled = { .fd = r->spool.fd };
-    size_t n_picks = r->layout.columns.n_picks, step = r->record ? n_picks : 1,
+    size_t n_picks = r->layout.columns.n_picks, step = r->record && n_picks ? n_picks : 1,
            first = place % step;
     uint64_t elements[4096];
     bool exact = true;
