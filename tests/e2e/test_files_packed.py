@@ -117,7 +117,7 @@ def test_get_compresses_what_the_rest_of_the_name_asks_for(gpuctl, client, tmp_p
     for name in ("a.csv.gz", "a.npy.gz", "a.npz"):
         gpuctl("get", "x", tmp_path / name)
     assert gzip.decompress((tmp_path / "a.csv.gz").read_bytes()) == b"1.5, 2\n3, 4\n"
-    assert_same(np.load(gzip.open(tmp_path / "a.npy.gz")), TABLE)
+    assert_same(np.load(io.BytesIO(gzip.decompress((tmp_path / "a.npy.gz").read_bytes()))), TABLE)
     assert_same(np.load(tmp_path / "a.npz")["arr_0"], TABLE)
 
     assert "not compressed" in gpuctl("get", "x", tmp_path / "b.gz", "--format", "text").stderr
