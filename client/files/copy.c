@@ -123,9 +123,8 @@ static gpuc_status copy_selection(struct copy_job *copy)
     for (size_t i = 0; i < selection->n_vectors; i++)
         copy->total_bytes += type_bytes(&vectors[i].type);
 
-    gpuc_status st = device_room_check(copy->target, copy->total_bytes);
-    st =
-        blame_target(copy, st == GPUC_E_QUOTA && file_may_be_for_others(copy->file) ? GPUC_OK : st);
+    gpuc_status st =
+        blame_target(copy, device_room_check_many(copy->target, copy->file, copy->total_bytes));
     for (size_t at = 0, n; st == GPUC_OK && at < selection->n_vectors; at += n)
         if ((st = count_batch(copy, vectors + at, &n)) == GPUC_OK)
             st = prepare_batch(copy, vectors + at, n);

@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <stdbool.h>
-
 #include "gpuclient_files.h"
 #include "wire/error.h"
 
@@ -39,12 +37,6 @@ enum file_fields {
  */
 gpuc_status file_adopt(gpuc_file *file, const gpuc_file *given, const char *function,
                        unsigned fields, struct error *err);
-
-/* If so, the caller's own limits say nothing about the whole. */
-static inline bool file_may_be_for_others(const gpuc_file *file)
-{
-    return file->prefix[0] == '~' || (file->flags & GPUC_ALL_USERS);
-}
 
 /* If `st` is a failure, put the file's name before its message. Returns `st`. */
 gpuc_status file_blame(const gpuc_file *file, gpuc_status st, struct error *err);

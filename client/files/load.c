@@ -66,13 +66,6 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
     return GPUC_OK;
 }
 
-static gpuc_status load_check_room(gpuc_conn *conn, const struct load *load, uint64_t size_bytes)
-{
-    gpuc_status st = device_room_check(conn, size_bytes);
-
-    return st == GPUC_E_QUOTA && file_may_be_for_others(load->file) ? GPUC_OK : st;
-}
-
 static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct shard *shard)
 {
     gpuc_status st = input_peek(&shard->in, sizeof(uint64_t), load->err);
@@ -82,7 +75,7 @@ static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct s
     if (st == GPUC_OK)
         st = safetensors_read_header(&shard->contents, &shard->in, load->err);
     if (st == GPUC_OK && !shard->in.regular && !load->file->only)
-        st = load_check_room(conn, load, safetensors_declared_bytes(&shard->contents));
+        st = device_room_check_many(conn, load->file, safetensors_declared_bytes(&shard->contents));
     return st == GPUC_OK ? safetensors_read_tensors(&shard->contents, &shard->in, load->err) : st;
 }
 
@@ -270,7 +263,7 @@ gpuc_status gpuc_file_load(gpuc_conn *conn, const gpuc_file *given)
     if (st == GPUC_OK && file.only && !load.n_puts)
         st = error_set(load.err, GPUC_E_NOT_FOUND, "no tensor's name matches '%.255s'", file.only);
     if (st == GPUC_OK)
-        st = load_check_room(conn, &load, load.total_bytes);
+        st = device_room_check_many(conn, &file, load.total_bytes);
     if (file_blame(&file, st, load.err) == GPUC_OK && load.n_puts)
         st = commit(conn, &load);
     load_deinit(&load);
