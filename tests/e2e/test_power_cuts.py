@@ -91,13 +91,18 @@ class Machine:
         self.syncs.append((self.position, len(self.commits) - 1))
 
     def sync_through(self, hook, step):
-        """A sync that meets a fault. Gives where, or None if it had ended before that step."""
+        """A sync that meets a fault. Gives where, or None if it had ended before that step.
+
+        The steps are its own calls and those of its clean-up, and none of an earlier sync's.
+        """
         pid = self.client.stats()["pid"]
+        self.hooks.await_tidy_disk()
         with self.hooks.armed(hook, step), contextlib.suppress(ConnectionError):
             try:
                 self.sync()
             except DaemonError as error:
                 assert error.name == "IO" and "Input/output error" in error.message, str(error)
+            self.hooks.await_tidy_disk()
         if hook == Hook.KILL_AT_DISK and self.hooks.site:
             self.daemon.await_restart(pid)
             self.client = self.daemon.connect()

@@ -5,6 +5,8 @@ import enum
 
 import numpy as np
 
+from .daemon import eventually
+
 Hook = enum.IntEnum(
     "Hook", "NO_MEMORY REFUSE FAIL_LATE KILL HANG TRAP HANG_JOB DISK_FAILS KILL_AT_DISK"
 )
@@ -14,7 +16,8 @@ Sabotage = enum.IntEnum(
     "SLOW_REWRITE SLOW_DIRECTORY FULL_DISK STUCK_DISK",
 )
 CONTROL = np.dtype(
-    [(word, "i8") for word in ("kind", "countdown", "sabotage", "fired")] + [("site", "S64")]
+    [(word, "i8") for word in ("kind", "countdown", "sabotage", "fired")]
+    + [("site", "S64"), ("is_tidying", "i8")]
 )
 
 
@@ -34,6 +37,10 @@ class Hooks:
     def n_sites_since(self):
         """How many more of its sites have been reached since it fired."""
         return -int(self._control["countdown"][0])
+
+    def await_tidy_disk(self):
+        """The clean-up after a checkpoint goes on when `sync` has answered. Wait for its end."""
+        eventually(lambda: not self._control["is_tidying"][0])
 
     @contextlib.contextmanager
     def armed(self, kind, step=1):

@@ -6,7 +6,7 @@ set(wrapped
     msgpack_zone_init msgpack_zone_malloc_expand msgpack_unpack pwrite socket_send rings_write
     folder_open openat pwritev preadv fallocate ftruncate unlinkat renameat fsync fdatasync syncfs
     supervisor_store supervisor_forget journal_append journal_step_rewrite store_mark_dirty
-    getpwuid_r getpwnam_r getgrgid_r cpu_backend_open)
+    checkpoint_tidy getpwuid_r getpwnam_r getgrgid_r cpu_backend_open)
 if(TARGET cuda_backend)
   list(APPEND wrapped cuda_backend_open compiler_init)
   add_library(trap STATIC trap.cu)

@@ -19,6 +19,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "engine/disk/checkpoint.h"
 #include "hook.h"
 #include "store/disk/folder.h"
 #include "support/require.h"
@@ -32,7 +33,16 @@ WRAP(gpuc_status, folder_open, struct folder *folder, const char *path, struct e
 
     if (st == GPUC_OK)
         REQUIRE(realpath(path, folder_path));
+    hook_note_tidying(false); /* The last daemon may have been killed in the middle of that. */
     return st;
+}
+
+/* It begins before a `sync` has its answer, and ends some time after. */
+WRAP(void, checkpoint_tidy, struct checkpoint *checkpoint, struct task *task)
+{
+    hook_note_tidying(true);
+    __real_checkpoint_tidy(checkpoint, task);
+    hook_note_tidying(false);
 }
 
 static bool is_in_folder(int fd)

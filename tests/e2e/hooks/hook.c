@@ -12,6 +12,7 @@
 static struct control {
     _Atomic int64_t kind, countdown, sabotage, fired;
     char site[64];
+    _Atomic int64_t is_tidying;
 } * control;
 
 __attribute__((constructor)) static void control_map(void)
@@ -44,6 +45,11 @@ bool hook_fires(enum hook_kind kind, const char *site)
 bool hook_sabotages(enum sabotage sabotage)
 {
     return control->sabotage == sabotage;
+}
+
+void hook_note_tidying(bool is_tidying)
+{
+    control->is_tidying = is_tidying;
 }
 
 void hook_maybe_kill(const char *site)

@@ -44,6 +44,9 @@ bool hook_is_armed(enum hook_kind kind);
 bool hook_fires(enum hook_kind kind, const char *site);
 bool hook_sabotages(enum sabotage sabotage);
 
+/* Tell the test whether the last checkpoint may still make calls on the state folder. */
+void hook_note_tidying(bool is_tidying);
+
 void hook_maybe_kill(const char *site);
 void hook_maybe_hang(const char *site);
 
