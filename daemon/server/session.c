@@ -227,7 +227,8 @@ static bool session_may_start(const struct session *session, const struct exchan
     /* An unsent descriptor stays open in the daemon, so a client may cause only one at a time. */
     if (!session->n_tasks)
         return !last || last->reply.fd < 0;
-    return next->task.overlaps && last->task.overlaps &&
+    /* With no `last`, the task has sent its reply and is still cleaning up. */
+    return last && next->task.overlaps && last->task.overlaps &&
            next->request.params.method == last->request.params.method;
 }
 

@@ -226,3 +226,14 @@ def test_a_batch_that_may_write_a_vector_but_not_read_it_changes_nothing(start_d
     with refused("DENIED"):
         bob.batch(write(theirs, 0, ONES), program("sum(x)", x=theirs), atomic=True)
     assert_same(alice.get("x"), sample(1000))
+
+
+def test_a_read_may_come_while_an_answered_write_still_hands_over_old_bytes(client):
+    buffer, memory = client.lend(4 * KIB)
+    client.call("create", name="x", dtype="u8", shape=[96 * MIB])
+    for n in range(5):
+        handle = open_reader(client, "x", size=32 * MIB)["handle"]
+        client.call("eval", program="x[:] = n", bindings={"n": n + 1})
+        client.call("read", handle=handle, offset=0, size=4 * KIB, buffer=buffer)
+        assert bytes(memory[: 4 * KIB]) == bytes([n]) * 4 * KIB
+        client.call("release", lease=handle)
