@@ -76,6 +76,17 @@ static void atomic_batch_end_uploads(const struct request *batch)
     }
 }
 
+/* When these fail, a plain batch has committed some requests, and `publish` has dropped its puts.
+ */
+static bool request_may_run_again(const struct request *request)
+{
+    const struct params *params = &request->params;
+
+    if (params->method->id == METHOD_BATCH)
+        return maybe_or(params->atomic, false);
+    return params->method->id != METHOD_PUBLISH;
+}
+
 /* Waits. One try of the handler. If it fails it leaves nothing behind, but may earn another. */
 static gpuc_status request_try(struct request *request)
 {
@@ -92,7 +103,7 @@ static gpuc_status request_try(struct request *request)
     bounce_give(&task_store(task)->bounce, &task->slice);
     if (st != GPUC_OK)
         leases_end_from(task->caller, request->first_lease_id);
-    return spare_give_up(task, leftovers_give_up(task, st));
+    return request_may_run_again(request) ? spare_give_up(task, leftovers_give_up(task, st)) : st;
 }
 
 /* Waits. Runs the handler, and again for as long as engine/attempt.h says to. */

@@ -16,6 +16,7 @@ from harness import (
     refused,
     sample,
     scenarios,
+    to_wire,
 )
 from harness.hooks import Hook
 
@@ -59,13 +60,32 @@ def test_a_vector_stops_counting_only_when_every_mapper_has_said_so(start_daemon
     assert own_use(client)["mapped"] == (end != "unmap")
 
 
-def test_any_number_can_be_mapped_in_turn_and_one_that_is_still_mapped_stays(
-    start_daemon, tmp_path
-):
-    script = tmp_path / "gpustaged"  # With few descriptors, the limit on mapped vectors is low.
+@pytest.fixture
+def cramped_daemon(start_daemon, tmp_path):
+    """With few descriptors, the limit on mapped vectors is low."""
+    script = tmp_path / "gpustaged"
     script.write_text(f'#!/bin/sh\nexec prlimit --nofile=256 "{program("gpustaged")}" "$@"\n')
     script.chmod(0o755)
-    daemon = start_daemon(executable=script)
+    return start_daemon(executable=script)
+
+
+def test_a_batch_that_fails_beside_a_leftover_does_not_run_twice(cramped_daemon):
+    client = cramped_daemon.connect()
+    for n in range(client.stats()["user_limits"]["mapped"]):
+        client.put(f"v{n}", np.int32(n))
+        lease = map_one(client, f"v{n}")["mapping"]
+    client.call("release", lease=lease)
+
+    with refused("LIMIT"):
+        client.batch(
+            ("append", {"name": "log", **to_wire(np.int32([7]))}),
+            ("put", {"name": "large", **to_wire(np.zeros(4 * MIB + 1, "u1"))}),
+        )
+    assert client.get("log").tolist() == [7]
+
+
+def test_any_number_can_be_mapped_in_turn_and_one_that_is_still_mapped_stays(cramped_daemon):
+    daemon = cramped_daemon
     client = daemon.connect()
     client.put("kept", sample(10))
     kept, limit = map_one(client, "kept"), client.stats()["user_limits"]["mapped"]
