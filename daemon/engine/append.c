@@ -72,14 +72,15 @@ static gpuc_status draft_take_upload(struct write *write, struct lease *upload)
                             gap_bytes);
 }
 
-/* The request's upload, if it could become a piece. */
+/* The request's upload, if it could become a piece. A program's value may be a handle on it. */
 static struct lease *upload_to_take(const struct write *write, const struct params *params)
 {
     if (!params->upload.given || params->keep.given || write->txn.is_batch)
         return NULL;
 
     struct lease *upload = lease_lookup(write->txn.task->caller, params->upload.value);
-    return block_can_grow(upload->hold.block) ? upload : NULL;
+    const struct block *block = upload->hold.block;
+    return block_can_grow(block) && LIST_EMPTY(&block->readers) ? upload : NULL;
 }
 
 /* Appending */

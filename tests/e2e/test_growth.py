@@ -155,6 +155,17 @@ def test_an_upload_needs_no_room_for_its_rows_twice(start_daemon, n_bytes, n_res
     assert_same(daemon.connect().get("x"), value)
 
 
+def test_an_upload_that_a_handle_reads_does_not_join_the_vector(start_daemon):
+    client = start_daemon(*LIMIT).connect()
+    value = rows(0, 600).view("u1").ravel()
+    client.put("x", np.zeros(100 * UNIT + 1000, "u1"))
+    upload = {"dtype": "u8", "shape": [value.size], "upload": client.upload(value.tobytes())}
+    (held,) = client.call("eval", program="u", bindings={"u": upload})["values"]
+    with refused("NO_MEMORY"):
+        client.call("append", name="x", **upload)
+    assert client.read(held["handle"], value.size) == value.tobytes()
+
+
 @pytest.mark.once
 @pytest.mark.skipif(BACKEND != "cpu", reason="a CUDA context for each restart is slow")
 @pytest.mark.parametrize("hook", [Hook.KILL, Hook.REFUSE], ids=lambda hook: hook.name)
