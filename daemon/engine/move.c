@@ -47,6 +47,8 @@ gpuc_status move_open(struct move *move, struct task *task, struct block *block)
 {
     *move = (struct move){ task };
     move_hold(move, block);
+    if (!block->vector)
+        lock_claim_at_once(&block->lock, &move->parked_claim, false);
     if (!block->vector || task_is_replacing(task, block->vector))
         return GPUC_OK;
     return move_claim_name(move, &block->vector->name);
@@ -68,6 +70,7 @@ void move_close(struct move *move)
 {
     if (move->hold.block && move->hold.block->move == move)
         move->hold.block->move = NULL;
+    claim_release(&move->parked_claim);
     hold_release(&move->hold);
     claim_release(&move->name_claim);
     if (move->use)
@@ -82,6 +85,7 @@ static gpuc_status move_commit(struct move *move, struct block *other, struct im
     struct block *block = move->hold.block;
     struct claim claim;
 
+    claim_release(&move->parked_claim);
     if (block->move != move || (!move->may_wait && !lock_is_available(&block->lock, true)))
         return error_set(task->err, GPUC_E_CHANGED, "the vector has come into use");
     lock_claim(&block->lock, &claim, &task->claimant, true);
