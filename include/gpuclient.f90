@@ -71,6 +71,7 @@ module gpuclient
         integer(c_size_t) :: struct_size = 0
         type(c_ptr) :: socket_path = c_null_ptr
         integer(c_int32_t) :: timeout_ms = 0, reconnect_ms = 0, staging_threads = 0, flags = 0
+        type(c_ptr) :: gpu = c_null_ptr
     end type c_options
 
     type, bind(c) :: c_io
@@ -241,13 +242,13 @@ contains
     end subroutine run
 
     !> With no `socket`, it finds the daemon as gpuctl does.
-    subroutine connect(self, socket, timeout_ms, stat, errmsg)
+    subroutine connect(self, socket, timeout_ms, gpu, stat, errmsg)
         class(gpuc_connection), intent(inout) :: self
-        character(len=*), intent(in), optional :: socket
+        character(len=*), intent(in), optional :: socket, gpu
         integer, intent(in), optional :: timeout_ms
         integer, intent(out), optional :: stat
         character(len=*), intent(inout), optional :: errmsg
-        character(kind=c_char, len=:), allocatable, target :: path
+        character(kind=c_char, len=:), allocatable, target :: path, card
         type(c_options) :: options
         integer(c_int) :: status
 
@@ -257,6 +258,10 @@ contains
         if (present(socket)) then
             path = trim(socket) // c_null_char
             options%socket_path = c_loc(path)
+        end if
+        if (present(gpu)) then
+            card = trim(gpu) // c_null_char
+            options%gpu = c_loc(card)
         end if
         status = gpuc_connect(options, self%conn)
         call conclude(self, status, stat, errmsg)

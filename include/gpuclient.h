@@ -156,6 +156,12 @@ typedef struct gpuc_options {
     /** Threads that copy a large transfer, the caller's included: 1 starts none. 0: by the CPUs. */
     uint32_t staging_threads;
     uint32_t flags;
+    /**
+     * Take the daemon of this GPU from those in the socket's folder: a number, a UUID or its start,
+     * or "visible" for the first in $CUDA_VISIBLE_DEVICES. NULL: $GPUSTAGE_GPU, if that is set and
+     * `socket_path` is NULL too.
+     */
+    const char *gpu;
 } gpuc_options;
 
 /** In C: `&GPUC_OPTIONS(.timeout_ms = 500)`. */
@@ -184,8 +190,16 @@ GPUC_API void gpuc_close(gpuc_conn *conn);
 /** The cause of the last failed call, as printable UTF-8. Valid until the next call. Takes NULL. */
 GPUC_API const char *gpuc_message(const gpuc_conn *conn);
 
-/** The socket that `conn` uses, or tried. */
+/** The socket that `conn` uses, or tried. It is "" if none was found for gpuc_options.gpu. */
 GPUC_API const char *gpuc_socket_path(const gpuc_conn *conn);
+
+/**
+ * The sockets in the folder of `socket_path`, or of the default socket if that is NULL: itself, and
+ * those named *.sock, with numbers in order. It connects to none.
+ *
+ * The list ends with NULL, and one `free` releases it. NULL, with errno set, after a failure.
+ */
+GPUC_API char **gpuc_list_sockets(const char *socket_path);
 
 /**
  * The store that `conn` takes your versions to be from: that of the last answer it gave you. A

@@ -114,13 +114,21 @@ int call_condition(const struct cli_call *call, gpuc_request *request)
     return 0;
 }
 
-gpuc_status call_connect(struct cli_call *call)
+gpuc_options call_options(const struct cli_call *call)
 {
-    gpuc_options options = GPUC_OPTIONS(.socket_path = call->options[OPT_SOCKET],
-                                        .timeout_ms = call->command->timeout_ms);
+    gpuc_options options =
+        GPUC_OPTIONS(.socket_path = call->options[OPT_SOCKET], .gpu = call->options[OPT_GPU],
+                     .timeout_ms = call->command->timeout_ms);
 
     if (call->options[OPT_TIMEOUT])
         parse_seconds(call->options[OPT_TIMEOUT], &options.timeout_ms);
+    return options;
+}
+
+gpuc_status call_connect(struct cli_call *call)
+{
+    gpuc_options options = call_options(call);
+
     return gpuc_connect(&options, &call->conn);
 }
 

@@ -19,7 +19,8 @@ struct cli_call {
     gpuc_conn *conn;
 };
 
-/* Connect with the options that were given. It prints nothing. */
+/* The connection's options, as they were given. call_connect uses them, and prints nothing. */
+gpuc_options call_options(const struct cli_call *call);
 gpuc_status call_connect(struct cli_call *call);
 
 /* Returns 0 for GPUC_OK. Otherwise it prints the connection's message and returns 1. */

@@ -15,7 +15,7 @@ struct completion {
     const struct option_spec *option; /* The option whose value comes next, or NULL. */
     int n_operands;
     bool options_ended;
-    const char *socket;
+    const char *socket, *gpu;
 };
 
 static void offer(const char *typed, const char *lead, const char *word)
@@ -44,11 +44,14 @@ static void completion_step(struct completion *at, const struct cli_command *com
     at->option = NULL;
     if (option) {
         at->socket = option == &option_specs[OPT_SOCKET] ? word : at->socket;
+        at->gpu = option == &option_specs[OPT_GPU] ? word : at->gpu;
     } else if (at->options_ended || word[0] != '-' || !word[1]) {
         at->n_operands += at->command != NULL;
         at->command = at->command ? at->command : command_find(commands, word);
     } else if (strncmp(word, "--socket=", 9) == 0) {
         at->socket = word + 9;
+    } else if (strncmp(word, "--gpu=", 6) == 0) {
+        at->gpu = word + 6;
     } else {
         option = option_find(word);
         at->option = option && option_takes_next_word(option, at->command) ? option : NULL;
@@ -118,6 +121,7 @@ int run_complete(struct cli_call *call)
     for (int i = 0; i < call->n_operands - 1; i++)
         completion_step(&at, call->commands, call->operands[i]);
     call->options[OPT_SOCKET] = at.socket;
+    call->options[OPT_GPU] = at.gpu;
 
     if (typed[0] == '-' && !at.option && !at.options_ended) {
         for (int id = 0; id < N_OPTIONS; id++)

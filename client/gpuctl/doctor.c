@@ -225,7 +225,10 @@ int run_doctor(struct cli_call *call)
         st = stats_fetch(call->conn, &stats);
     if (st == GPUC_E_INVALID || st == GPUC_E_NO_MEMORY)
         return call_report(call, st);
-    if (check_socket(gpuc_socket_path(call->conn)) && !stats) {
+    if (!gpuc_socket_path(call->conn)[0]) {
+        finding(VERDICT_FAIL, "socket", "%s", gpuc_message(call->conn));
+        finding_mend("gpuctl stats --all lists the daemons, and nvidia-smi -L the GPUs");
+    } else if (check_socket(gpuc_socket_path(call->conn)) && !stats) {
         finding(VERDICT_FAIL, "daemon", "%s", gpuc_message(call->conn));
         if (st == GPUC_E_DISCONNECTED)
             mend_no_daemon(gpuc_socket_path(call->conn));

@@ -155,12 +155,15 @@ static const struct cli_command commands[] = {
                  "names, types, groups and modes, and replace any vectors of those names.",
       .examples = "gpuctl cp v w --to /run/gpustage/1.sock\n"
                   "gpuctl cp --prefix model/ --to /run/gpustage/1.sock" },
-    { "stats", run_stats, "", 0, 0, .options = BIT(JSON) | BIT(PROMETHEUS), .timeout_ms = 10000,
+    { "stats", run_stats, "", 0, 0, .options = BIT(ALL) | BIT(JSON) | BIT(PROMETHEUS),
+      .timeout_ms = 10000,
       .summary = "show the device, its memory, clients, traffic and latency",
       .examples = "gpuctl stats\n"
+                  "gpuctl stats --all\n"
                   "gpuctl stats --json | jq .device.used_bytes\n"
                   "gpuctl stats --prometheus | sponge /var/lib/node_exporter/gpustage.prom" },
-    { "top", run_top, "", 0, 0, .options = BIT(INTERVAL) | BIT(COUNT), .timeout_ms = 2000,
+    { "top", run_top, "", 0, 0, .options = BIT(ALL) | BIT(INTERVAL) | BIT(COUNT),
+      .timeout_ms = 2000,
       .summary = "watch the link, the memory, the device's time and each client",
       .details = "Press q to leave.",
       .examples = "gpuctl top\n"
@@ -178,7 +181,7 @@ static const struct cli_command commands[] = {
     { "doctor", run_doctor, "", 0, 0, .timeout_ms = 10000,
       .summary = "find what is wrong with a set-up, and say how to mend it",
       .examples = "gpuctl doctor\n"
-                  "gpuctl doctor --socket /run/gpustage/1.sock" },
+                  "gpuctl doctor --gpu 1" },
     { "help", run_help, "[COMMAND]", 0, 1, WORD_COMMAND,
       .summary = "show a command's options and examples",
       .examples = "gpuctl help put" },

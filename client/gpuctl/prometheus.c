@@ -100,6 +100,12 @@ static const struct metric metrics[] = {
 };
 /* clang-format on */
 
+/* The daemon whose samples are being printed. */
+struct metric_origin {
+    const json_t *stats;
+    const char *socket; /* NULL if it is no label. */
+};
+
 static void print_label(char before, const char *name, const char *value)
 {
     printf("%c%s=\"", before, name);
@@ -123,22 +129,24 @@ static void print_family(const char *name, const char *help, const char *type)
     printf("# HELP gpustage_%s %s\n# TYPE gpustage_%s %s\n", name, help, name, type);
 }
 
-static void begin_sample(const json_t *stats, const char *name)
+static void begin_sample(struct metric_origin origin, const char *name)
 {
     printf("gpustage_%s", name);
-    print_label('{', "uuid", stats_text(stats, "device.uuid"));
+    print_label('{', "uuid", stats_text(origin.stats, "device.uuid"));
+    if (origin.socket)
+        print_label(',', "socket", origin.socket);
 }
 
 /* `key` and `member` make the label that tells this sample from the others in its group. */
-static void print_sample(const json_t *stats, const struct metric *metric, const json_t *object,
-                         const char *key, const char *member)
+static void print_sample(struct metric_origin origin, const struct metric *metric,
+                         const json_t *object, const char *key, const char *member)
 {
     const json_t *value = stats_find(object, metric->path);
     double per_unit = strstr(metric->path, "_ms") ? 1e3 : strstr(metric->path, "_us") ? 1e6 : 1;
 
     if (!json_is_number(value) && !json_is_boolean(value))
         return;
-    begin_sample(stats, metric->name);
+    begin_sample(origin, metric->name);
     if (key)
         print_label(',', key, member);
     print_number_label("uid", object, "uid");
@@ -150,76 +158,107 @@ static void print_sample(const json_t *stats, const struct metric *metric, const
            per_unit > 1 ? 6 : 0, stats_number(object, metric->path) / per_unit);
 }
 
-static void print_samples_by_user(const json_t *stats, const struct metric *metric,
+static void print_samples_by_user(struct metric_origin origin, const struct metric *metric,
                                   const char *list)
 {
     const json_t *member;
     size_t i;
 
-    json_array_foreach(stats_find(stats, list), i, member)
-        print_sample(stats, metric, member, "user", stats_text(member, "user"));
+    json_array_foreach(stats_find(origin.stats, list), i, member)
+        print_sample(origin, metric, member, "user", stats_text(member, "user"));
 }
 
-static void print_samples(const json_t *stats, const struct metric *metric)
+static void print_samples(struct metric_origin origin, const struct metric *metric)
 {
+    const json_t *stats = origin.stats;
     const char *name;
     json_t *member;
 
     switch (metric->scope) {
     case ONCE:
-        print_sample(stats, metric, stats, NULL, NULL);
+        print_sample(origin, metric, stats, NULL, NULL);
         break;
     case EACH_ROAD:
         json_object_foreach(stats_find(stats, "roads"), name, member)
-            print_sample(stats, metric, member, "road", name);
+            print_sample(origin, metric, member, "road", name);
         break;
     case EACH_MOVE:
         json_object_foreach(stats_find(stats, "moves"), name, member)
-            print_sample(stats, metric, member, "kind", name);
+            print_sample(origin, metric, member, "kind", name);
         break;
     case EACH_METHOD:
         json_object_foreach(stats_find(stats, "methods"), name, member)
-            print_sample(stats, metric, member, "method", name);
+            print_sample(origin, metric, member, "method", name);
         break;
     case EACH_USER:
-        print_samples_by_user(stats, metric, "users");
+        print_samples_by_user(origin, metric, "users");
         break;
     case EACH_USER_TIME:
-        print_samples_by_user(stats, metric, "user_times");
+        print_samples_by_user(origin, metric, "user_times");
         break;
     case EACH_CLIENT:
-        print_samples_by_user(stats, metric, "connections");
+        print_samples_by_user(origin, metric, "connections");
         break;
     }
+}
+
+static struct metric_origin origin_of(const struct watched *daemon, bool by_socket)
+{
+    return (struct metric_origin){ watched_stats(daemon), by_socket ? daemon->path : NULL };
+}
+
+static void print_info(struct metric_origin origin)
+{
+    if (!origin.stats)
+        return;
+    begin_sample(origin, "info");
+    print_label(',', "version", stats_text(origin.stats, "version"));
+    print_label(',', "backend", stats_text(origin.stats, "backend"));
+    print_label(',', "device", stats_text(origin.stats, "device.name"));
+    puts("} 1");
 }
 
 /* A sample for each of `states`, which ends with NULL. */
-static void print_states(const json_t *stats, const char *name, const char *help, const char *path,
+static void print_states(struct metric_origin origin, const char *name, const char *path,
                          const char *const *states)
 {
-    print_family(name, help, "gauge");
-    for (; *states && stats_find(stats, path); states++) {
-        begin_sample(stats, name);
+    for (; *states && stats_find(origin.stats, path); states++) {
+        begin_sample(origin, name);
         print_label(',', "state", *states);
-        printf("} %d\n", strcmp(stats_text(stats, path), *states) == 0);
+        printf("} %d\n", strcmp(stats_text(origin.stats, path), *states) == 0);
     }
 }
 
-void prometheus_print(const json_t *stats)
+static void print_answering(const struct watch_list *list)
+{
+    const struct watched *daemon;
+
+    print_family("up", "Whether the daemon has answered.", "gauge");
+    STAILQ_FOREACH(daemon, list, link) {
+        fputs("gpustage_up", stdout);
+        print_label('{', "socket", daemon->path);
+        printf("} %d\n", !daemon->problem[0]);
+    }
+}
+
+/* The format wants a family's samples together, so each one goes through all the daemons. */
+void prometheus_print(const struct watch_list *list, bool by_socket)
 {
     static const char *const states[] = { "ok", "stalled", "unavailable", NULL };
     static const char *const disk_states[] = { "off", "ok", "failing", "unavailable", NULL };
+    const struct watched *daemon;
 
+    if (by_socket)
+        print_answering(list);
     print_family("info", "The daemon's release, backend and device.", "gauge");
-    begin_sample(stats, "info");
-    print_label(',', "version", stats_text(stats, "version"));
-    print_label(',', "backend", stats_text(stats, "backend"));
-    print_label(',', "device", stats_text(stats, "device.name"));
-    puts("} 1");
-
-    print_states(stats, "state", "1 for the state that the daemon is in.", "state", states);
-    print_states(stats, "disk_state", "1 for the state that the disk is in.", "disk.state",
-                 disk_states);
+    STAILQ_FOREACH(daemon, list, link)
+        print_info(origin_of(daemon, by_socket));
+    print_family("state", "1 for the state that the daemon is in.", "gauge");
+    STAILQ_FOREACH(daemon, list, link)
+        print_states(origin_of(daemon, by_socket), "state", "state", states);
+    print_family("disk_state", "1 for the state that the disk is in.", "gauge");
+    STAILQ_FOREACH(daemon, list, link)
+        print_states(origin_of(daemon, by_socket), "disk_state", "disk.state", disk_states);
 
     for (const struct metric *metric = metrics; metric < metrics + COUNT(metrics); metric++) {
         bool summary = metric->label && strstr(metric->label, "quantile");
@@ -227,6 +266,7 @@ void prometheus_print(const json_t *stats)
 
         if (metric->help)
             print_family(metric->name, metric->help, summary ? "summary" : type);
-        print_samples(stats, metric);
+        STAILQ_FOREACH(daemon, list, link)
+            print_samples(origin_of(daemon, by_socket), metric);
     }
 }

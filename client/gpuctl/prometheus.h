@@ -1,6 +1,7 @@
 /* The statistics in Prometheus's text format. */
 #pragma once
 
-#include "gpuctl/stats.h"
+#include "gpuctl/watch.h"
 
-void prometheus_print(const json_t *stats);
+/* `by_socket` labels each sample with its socket too, and adds whether each daemon answers. */
+void prometheus_print(const struct watch_list *list, bool by_socket);

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "gpuctl/show.h"
-
 gpuc_status stats_fetch(gpuc_conn *conn, json_t **stats)
 {
     gpuc_result *result = NULL;
@@ -49,6 +47,23 @@ const json_t *stats_match(const json_t *list, const json_t *item, const char *ke
         if (json_equal(json_object_get(candidate, key), json_object_get(item, key)))
             return candidate;
     return NULL;
+}
+
+double stats_device_limit(const json_t *stats)
+{
+    double total = stats_number(stats, "device.total_bytes");
+    double limit = stats_number(stats, "device.limit_bytes");
+
+    return limit > 0 && limit < total ? limit : total;
+}
+
+struct shown stats_show_share(const json_t *stats, double us_per_s)
+{
+    struct shown out = { "-" };
+
+    if (stats_find(stats, "work.device_us"))
+        snprintf(out.text, sizeof out.text, "%.0f%%", us_per_s / 1e4);
+    return out;
 }
 
 bool stats_has_disk(const json_t *stats)

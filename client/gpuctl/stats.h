@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "gpuctl/call.h"
+#include "gpuctl/show.h"
 
 /* The caller decrefs `*stats`, which is NULL after a failure. */
 gpuc_status stats_fetch(gpuc_conn *conn, json_t **stats);
@@ -15,6 +16,12 @@ const char *stats_text(const json_t *object, const char *path);
 
 /* The item of `list` that has the same number at `key` as `item` has, or NULL. */
 const json_t *stats_match(const json_t *list, const json_t *item, const char *key);
+
+/* The device memory that the daemon may take. */
+double stats_device_limit(const json_t *stats);
+
+/* The part of the time that a rate makes up. A dash for a 0.1.0 daemon, which has no times. */
+struct shown stats_show_share(const json_t *stats, double us_per_s);
 
 /* Whether the daemon has a host tier, or vectors that an earlier one left there. */
 bool stats_has_host_tier(const json_t *stats);

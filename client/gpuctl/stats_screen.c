@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "gpuctl/overview.h"
 #include "gpuctl/prometheus.h"
 #include "gpuctl/show.h"
 #include "gpuctl/stats.h"
@@ -58,8 +59,7 @@ static void print_moves(const json_t *moves)
 static void print_daemon(const json_t *stats)
 {
     double restarts = stats_number(stats, "restarts");
-    double total = stats_number(stats, "device.total_bytes");
-    double limit = stats_number(stats, "device.limit_bytes");
+    double limit = stats_device_limit(stats);
 
     stats_print_title(stdout, stats, SCREEN_COLUMNS);
     putchar('\n');
@@ -69,7 +69,6 @@ static void print_daemon(const json_t *stats)
            stats_number(stats, "survival") > 0 ? "survive" : "would NOT survive");
     show_wrapped(stdout, "Restart  ", stats_text(stats, "last_restart"));
 
-    limit = limit > 0 && limit < total ? limit : total;
     printf("Device   ");
     show_gauge(stdout, GAUGE_COLUMNS, stats_number(stats, "device.used_bytes"),
                stats_number(stats, "device.reserved_bytes"), limit);
@@ -254,29 +253,56 @@ static void print_users(const json_t *stats)
     putchar('\n');
 }
 
+static void print_screen(const json_t *stats)
+{
+    print_daemon(stats);
+    print_activity(stats);
+    print_disk(stats);
+    print_methods(stats);
+    print_users(stats);
+}
+
+/* An array of each daemon's statistics, or of why there are none, with its socket. */
+static json_t *json_of_all(const struct watch_list *list)
+{
+    json_t *all = json_array();
+    const struct watched *daemon;
+
+    STAILQ_FOREACH(daemon, list, link) {
+        json_t *item = json_pack("{s:o?}", "socket", json_string(daemon->path));
+
+        if (daemon->problem[0])
+            json_object_set_new(item, "error", json_string(daemon->problem));
+        else
+            json_object_update(item, daemon->now);
+        json_array_append_new(all, item);
+    }
+    return all;
+}
+
 int run_stats(struct cli_call *call)
 {
     if (call->options[OPT_JSON] && call->options[OPT_PROMETHEUS])
         return fail_usage(call, "give either --json or --prometheus");
 
-    json_t *stats = NULL;
-    gpuc_status st = call_connect(call);
-    if (st != GPUC_OK || (st = stats_fetch(call->conn, &stats)) != GPUC_OK)
-        return call_report(call, st);
+    bool is_all = call->options[OPT_ALL];
+    struct watch_list list;
+    int status = watch_begin(&list, call);
+    if (status)
+        return status;
 
     if (call->options[OPT_JSON]) {
-        json_dumpf(stats, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
-        putchar('\n');
-    } else if (call->options[OPT_PROMETHEUS]) {
-        prometheus_print(stats);
-    } else {
-        print_daemon(stats);
+        json_t *json = is_all ? json_of_all(&list) : json_incref(STAILQ_FIRST(&list)->now);
 
-        print_activity(stats);
-        print_disk(stats);
-        print_methods(stats);
-        print_users(stats);
+        json_dumpf(json, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII);
+        putchar('\n');
+        json_decref(json);
+    } else if (call->options[OPT_PROMETHEUS]) {
+        prometheus_print(&list, is_all);
+    } else if (is_all) {
+        overview_print_holdings(stdout, &list);
+    } else {
+        print_screen(STAILQ_FIRST(&list)->now);
     }
-    json_decref(stats);
-    return 0;
+    return watch_end(&list);
 }

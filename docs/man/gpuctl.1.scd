@@ -20,6 +20,9 @@ stand before or after the command. A name that starts with a dash goes after *--
 	The daemon's socket. Without it, _$XDG_RUNTIME_DIR/gpustage/0.sock_ if that
 	folder exists, else _/run/gpustage/0.sock_.
 
+*GPUSTAGE_GPU*
+	As *--gpu*, unless that or *--socket* is given.
+
 *TMPDIR*
 	Where text, Fortran-order arrays and some pipes are spooled on their way up.
 	Without it, _/var/tmp_.

@@ -23,7 +23,7 @@ hypothesis.settings.load_profile("gpustage")
 
 # No test may reach a daemon that it did not start, or take the tests' supervisor for its own.
 os.environ["GPUSTAGE_SOCKET"] = "/dev/null/no-daemon.sock"
-for variable in ("NOTIFY_SOCKET", "JOURNAL_STREAM"):
+for variable in ("GPUSTAGE_GPU", "NOTIFY_SOCKET", "JOURNAL_STREAM"):
     os.environ.pop(variable, None)
 
 

@@ -1,4 +1,5 @@
-/* Stands in for libcuda, NVML and NVRTC before gpuctl doctor, with the fault named in $FAULT. */
+/* Stands in for libcuda, NVML and NVRTC before gpuctl, with one card, and the fault in $FAULT. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,6 +37,13 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device)
 {
     *device = NULL;
     return index > 0 || has("no GPU") ? 2 : 0;
+}
+
+int nvmlDeviceGetUUID(void *device, char *uuid, unsigned size)
+{
+    (void)device;
+    snprintf(uuid, size, "%s", getenv("UUID"));
+    return 0;
 }
 
 int nvmlDeviceGetPersistenceMode(void *device, int *mode)

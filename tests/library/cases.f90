@@ -19,6 +19,8 @@ program cases
     call check(stat /= gpuc_ok .and. message == "there is no connection", "before connect")
     call gpu%connect("./none.sock", stat=stat, errmsg=message)
     call check(stat == gpuc_e_disconnected .and. index(message, "none.sock") > 0, "no daemon")
+    call gpu%connect(gpu="7", stat=stat, errmsg=message)
+    call check(stat == gpuc_e_disconnected .and. index(message, "/7.sock") > 0, "another GPU")
     call gpu%connect()
 
     m = reshape([1, 2, 3, 4, 5, 6], shape(m))

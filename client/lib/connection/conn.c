@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "lib/connection/hold.h"
+#include "lib/link/gpu_choice.h"
 
 /* In a child of fork, the first call drops all that was the parent's. */
 static void conn_check_fork(gpuc_conn *conn)
@@ -119,6 +120,23 @@ gpuc_status conn_run(gpuc_conn *conn, const struct method *method, const gpuc_re
     return (*result)->err.code;
 }
 
+/* A greet_fn. */
+static gpuc_status greet_once(const char *path, uint32_t timeout_ms, struct greeting *greeting,
+                              struct error *err)
+{
+    gpuc_conn *conn;
+    gpuc_status st = gpuc_connect(&GPUC_OPTIONS(.socket_path = path, .timeout_ms = timeout_ms,
+                                                .flags = GPUC_NO_RECONNECT | GPUC_INLINE_ONLY),
+                                  &conn);
+
+    if (st == GPUC_OK)
+        *greeting = conn->pump.link.greeting;
+    else
+        error_set(err, st, "%s", gpuc_message(conn));
+    gpuc_close(conn);
+    return st;
+}
+
 #undef gpuc_connect
 gpuc_status gpuc_connect(const gpuc_options *options, gpuc_conn **out)
 {
@@ -135,6 +153,8 @@ gpuc_status gpuc_connect_with_dtypes(gpuc_dtype last, const gpuc_options *option
 
     gpuc_status st = pump_init(&conn->pump, options ? options : &GPUC_OPTIONS(), &conn->err);
     conn->pump.link.programs_dtypes = DTYPES_UP_TO(min_u64(last, GPUC_LAST_DTYPE));
+    if (st == GPUC_OK)
+        st = gpu_choice_apply(&conn->pump.link, greet_once, &conn->err);
     if (st == GPUC_OK)
         st = conn_run(conn, &wire_methods[METHOD_HELLO], &GPUC_REQUEST(0), &result);
     result_free(result);

@@ -13,7 +13,6 @@
 
 enum {
     DEFAULT_RECONNECT_MS = 10000,
-    FIRST_GREETING_MS = 60000, /* With socket activation, the first connection starts the daemon. */
     RETRY_NS = 10 * 1000 * 1000,
     DEFAULT_MAX_THREADS = 12, /* So many staging threads fill a PCIe 5 link. */
     LEAST_CPUS_TO_POLL = 4,   /* With fewer, polling takes the processor that the daemon needs. */

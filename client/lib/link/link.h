@@ -17,6 +17,9 @@
 
 #define NS_PER_MS UINT64_C(1000000)
 
+/* With socket activation, the first connection starts the daemon. */
+enum { FIRST_GREETING_MS = 60000 };
+
 /* UINT64_MAX, which stands for never, if the delay is GPUC_FOREVER or more. */
 static inline uint64_t time_after_ms(uint64_t now_ns, uint64_t delay_ms)
 {

@@ -56,7 +56,7 @@ class Connection(Methods, Blocking):
 
     def _portable_options(self) -> dict[str, Any]:
         """They lead to the same daemon from any folder and environment."""
-        return {**self._options, "path": self._full_path}
+        return {**self._options, "path": self._full_path, "gpu": None}
 
     def __repr__(self) -> str:
         return f"<gpuclient.Connection to {self.path!r}>"
@@ -283,6 +283,7 @@ class Connection(Methods, Blocking):
 def connect(
     path: str | os.PathLike[str] | None = None,
     *,
+    gpu: int | str | None = None,
     timeout: float | None = None,
     reconnect: float = 10,
     staging_threads: int = 0,
@@ -291,12 +292,16 @@ def connect(
 ) -> Connection:
     """Connect to the daemon at `path`, else at $GPUSTAGE_SOCKET, else at the usual places.
 
+    `gpu` takes another daemon from that socket's folder: by a number, by a UUID, or with "visible"
+    that of the first GPU in $CUDA_VISIBLE_DEVICES.
+
     `timeout` bounds each request, and `reconnect` the wait for a daemon that went away, in seconds;
     with `reconnect=0` pending requests fail instead. The rest are as in gpuc_options.
     """
     connection = Connection(
         {
             "path": None if path is None else os.fsdecode(path),
+            "gpu": gpu,
             "timeout": timeout,
             "reconnect": reconnect or None,
             "no_reconnect": not reconnect,

@@ -19,6 +19,7 @@ static PyTypeObject *link_type;
 #define AT(member) MEMBER_OF(gpuc_options, member)
 
 static struct keyword_row keywords[] = {
+    { "gpu", as_text_of, AT(gpu) },
     { "inline_only", as_flag, .flag = GPUC_INLINE_ONLY },
     { "no_polling", as_flag, .flag = GPUC_NO_POLLING },
     { "no_reconnect", as_flag, .flag = GPUC_NO_RECONNECT },

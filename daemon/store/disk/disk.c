@@ -260,16 +260,15 @@ static gpuc_status disk_sync_files(const struct disk *disk, const struct index_e
     gpuc_status st = GPUC_OK;
     size_t n_files = 0;
 
-    STAILQ_FOREACH(entry, entries, link)
-    {
+    STAILQ_FOREACH(entry, entries, link) {
         *has_new_file |= entry->has_new_chunks && !disk_file_has_chunks(entry->file);
         n_files += entry->has_new_chunks;
     }
     if (n_files > MANY_FILES)
         return syncfs(disk->folder.fd) ? folder_fail(&disk->folder, "sync", NULL, err) : GPUC_OK;
     STAILQ_FOREACH(entry, entries, link)
-    if (st == GPUC_OK && entry->has_new_chunks)
-        st = disk_sync_file(disk, entry->file, err);
+        if (st == GPUC_OK && entry->has_new_chunks)
+            st = disk_sync_file(disk, entry->file, err);
     return st;
 }
 
@@ -286,7 +285,7 @@ gpuc_status disk_commit(struct disk *disk, struct disk_commit *commit, struct er
 
     index_writer_open(&writer, disk);
     STAILQ_FOREACH(entry, &commit->entries, link)
-    index_writer_add(&writer, entry);
+        index_writer_add(&writer, entry);
     st = index_writer_close(&writer, disk, err);
     if (st == GPUC_OK && has_new_file)
         st = folder_sync(&disk->folder, err);

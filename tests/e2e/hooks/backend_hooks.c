@@ -142,6 +142,8 @@ static gpuc_status hooked_open(backend_open_fn *open, const struct backend_confi
     (*be)->ops = &ops;
     if (hook_sabotages(SABOTAGE_OTHER_DEVICE))
         snprintf((*be)->uuid, sizeof(*be)->uuid, "another");
+    else if (getenv("GPUSTAGE_HOOKS_UUID")) /* So that the cpu backend can stand in for a card. */
+        snprintf((*be)->uuid, sizeof(*be)->uuid, "%s", getenv("GPUSTAGE_HOOKS_UUID"));
     return GPUC_OK;
 }
 
