@@ -39,10 +39,11 @@ __all__ += errors.__all__
 
 if TYPE_CHECKING:
     from . import aio as aio
+    from . import dask as dask
 else:
 
     def __getattr__(name: str) -> object:
-        """`gpuclient.aio` is imported when first used, since asyncio would slow every start."""
-        if name != "aio":
+        """`aio` and `dask` are imported when first used, since they would slow every start."""
+        if name not in ("aio", "dask"):
             raise AttributeError(f"module 'gpuclient' has no attribute {name!r}")
-        return importlib.import_module("gpuclient.aio")
+        return importlib.import_module(f"gpuclient.{name}")
