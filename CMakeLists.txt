@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpustage VERSION 0.1.0 LANGUAGES C DESCRIPTION "Named vectors on a GPU, behind a socket")
+project(gpustage VERSION 0.2.0 LANGUAGES C DESCRIPTION "Named vectors on a GPU, behind a socket")
 
 option(GPUSTAGE_DAEMON "Build gpustaged; off builds the client alone" ${PROJECT_IS_TOP_LEVEL})
 option(GPUSTAGE_INSTALL "Add the install rules and the package" ${PROJECT_IS_TOP_LEVEL})
