@@ -9,7 +9,8 @@
 #include "algorithms/algorithms.h"
 #include "algorithms/result.cuh"
 
-/* A scan's keys say where it starts afresh, which CUB finds by comparing each with the one before.
+/*
+ * A scan's keys say where it starts afresh, which CUB finds by comparing each with the one before.
  */
 struct is_head {
     const uint8_t *heads;

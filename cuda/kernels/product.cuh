@@ -51,7 +51,8 @@ template <u32 N_WORDS, bool ONCE> INLINE void load_words(u32 *to, const void *fr
     }
 }
 
-/* `first` is the lane's first item, and `n_left` how many the row has from there. The rest are 0.
+/*
+ * `first` is the lane's first item, and `n_left` how many the row has from there. The rest are 0.
  */
 template <bool ONCE, typename T> INLINE lane_items<T> load_run(const T *first, i32 n_left)
 {

@@ -162,7 +162,8 @@ bool blas_multiply(const struct blas *blas, const struct ir_step *step,
     return queued;
 }
 
-/* If it fails, dlerror says why. The library stays loaded, since it has handlers that run at exit.
+/*
+ * If it fails, dlerror says why. The library stays loaded, since it has handlers that run at exit.
  */
 static bool library_open(struct blas_library *lt)
 {

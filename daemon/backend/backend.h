@@ -133,7 +133,8 @@ struct backend_ops {
     void (*release_kernels)(struct backend *be, struct kernels *kernels);
     void (*submit)(struct backend *be, struct job *job);
 
-    /* Quick, and optional. The loop has begun or ceased to poll, and so may the backend's thread.
+    /*
+     * Quick, and optional. The loop has begun or ceased to poll, and so may the backend's thread.
      */
     void (*expect_jobs)(struct backend *be, bool soon);
 

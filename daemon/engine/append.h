@@ -1,4 +1,5 @@
-/* The change that adds rows to the end of a vector, and with `keep` drops its first. Loop thread.
+/*
+ * The change that adds rows to the end of a vector, and with `keep` drops its first. Loop thread.
  */
 #pragma once
 

@@ -22,7 +22,8 @@ static inline struct attributes attributes_of(const struct params *params)
 /* Refuse attributes that the caller may not give to this name. */
 gpuc_status attributes_check(struct task *task, const struct name *name, struct attributes given);
 
-/* Start a draft with the attributes and the history of `former`, or if that is NULL as a new one.
+/*
+ * Start a draft with the attributes and the history of `former`, or if that is NULL as a new one.
  */
 gpuc_status attributes_init(struct task *task, struct vector *draft, const struct vector *former);
 

@@ -116,7 +116,8 @@ gpuc_status move_within_device(struct move *move, struct block *fresh)
     return st;
 }
 
-/* Waits. A reference to an image on the host of the block's live bytes: its clean one, or a copy.
+/*
+ * Waits. A reference to an image on the host of the block's live bytes: its clean one, or a copy.
  */
 static gpuc_status move_copy_to_host(struct move *move, struct image **image)
 {

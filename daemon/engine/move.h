@@ -18,7 +18,8 @@ struct move {
     struct hold hold; /* On the block that is to move. */
     struct name_use *use;
     struct claim name_claim;
-    /* A parked block has no name, so this keeps other moves off, even once this one is called off.
+    /*
+     * A parked block has no name, so this keeps other moves off, even once this one is called off.
      */
     struct claim parked_claim;
     bool may_wait;

@@ -190,7 +190,8 @@ static gpuc_status packing_fill(struct packing *packing, const struct block *mem
     return st == GPUC_OK ? await_copies(&copies) : st;
 }
 
-/* Waits. Cuts the memory into the drafts' blocks. The last takes the rest, so that it is paid for.
+/*
+ * Waits. Cuts the memory into the drafts' blocks. The last takes the rest, so that it is paid for.
  */
 static gpuc_status packing_cut(struct packing *packing, const struct pack_survey *survey,
                                struct hold *memory)

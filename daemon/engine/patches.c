@@ -157,7 +157,8 @@ static bool patches_share(struct task *task, struct patches *patches, struct pat
 
 /* A copy of its own */
 
-/* Waits. Takes a transaction's writes back in an image of `window`: the last, and so on to `first`.
+/*
+ * Waits. Takes a transaction's writes back in an image of `window`: the last, and so on to `first`.
  */
 static gpuc_status image_undo(struct task *task, const struct undo *first, struct range window,
                               uint64_t image)

@@ -79,7 +79,8 @@ gpuc_status reader_lock(struct task *task, const struct reader *reader, struct c
     return st;
 }
 
-/* No byte that was written later reaches the client even for a moment: it may have lost the right.
+/*
+ * No byte that was written later reaches the client even for a moment: it may have lost the right.
  */
 gpuc_status reader_read(struct task *task, const struct reader *reader, struct range part,
                         struct sink to)

@@ -148,7 +148,8 @@ static void reaper_task_start(struct reaper *reaper, struct reaper_task *job,
         uv_timer_start(&reaper->timer, on_timer, RETRY_MS, 0);
 }
 
-/* The store calls this from anywhere, even after the runner has had its turn, so it sets a timer.
+/*
+ * The store calls this from anywhere, even after the runner has had its turn, so it sets a timer.
  */
 static void on_work(void *context)
 {

@@ -109,7 +109,8 @@ static inline void task_pace(struct task *task, size_t round)
         task_yield(task);
 }
 
-/* Waits. Frees memory from malloc, a little at a time if it is large, since unmapping it is slow.
+/*
+ * Waits. Frees memory from malloc, a little at a time if it is large, since unmapping it is slow.
  */
 void task_free(struct task *task, void *memory);
 

@@ -492,7 +492,8 @@ gpuc_status txn_derive(struct txn *txn, struct slot *slot, const struct vector *
 
 /* Writing in place */
 
-/* The committed vector whose block the slot's draft has. NULL if this transaction made the block.
+/*
+ * The committed vector whose block the slot's draft has. NULL if this transaction made the block.
  */
 static struct vector *slot_committed_vector(const struct slot *slot)
 {

@@ -1,4 +1,5 @@
-/* Waiting for another request to change a name. Each ends after `params->timeout_ms`. Loop thread.
+/*
+ * Waiting for another request to change a name. Each ends after `params->timeout_ms`. Loop thread.
  */
 #pragma once
 

@@ -114,7 +114,8 @@ gpuc_status draft_slide(struct write *write, uint64_t n_new, uint64_t keep)
         return draft_make_room(write, n_rows,
                                min_u64(draft_rows_ahead(write, n_rows), wanted_rows));
 
-    /* A mapper finds the elements at the start of its allocation, so a mapped vector cannot slide.
+    /*
+     * A mapper finds the elements at the start of its allocation, so a mapped vector cannot slide.
      */
     if (vector_is_exposed(draft))
         return draft_move(write, n_rows, wanted_rows);

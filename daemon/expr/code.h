@@ -50,7 +50,8 @@ enum opcode {
     CODE_UPDATE_WHOLE, /* the result of an operator on a variable -> */
     CODE_SWAP,         /* a, b -> b, a */
 
-    /* Only the prelude has these. A jump goes forward, so the code of one call runs at most once.
+    /*
+     * Only the prelude has these. A jump goes forward, so the code of one call runs at most once.
      */
     CODE_DEFAULT, /* value -> , which a parameter takes if it was left out */
     CODE_JUMP,    /* -> */

@@ -76,7 +76,8 @@ static void atomic_batch_end_uploads(const struct request *batch)
     }
 }
 
-/* When these fail, a plain batch has committed some requests, and `publish` has dropped its puts.
+/*
+ * When these fail, a plain batch has committed some requests, and `publish` has dropped its puts.
  */
 static bool request_may_run_again(const struct request *request)
 {

@@ -138,7 +138,8 @@ static size_t session_gather(struct session *session, struct iovec parts[REPLIES
     return n_parts;
 }
 
-/* The transport has taken `size` more bytes. Drop the exchanges whose replies are now wholly out.
+/*
+ * The transport has taken `size` more bytes. Drop the exchanges whose replies are now wholly out.
  */
 static void session_note_sent(struct session *session, size_t size)
 {
@@ -423,7 +424,8 @@ static void session_pump(struct session *session)
 {
     session_flush(session);
     session_start_requests(session);
-    /* A ring gives no sign of its end, so once the socket has ended, it is read until it is empty.
+    /*
+     * A ring gives no sign of its end, so once the socket has ended, it is read until it is empty.
      */
     while (session->transport.socket_ended && session_wants_input(session)) {
         session_read(session);

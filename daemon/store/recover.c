@@ -82,7 +82,8 @@ static gpuc_status open_span_now(struct span_opener *opener, struct span *span)
     return st;
 }
 
-/* Map a block's pieces as one array again. If any cannot be imported or mapped, the block is lost.
+/*
+ * Map a block's pieces as one array again. If any cannot be imported or mapped, the block is lost.
  */
 static gpuc_status recover_range(struct store *store, const struct catalog_entry *entry,
                                  struct error *err)

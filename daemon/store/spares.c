@@ -56,7 +56,8 @@ struct vector *spares_find_at_risk(struct store *store, uint64_t size_bytes)
     LIST_FOREACH(vector, &store->with_spare, spare_link) {
         uint64_t fitted_bytes = spare_fitted_bytes(heap, vector);
 
-        /* Less than the request's own size is not worth a copy, and may be meant for that upload.
+        /*
+         * Less than the request's own size is not worth a copy, and may be meant for that upload.
          */
         if (!vector->kept_spare && fitted_bytes > left_bytes && fitted_bytes <= room_bytes &&
             spare_freeable_bytes(heap, vector) > size_bytes)

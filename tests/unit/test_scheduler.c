@@ -55,7 +55,8 @@ static void on_done(struct task *task)
     (void)task;
 }
 
-/* The percentage of the work that one connection gets, beside another user's 16 with longer jobs.
+/*
+ * The percentage of the work that one connection gets, beside another user's 16 with longer jobs.
  */
 static uint64_t lone_percent(enum lane lane, uint64_t job_ns, uint64_t pause_ns, uint64_t others_ns)
 {

@@ -227,7 +227,8 @@ gpuc_status zip_writer_open(struct zip_writer *writer, struct output *target, st
     return write_result(writer, writer->zip ? ZIP_OK : ZIP_INTERNALERROR, err);
 }
 
-/* It has the earliest date that a zip can have, as NumPy's does, so equal arrays give equal files.
+/*
+ * It has the earliest date that a zip can have, as NumPy's does, so equal arrays give equal files.
  */
 gpuc_status zip_writer_add(struct zip_writer *writer, const char *name, struct error *err)
 {

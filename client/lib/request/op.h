@@ -74,7 +74,8 @@ bool op_advance(struct op *op);
 /* Take the reply to its oldest message. It fails if the reply cannot be that. */
 gpuc_status op_receive(struct op *op, struct reply *reply, struct error *err);
 
-/* Whether the daemon has all of the request and can be asked to end it, or has only a loan to make.
+/*
+ * Whether the daemon has all of the request and can be asked to end it, or has only a loan to make.
  */
 bool op_can_cancel(const struct op *op);
 

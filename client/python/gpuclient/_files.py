@@ -24,7 +24,7 @@ Format = Literal["npy", "raw", "text", "npz", "gzip"]
 _FORMATS = {None: 0, "npy": 1, "raw": 2, "text": 3, "npz": 4, "gzip": 5}
 
 
-class Reading(TypedDict, total=False):
+class Parsing(TypedDict, total=False):
     """How to take a file; see docs/files.md. A `shape` may start with -1, for all its rows."""
 
     format: Format | None
@@ -38,6 +38,11 @@ class Reading(TypedDict, total=False):
     numeric_columns: bool
     keep_empty_rows: bool
     literal: bool
+
+
+class Reading(Parsing, total=False):
+    """And what to make of the vector."""
+
     mode: int | None
     group: str | int | None
     ttl: float | None

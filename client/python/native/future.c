@@ -104,7 +104,8 @@ static PyObject *future_result(struct py_future *future, PyObject *Py_UNUSED(non
     return future_outcome(future);
 }
 
-/* The collector cannot see the pipeline's reference, so it never clears a future that is pending.
+/*
+ * The collector cannot see the pipeline's reference, so it never clears a future that is pending.
  */
 static int future_traverse(struct py_future *future, visitproc visit, void *arg)
 {

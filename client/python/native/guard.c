@@ -15,7 +15,8 @@ struct chore {
 
 static unsigned long n_forks, forking_thread;
 
-/* This runs in the child of any fork, perhaps without the GIL, so the real work is left for later.
+/*
+ * This runs in the child of any fork, perhaps without the GIL, so the real work is left for later.
  */
 static void note_fork(void)
 {

@@ -11,7 +11,8 @@ struct py_handout {
     unsigned era;
     enum handout_kind kind;
     void *pointer;
-    /* What it offers by the buffer protocol, so that an array can be made over that with no copy.
+    /*
+     * What it offers by the buffer protocol, so that an array can be made over that with no copy.
      */
     void *bytes;
     uint64_t size_bytes;

@@ -104,7 +104,8 @@ PyObject *memory_map_prefix(struct guard *guard, PyObject *prefix, bool is_write
     return mapped;
 }
 
-/* The start of a DLTensor, and of a DLManagedTensorVersioned. Debian's dlpack.h lacks the latter.
+/*
+ * The start of a DLTensor, and of a DLManagedTensorVersioned. Debian's dlpack.h lacks the latter.
  */
 struct dl_tensor {
     void *data;

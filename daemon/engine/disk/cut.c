@@ -75,7 +75,8 @@ static void saving_capture(struct cut *cut, struct saving *saving)
     if (saving->keeps_copy)
         return;
 
-    /* No more than is needed, so that a window can reuse the rest, and writes there leave no patch.
+    /*
+     * No more than is needed, so that a window can reuse the rest, and writes there leave no patch.
      */
     struct range needed = disk_copy_due_span(file->copy, vector, file->taken);
     uint64_t offset = vector->hold.offset + needed.offset - vector_positions(vector).offset;

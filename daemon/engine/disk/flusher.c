@@ -97,7 +97,8 @@ static void on_timer(uv_timer_t *timer)
     flusher_start(CONTAINER_OF(timer, struct flusher, timer));
 }
 
-/* The store calls this from anywhere, even after the runner has had its turn, so it sets a timer.
+/*
+ * The store calls this from anywhere, even after the runner has had its turn, so it sets a timer.
  */
 static void on_work(void *context)
 {

@@ -19,7 +19,8 @@ struct value_room {
 gpuc_status value_room_open(struct value_room *room, struct task *task,
                             const struct params *params);
 
-/* Take room for a value, and give its offset in the buffer. That is not `given` if there is none.
+/*
+ * Take room for a value, and give its offset in the buffer. That is not `given` if there is none.
  */
 struct maybe value_room_take(struct value_room *room, uint64_t size_bytes);
 

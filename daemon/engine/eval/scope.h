@@ -37,6 +37,7 @@ gpuc_status scope_open(struct scope *scope, struct task *task, struct txn *batch
                        const struct params *params);
 void scope_deinit(struct scope *scope);
 
-/* Add the names that a program uses to the transaction of an atomic batch, before that is opened.
+/*
+ * Add the names that a program uses to the transaction of an atomic batch, before that is opened.
  */
 gpuc_status scope_add_names(struct txn *batch, const struct params *params);

@@ -1,4 +1,5 @@
-/* Parses a program in one pass over its tokens, and then the functions that it calls. Loop thread.
+/*
+ * Parses a program in one pass over its tokens, and then the functions that it calls. Loop thread.
  */
 #include "expr/parse/parser.h"
 

@@ -47,7 +47,8 @@ struct array *value_to_numbers(struct plan *plan, struct value value);
 /* A sequence becomes an array. Anything else stays as it is, so a number stays weak. */
 struct value value_as_operand(struct plan *plan, struct value value);
 
-/* The type of the arrays' concatenation. Unlike values_promote, it takes any type if all have it.
+/*
+ * The type of the arrays' concatenation. Unlike values_promote, it takes any type if all have it.
  */
 gpuc_dtype arrays_common_dtype(struct plan *plan, const struct value *arrays, size_t n);
 

@@ -33,12 +33,14 @@ struct row_outputs {
     struct array *values, *indices; /* NULL unless wanted. */
 };
 
-/* Along the last axis, in the accumulator's type. `heads` is NULL, or bools that broadcast to it.
+/*
+ * Along the last axis, in the accumulator's type. `heads` is NULL, or bools that broadcast to it.
  */
 struct array *emit_scan(struct plan *plan, enum ir_reducer scan, struct array *array,
                         struct array *heads);
 
-/* Any other step that works along the last axis, where its outputs have `k` items: see ir/step.h.
+/*
+ * Any other step that works along the last axis, where its outputs have `k` items: see ir/step.h.
  */
 struct row_outputs emit_rows(struct plan *plan, enum ir_step_kind kind, struct array *array,
                              uint64_t k, bool descending, unsigned wanted);

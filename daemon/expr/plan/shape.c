@@ -110,7 +110,8 @@ uint32_t shape_tile(uint64_t *shape, uint32_t ndim, struct ir_access *accesses, 
     uint64_t step_bytes = min_u64((uint64_t)imaxabs(accesses[n - 1].strides[last]), sizeof(double));
     uint64_t height = shape[across], width = shape[last] & -shape[last];
 
-    /* Tiles have no remainder, so a side is a short axis, or a power of two that divides its axis.
+    /*
+     * Tiles have no remainder, so a side is a short axis, or a power of two that divides its axis.
      */
     if (height > TILE_ROWS)
         height = min_u64(height & -height, TILE_ROWS);

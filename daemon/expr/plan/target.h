@@ -17,7 +17,8 @@ static inline const struct ir_access *target_access(const struct array *target)
 bool target_order_matters(const struct plan *plan, const struct array *target,
                           const struct array *value);
 
-/* Of each set of equal indices, leave only the last to be stored. The target cannot be read after.
+/*
+ * Of each set of equal indices, leave only the last to be stored. The target cannot be read after.
  */
 void target_skip_all_but_last(struct plan *plan, const struct array *target);
 

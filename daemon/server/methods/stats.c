@@ -78,7 +78,8 @@ gpuc_status handle_hello(struct request *request)
     for (size_t i = 0; i < METHOD_COUNT; i++)
         pack_str(result->pack, wire_methods[i].name);
     dtypes_pack(pack_key(result, "dtypes"), DTYPES_ALL);
-    /* The library says what a mapping is for without being asked to, so it must know that it may.
+    /*
+     * The library says what a mapping is for without being asked to, so it must know that it may.
      */
     pack_bool(pack_key(result, "writable_maps"), true);
 

@@ -1,4 +1,5 @@
-/* A time by both clocks: the calendar's, to show, and the steady one, to measure from. Any thread.
+/*
+ * A time by both clocks: the calendar's, to show, and the steady one, to measure from. Any thread.
  */
 #pragma once
 

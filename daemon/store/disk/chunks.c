@@ -56,7 +56,8 @@ static gpuc_status open_fail(const struct folder *folder, const char *name, stru
     return folder_fail(folder, "open", name, err);
 }
 
-/* Writes into room that is there already can also go side by side, where those at the end cannot.
+/*
+ * Writes into room that is there already can also go side by side, where those at the end cannot.
  */
 static bool file_reserve(int fd, const struct disk_plan *plan)
 {

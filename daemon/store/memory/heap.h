@@ -87,7 +87,8 @@ void heap_acquire(struct heap *heap, struct heap_request *request);
 /* A large block will soon be asked for. Begin on its allocation, if there is time and room. */
 void heap_make_ahead(struct heap *heap, uint64_t size_bytes);
 
-/* Resize a block within the whole allocation that it has. It has no pieces. This checks no limit.
+/*
+ * Resize a block within the whole allocation that it has. It has no pieces. This checks no limit.
  */
 void heap_resize(struct block *block, uint64_t size_bytes);
 

@@ -90,7 +90,8 @@ static struct span *range_latest(const struct block *block)
     return LIST_FIRST(&block->range->spans);
 }
 
-/* Waits. Reserves a new range, and maps the block there up to `end`. The block does not move yet.
+/*
+ * Waits. Reserves a new range, and maps the block there up to `end`. The block does not move yet.
  */
 static gpuc_status range_open_another(struct block *block, const struct piece *end,
                                       uint64_t reserved_bytes, uint64_t *address,

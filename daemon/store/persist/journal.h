@@ -16,7 +16,8 @@
 #include "wire/error.h"
 #include "wire/pack.h"
 
-/* A commit of an earlier format is a commit of this one too, so migrating changes only the header.
+/*
+ * A commit of an earlier format is a commit of this one too, so migrating changes only the header.
  */
 enum { JOURNAL_OLDEST_FORMAT = 1, JOURNAL_FORMAT = 2 };
 

@@ -24,6 +24,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple, overload
 
 from .._arrays import DType, Shape
+from .._files import Parsing
 from ..errors import Error, FormatError
 
 try:
@@ -35,7 +36,7 @@ from . import _locate, _storing, _write
 from ._cluster import Cluster
 from ._layout import check_name
 from ._sharded import Sharded
-from ._sources import Parsing, Rows
+from ._sources import Rows
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

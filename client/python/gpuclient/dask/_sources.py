@@ -11,19 +11,19 @@ import threading
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, TypedDict
+from typing import Any, NamedTuple, Protocol
 
 import dask
 import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 from dask.utils import natural_sort_key
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from .. import _arrays, errors
 from .._arrays import Array, DType, Shape
 from .._connection import Connection
-from .._files import Format
+from .._files import Parsing
 from ._cluster import Cluster, Daemon, Job
 from ._layout import Layout, check_dtype
 
@@ -32,22 +32,6 @@ Rows = da.Array | ArrayLike | Path | Sequence[Path]
 
 _WRITE_BYTES = 64 << 20  # A write needs as much room again, beside the shard.
 _catching_warnings = threading.Lock()
-
-
-class Parsing(TypedDict, total=False):
-    """How to take each file; see docs/files.md."""
-
-    format: Format | None
-    dtype: DTypeLike | None
-    shape: _arrays.ShapeLike | None
-    delimiter: str | None
-    decimal: str | None
-    columns: str | None
-    skip_lines: int
-    records: bool
-    numeric_columns: bool
-    keep_empty_rows: bool
-    literal: bool
 
 
 class Piece(NamedTuple):

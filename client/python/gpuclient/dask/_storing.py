@@ -6,12 +6,13 @@ from collections.abc import Sequence
 
 from .._arrays import DType, Shape
 from .._connection import Connection
+from .._files import Parsing
 from ..errors import InvalidError, TypeMismatchError
 from . import _locate
 from ._cluster import Cluster, Daemon, Job
 from ._layout import Shard, check_name, vector_name
 from ._locate import Located
-from ._sources import Parsing, Rows, Source, open_source
+from ._sources import Rows, Source, open_source
 from ._write import Draft, Plan, Write, check_claim, writing
 
 Split = list[tuple[Daemon, int]]  # Each new shard's daemon, and its number of rows.
