@@ -74,18 +74,21 @@ static uint64_t member_bytes(const struct vector *vector)
                     IR_BUFFER_ALIGN);
 }
 
-/* The slot's snapshot, if that belongs in the pack. Otherwise NULL. */
-static const struct vector *packing_member(const struct packing *packing, const struct slot *slot)
+/* The answer can change whenever the task waits, since a client unmaps without a lock. */
+static bool packing_wants(const struct packing *packing, const struct vector *vector)
 {
     const struct heap *heap = &task_store(packing->whole.txn.task)->heap;
-    const struct vector *vector = slot->update.before;
-    const struct allocation *allocation = vector ? vector_allocation(vector) : NULL;
+    const struct allocation *allocation = vector_allocation(vector);
 
     if (allocation && allocation->kind == ALLOCATION_EXPOSED && allocation_stays_put(allocation))
-        return NULL;
-    if (vector && packing->leaves_large_apart && member_bytes(vector) > heap_small_bytes(heap))
-        return NULL;
-    return vector;
+        return false;
+    return !packing->leaves_large_apart || member_bytes(vector) <= heap_small_bytes(heap);
+}
+
+/* The slot's snapshot, if the survey has taken that for the pack. Otherwise NULL. */
+static const struct vector *slot_member(const struct slot *slot)
+{
+    return slot->is_packed ? slot->update.before : NULL;
 }
 
 struct pack_survey {
@@ -96,17 +99,19 @@ struct pack_survey {
     struct quota *owner;
 };
 
-/* Waits. */
-static struct pack_survey packing_survey(const struct packing *packing)
+/* Waits. It settles which vectors are members, since the pack's size rests on that. */
+static struct pack_survey packing_survey(struct packing *packing)
 {
-    const struct txn *txn = &packing->whole.txn;
+    struct txn *txn = &packing->whole.txn;
     struct pack_survey survey = { 0 };
 
     for (size_t i = 0; i < txn->n_slots; i++) {
-        const struct vector *vector = packing_member(packing, &txn->slots[i]);
+        struct slot *slot = &txn->slots[i];
+        const struct vector *vector = slot->update.before;
 
         task_pace(txn->task, i);
-        if (!vector)
+        slot->is_packed = vector && packing_wants(packing, vector);
+        if (!slot->is_packed)
             continue;
 
         const struct block *block = vector->hold.block;
@@ -147,7 +152,7 @@ static gpuc_status packing_find_memory(struct packing *packing, struct pack_surv
     gpuc_status st = GPUC_OK;
 
     for (size_t i = 0; st == GPUC_OK && i < txn->n_slots; i++) {
-        const struct vector *vector = packing_member(packing, &txn->slots[i]);
+        const struct vector *vector = slot_member(&txn->slots[i]);
 
         st = vector ? pack_check_leaving(task, vector) : GPUC_OK;
         task_pace(task, i);
@@ -177,7 +182,7 @@ static gpuc_status packing_fill(struct packing *packing, const struct block *mem
 
     gpuc_status st = await_copy(txn->task, JOB_ZERO, to, 0, memory->size_bytes);
     for (size_t i = 0; st == GPUC_OK && i < txn->n_slots; i++) {
-        const struct vector *vector = packing_member(packing, &txn->slots[i]);
+        const struct vector *vector = slot_member(&txn->slots[i]);
 
         if (vector && vector_allocation(vector))
             st = copies_add(&copies, to, hold_address(&vector->hold), type_bytes(&vector->type));
@@ -201,7 +206,7 @@ static gpuc_status packing_cut(struct packing *packing, const struct pack_survey
     uint64_t offset = 0;
 
     for (size_t i = 0, n_cut = 0; i < txn->n_slots; i++) {
-        const struct vector *vector = packing_member(packing, &txn->slots[i]);
+        const struct vector *vector = slot_member(&txn->slots[i]);
         struct vector *draft = txn->slots[i].update.after;
 
         task_pace(txn->task, i);

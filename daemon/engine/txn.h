@@ -40,6 +40,7 @@ struct slot {
     struct name_use *use;
     struct claim name_claim, block_claim;
     bool access_denied; /* The request is going to be refused, so this name is not locked. */
+    bool is_packed;     /* It belongs in the pack that map_prefix is making. */
     bool assigned;      /* A program assigns to it. */
 };
 

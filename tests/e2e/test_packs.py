@@ -309,6 +309,27 @@ def test_a_commit_that_makes_names_is_mapped_whole_or_not_at_all(start_hooked):
     assert [info["shape"] for info in mapper.receive()["vectors"]] == [[8], [8]]
 
 
+@pytest.mark.parametrize("alone", ["m/a", "m/z"])
+def test_a_vector_that_is_unmapped_meanwhile_stays_apart(start_hooked, alone):
+    daemon, hooks = start_hooked()
+    mapper, other = daemon.connect(), daemon.connect()
+    model = {**MODEL, alone: sample(MIB // 2)}
+    for name, value in model.items():
+        mapper.put(name, value)
+    lease = other.call("map", name=alone)["mapping"]
+    os.close(other.fds.pop())
+
+    with hooks.armed(Hook.HANG_JOB):
+        mapper.send("map_prefix", prefix="m/")
+        eventually(lambda: hooks.site)
+        other.call("release", lease=lease)
+    infos = mapper.receive()["vectors"]
+    os.close(mapper.fds.pop())
+    assert [info["name"] for info in infos if "offset" not in info] == [alone]
+    for name, value in model.items():
+        assert_same(mapper.get(name), value)
+
+
 def test_a_kill_at_any_step_loses_nothing(start_hooked):
     daemon, hooks = start_hooked(*scenarios.OPTIONS, backend="cpu")
     daemon.restarts, sites = None, set()
