@@ -12,8 +12,8 @@ import shutil
 
 import pytest
 
-from harness import Daemon, DaemonError, program, sample, to_wire
-from harness.hooks import Hook, Hooks
+from harness import Daemon, DaemonError, assert_same, program, sample, to_wire
+from harness.hooks import Hook, Hooks, Sabotage
 from harness.power import Disk, drop_all, keep_all, lay_out
 from random_histories import TieredHistory
 
@@ -232,6 +232,56 @@ def test_a_new_manifest_that_cannot_be_removed_is_reported_with_its_cause(tmp_pa
             if machine.sync_through(Hook.DISK_FAILS, step) in ("unlink", "rename", ""):
                 break
         assert machine.hooks.site == "unlink"
+
+
+def test_a_vector_is_not_evicted_to_a_disk_whose_manifest_may_be_old(tmp_path):
+    with Machine(tmp_path / "machine", {}) as machine:
+        machine.call("put", name="a", durable=True, **rows(1000, 0))
+        for step in range(1, 100):
+            machine.sync()
+            machine.call("write", name="a", row=0, **rows(1000, step))
+            if machine.sync_through(Hook.DISK_FAILS, step) == "rename":
+                break
+        assert machine.hooks.site == "rename"
+
+        with machine.hooks.sabotaged(Sabotage.FULL_DISK):  # So that no later try succeeds.
+            with contextlib.suppress(DaemonError):
+                machine.client.call("evict", name="a")
+            machine.daemon.kill()
+        assert_same(machine.daemon.connect().get("a"), sample(1000, "u32", step))
+
+
+@pytest.mark.parametrize("then", ["nothing", "crash", "chmod", "rm", "put"])
+def test_the_disk_keeps_a_vector_whose_replacement_tears_before_it_is_saved(tmp_path, then):
+    old, new = sample(9, "u32", 1), sample(9, "u32", 2)
+    with Machine(tmp_path / "machine", {}) as machine:
+        client = machine.client
+        client.put("a", old, durable=True)
+        machine.sync()
+        client.call(
+            "create",
+            name="a",
+            dtype="u8",
+            shape=[257 << 20],
+            if_version=client.call("stat", name="a")["version"],
+        )
+        with machine.hooks.armed(Hook.FAIL_LATE), pytest.raises(DaemonError):
+            client.eval("a[:] = 1")  # Too large for its old bytes to be kept.
+        assert client.call("stat", name="a")["state"] == "torn"
+        machine.sync()
+
+        if then == "crash":
+            machine.daemon.kill()
+            machine.daemon.connect().call("sync")
+        elif then == "put":
+            client.put("a", new)
+        elif then != "nothing":
+            client.call(then, name="a", **({"mode": 0o644} if then == "chmod" else {}))
+        machine.daemon.stop()
+        files = {path.name: path.read_bytes() for path in machine.disk.folder.iterdir()}
+
+    found = {name: kept[0] for name, kept in state_of(files, tmp_path / "after").items()}
+    assert found == {"rm": {}, "put": {"a": new.tobytes()}}.get(then, {"a": old.tobytes()})
 
 
 class MachineHistory(TieredHistory):

@@ -203,6 +203,8 @@ static bool commit_add(struct disk_commit *commit, struct pack *scratch,
     const struct disk_copy *copy = saving_copy(saving);
     struct index_entry *entry;
 
+    if (saving->stands_in)
+        return true;
     if (file->entry && (!copy || name_compare(&file->entry->name, &vector->name) != 0)) {
         if (!(entry = index_removal_new(scratch, &file->entry->name)))
             return false;
@@ -311,7 +313,9 @@ gpuc_status checkpoint_make(struct checkpoint *checkpoint, struct task *task, ui
             st = checkpoint_commit(checkpoint);
     }
     *n_notes = checkpoint->cut.n_notes;
-    cut_release(&checkpoint->cut, checkpoint->has_taken_effect);
+    /* A manifest that may not have replaced the last has saved nothing, so nothing may be evicted.
+     */
+    cut_release(&checkpoint->cut, checkpoint->has_taken_effect && st == GPUC_OK);
     attempt_release_memory(task);
     return st;
 }

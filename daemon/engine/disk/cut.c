@@ -55,6 +55,11 @@ static void saving_let_go(struct saving *saving)
         vector_unpin(saving->vector);
 }
 
+static bool vector_is_damaged(const struct vector *vector)
+{
+    return vector->torn || vector_is_lost(vector);
+}
+
 /* Have the saving stand for its file's vector as that is now. */
 static void saving_capture(struct cut *cut, struct saving *saving)
 {
@@ -69,7 +74,7 @@ static void saving_capture(struct cut *cut, struct saving *saving)
     saving->vector = vector_pin(vector);
     life_inherit(&saving->life, &vector->life);
     saving->lock = file->is_contested ? cut_find_lock(cut, &vector->name) : NULL;
-    saving->is_damaged = vector->torn || vector_is_lost(vector);
+    saving->is_damaged = vector_is_damaged(vector);
     saving->keeps_copy =
         saving->is_damaged || disk_copy_is_current(file->copy, vector, file->taken);
     if (saving->keeps_copy)
@@ -103,6 +108,25 @@ static gpuc_status cut_take_file(struct cut *cut, struct backlog *backlog, struc
     return GPUC_OK;
 }
 
+/* A file whose vector was replaced stays, if the new one has been damaged before it was saved. */
+static void cut_find_stand_ins(struct cut *cut, struct store *store)
+{
+    struct saving *saving;
+
+    TAILQ_FOREACH(saving, &cut->savings, link) {
+        struct disk_file *file = saving->file;
+        const struct vector *heir =
+            !saving->vector && file->entry ? store_find(store, &file->entry->name) : NULL;
+        struct disk_file *own = heir ? heir->file : NULL;
+
+        if (!own || own->copy || !(own->saving ? own->saving->is_damaged : vector_is_damaged(heir)))
+            continue;
+        saving->stands_in = true;
+        if (!own->stand_in)
+            own->stand_in = disk_file_ref(file);
+    }
+}
+
 gpuc_status cut_take(struct cut *cut, struct task *task)
 {
     struct engine *engine = task_engine(task);
@@ -124,6 +148,8 @@ gpuc_status cut_take(struct cut *cut, struct task *task)
             break;
     }
     engine->n_scans_waiting--;
+    if (st == GPUC_OK && (engine->store->n_torn || engine->store->n_lost))
+        cut_find_stand_ins(cut, engine->store);
     return st;
 }
 

@@ -21,6 +21,7 @@ struct saving {
 
     bool keeps_copy; /* The elements are unchanged, or cannot be read. */
     bool is_damaged; /* They cannot: the vector is torn or lost. */
+    bool stands_in; /* The file has lost its vector, but keeps its entry: see disk_file.stand_in. */
     struct reader reader;
     uint64_t position; /* That of the reader's first byte. */
     bool is_unread;    /* Some of those bytes have yet to be read. */

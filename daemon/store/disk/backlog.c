@@ -55,7 +55,13 @@ void backlog_deinit(struct backlog *backlog)
 void backlog_add(struct backlog *backlog, struct disk_file *file, struct range changed)
 {
     bool was_behind = disk_file_is_behind(file);
+    struct disk_file *stand_in = file->stand_in;
 
+    if (stand_in) {
+        file->stand_in = NULL;
+        backlog_add(backlog, stand_in, (struct range){ 0 });
+        disk_file_unref(stand_in);
+    }
     file->changed = range_hull(file->changed, changed);
     backlog_enqueue(backlog, file);
     backlog->n_notes++;

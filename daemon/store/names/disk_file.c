@@ -74,6 +74,7 @@ void disk_file_unref(struct disk_file *file)
         return;
 
     RB_REMOVE(disk_file_tree, &file->all->by_id, file);
+    disk_file_unref(file->stand_in);
     disk_file_set_copy(file, NULL);
     if (file->is_on_disk) {
         TAILQ_INSERT_TAIL(&file->all->unwanted, file, link);

@@ -47,6 +47,12 @@ struct disk_file {
     struct disk_copy *copy;    /* What it holds, or NULL. */
     bool is_on_disk;           /* An empty vector needs no file. */
 
+    /*
+     * If its vector was damaged before the disk had any of it: a reference to the file of the
+     * vector that it replaced. The disk keeps that one under the name, until this one next changes.
+     */
+    struct disk_file *stand_in;
+
     /* The rest is the backlog's: see store/disk/backlog.h. */
     struct saving *saving;       /* Its part in the checkpoint that is under way, or NULL. */
     struct range changed, taken; /* Overwritten since that checkpoint took it, and before. */
