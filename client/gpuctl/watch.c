@@ -7,6 +7,9 @@
 
 #include "gpuctl/terminal.h"
 
+/* The daemons are asked in turn, so one that hangs delays the others' lines by this much. */
+enum { SAMPLE_TIMEOUT_MS = 2000 };
+
 static struct watched *watched_new(const char *path)
 {
     struct watched *daemon = allocate(sizeof *daemon + strlen(path) + 1);
@@ -39,6 +42,8 @@ static void watched_sample(struct watched *daemon, const struct cli_call *call)
 
     options.socket_path = daemon->path;
     options.gpu = NULL;
+    if (!call->options[OPT_TIMEOUT])
+        options.timeout_ms = SAMPLE_TIMEOUT_MS;
 
     gpuc_status st = daemon->conn ? GPUC_OK : gpuc_connect(&options, &daemon->conn);
     if (st == GPUC_OK && stats_fetch(daemon->conn, &stats) == GPUC_OK) {

@@ -141,7 +141,9 @@ def test_the_real_card_is_found_as_the_visible_one_and_by_its_uuid(folder, start
 
 def test_a_daemon_that_hangs_keeps_no_one_from_another(gpuctl, daemons):
     with frozen(daemons[0]):
-        assert gpuctl("get", "n", "--gpu", UUIDS[10]).stdout == "10\n"
+        for gpu in (UUIDS[10], "GPU-b"):
+            assert gpuctl("get", "n", "--gpu", gpu).stdout == "10\n"
+        assert daemons[0].log.count("serving") == 1, "it waited for the watchdog"
         failure = gpuctl("get", "n", "--gpu", UUIDS[0], "--timeout", "0.5", status=1).stderr
     assert f"'{daemons[0].path}' does not answer" in failure
 

@@ -13,6 +13,7 @@ enum {
     UUID_PREFIX_BYTES = sizeof "GPU-" - 1,
     UUID_LENGTH = 36,
     FIRST_PATIENCE_MS = 100,
+    ROUNDS_FOR_RIVALS = 4,
 };
 
 static bool consists_of(const char *text, const char *characters)
@@ -91,13 +92,15 @@ struct gpu_search {
     greet_fn *greet;
     char **paths; /* Those that have yet to answer or to fail. */
     const char *found;
+    unsigned n_rounds;     /* Those that have ended since it was found. */
     struct error obstacle; /* Why a daemon could not be asked, if one could not. */
 };
 
 static bool gpu_search_is_over(const struct gpu_search *search)
 {
-    /* The start of a UUID must fit one daemon alone, so all have to be asked. */
-    return !search->paths[0] || (search->found && strlen(search->digits) >= UUID_LENGTH);
+    /* The start of a UUID must fit one daemon alone, so the others are asked too, for a while. */
+    return !search->paths[0] || (search->found && (strlen(search->digits) >= UUID_LENGTH ||
+                                                   search->n_rounds == ROUNDS_FOR_RIVALS));
 }
 
 static gpuc_status gpu_search_round(struct gpu_search *search, uint32_t patience_ms,
@@ -120,6 +123,7 @@ static gpuc_status gpu_search_round(struct gpu_search *search, uint32_t patience
         search->found = *path;
     }
     *silent = NULL;
+    search->n_rounds += search->found != NULL;
     return GPUC_OK;
 }
 
