@@ -16,7 +16,7 @@ from sharding import da, dask, gpuclient, label, open_rig, sharded, with_ties
 
 M = with_ties((1000, 8))
 Q = with_ties((5, 8), seed=1)
-RECORD = np.dtype([("pos", "f4", (2,)), ("id", "i8")])
+RECORD = np.dtype([("flag", "u1"), ("pos", "f4", (2,)), ("id", "i4")], align=True)
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,8 @@ def test_any_array_comes_back_and_takes_appends(cluster, value):
     assert_same(rows_of(sharded.open(cluster, "x"), cluster), native)
     for _ in range(2):
         x = sharded.append(cluster, "x", value)
-    assert_same(rows_of(x, cluster), np.concatenate([native] * 3))
+    x = sharded.append(cluster, "x", x.transform("x", to="copy").to_dask_array())
+    assert_same(rows_of(x, cluster), native[np.arange(6 * len(value)) % max(len(value), 1)])
 
 
 def test_a_lazy_array_of_unknown_length_is_computed_on_the_workers(cluster):
@@ -188,6 +189,15 @@ def test_text_files_are_read_as_one_daemon_reads_them(rig, cluster, tmp_path):
     y = sharded.store(cluster, "y", tmp_path / "*.csv", columns="y", dtype="f2")
     assert_same(rows_of(y, cluster), np.arange(2, 13, 2, dtype="f2"))
     assert all(name.startswith("sharded/") for names in rig.names() for name in names)
+
+
+def test_parts_that_differ_only_by_what_they_hold_are_one_table(cluster, tmp_path):
+    for n, text in enumerate(["x,y\n1,2.5\n", "x,y\n3.5,4\n5,6\n", "x,y\n7,8\n"]):
+        (tmp_path / f"{n}.csv").write_text(text)
+    table = np.array([[1, 2.5], [3.5, 4], [5, 6], [7, 8]])
+    assert_same(rows_of(sharded.store(cluster, "x", tmp_path / "*.csv"), cluster), table)
+    records = rows_of(sharded.store(cluster, "x", tmp_path / "*.csv", records=True), cluster)
+    assert_same(np.column_stack([records["x"], records["y"]]), table)
 
 
 def test_a_readers_note_reaches_the_client(cluster, one, tmp_path):
@@ -283,9 +293,9 @@ def test_a_program_is_one_request_for_each_shard(rig, m):
     def count_queries():
         return [daemon.stats()["methods"]["query"]["count"] for daemon in rig.daemons]
 
-    m.topk("m @ q * k", 3, q=Q[0], k=1)
+    m.topk("m @ q * n", 3, q=Q[0], n=1)
     before = count_queries()
-    m.topk("m @ q * k", 3, q=Q[1], k=2)
+    m.topk(program="m @ q * n", k=3, q=Q[1], n=2)
     assert count_queries() == [n + 1 for n in before]
 
 
@@ -293,7 +303,7 @@ def test_vectors_that_are_split_alike_meet_in_one_program(rig, cluster):
     tag, ids = with_ties(1000, "i4", seed=2), np.arange(1000) * 7
     both = sharded.store(cluster, {"m": da.from_array(M, chunks=77), "tag": tag})
     rig.daemons[1].connect().call("create", name="ballast", dtype="u8", shape=[400 << 20])
-    beside = sharded.store(cluster, "ids", ids, beside=both["m"])
+    beside = sharded.store(cluster, "ids", ids, beside="m")
 
     masked = np.where(tag == 2, M @ Q[0], -np.inf)
     _, rows = both["m"].topk("where(tag == t, m @ q, -inf)", 20, q=Q[0], t=2)
@@ -363,6 +373,38 @@ def test_a_program_that_shards_would_answer_wrongly_is_refused(rig, m):
     assert rig.names() == before
 
 
+def test_the_guard_holds_for_tiny_shards_and_for_a_vector_that_was_empty(cluster):
+    x = sharded.store(cluster, "x", np.zeros(0))
+    assert x.sum("abs(x - mean(x))") == 0
+    sharded.store(cluster, "x", np.arange(4.0))
+    with pytest.raises(gpuclient.InvalidError, match="depends on other rows"):
+        x.sum("abs(x - mean(x))")
+
+
+def test_an_argument_that_would_be_ignored_is_refused(m):
+    assert m.sum(program="m * m") == (M * M).sum()
+    for call, words in [
+        (lambda: m.sum(dtype="f8"), "dtype: that is no option"),
+        (lambda: m.sum(x=1), "x: that is no option"),
+        (lambda: m.histogram("m", density=True), "density: that is no option"),
+        (lambda: m.histogram(20), "is a program, and not 20"),
+        (lambda: m.histogram(bins="auto"), "bins is a number"),
+    ]:
+        with pytest.raises(gpuclient.InvalidError, match=words):
+            call()
+
+
+def test_a_daemons_own_vector_may_change_and_gives_way_to_a_sharded_one(rig, cluster):
+    x = sharded.store(cluster, "x", np.arange(10))
+    for w in (np.int64(2), np.float64(0.25)):
+        for daemon in rig.daemons:
+            daemon.connect().put("w", w)
+        assert_same(x.sum("x * w"), 45 * w)
+        assert_same(x.transform("x * w", to="y").take([1, 9]), np.array([1, 9]) * w)
+    sharded.store(cluster, "w", np.arange(10), beside=x)
+    assert x.sum("x * w") == 285
+
+
 def test_an_error_shows_the_users_own_text(cluster, m):
     with pytest.raises(gpuclient.ProgramSyntaxError, match=r"1 \| m \+ \* 2\n"):
         m.sum("m + * 2")
@@ -391,6 +433,15 @@ def test_small_appends_are_joined_and_earlier_handles_and_arrays_go_on(cluster):
     sharded.store(cluster, "m", M)
     with pytest.raises(gpuclient.ChangedError, match="replaced since"):
         (array + 1).compute(scheduler=cluster)
+
+
+def test_a_handle_reaches_rows_that_came_after_its_last_call(cluster):
+    x = sharded.store(cluster, "x", np.arange(10))
+    x.topk("x", 1)
+    sharded.append(cluster, "x", np.int64(10))
+    assert x.take(10) == 10
+    sharded.append(cluster, "x", np.int64(11))
+    assert x.topk("x", 12)[1][0] == 11
 
 
 def test_appends_go_where_there_is_room(rig, cluster):

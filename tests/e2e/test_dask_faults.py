@@ -272,6 +272,22 @@ def test_a_vector_is_replaced_or_removed_while_a_daemon_is_out_of_reach(own_rig)
     assert [len(names) for names in rig.names()] == [2, 2, 2]
 
 
+def test_a_vector_whose_only_daemon_is_away_still_exists(own_rig):
+    rig = own_rig
+    with impatient():
+        x = sharded.store(rig.client, "x", np.int64([7]), durable=True)
+        assert [shard.daemon for shard in x.shards] == [label(rig.daemons[1])] and x.sum() == 7
+        rig.dask.kill_worker(rig.dask.workers[1])
+        rig.dask.await_workers(rig.client)
+        with pytest.raises(gpuclient.UnavailableError, match=label(rig.daemons[1])):
+            sharded.open(rig.client, "x")
+    assert sharded.store(rig.client, "x", np.int64([8, 9])).durable
+
+    rig.dask.add_worker(rig.daemons[1])
+    rig.dask.await_workers(rig.client)
+    assert x.sum() == 17  # Its old shard is there still.
+
+
 # Shards
 
 

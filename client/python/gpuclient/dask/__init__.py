@@ -75,7 +75,7 @@ def store(
     name: str,
     rows: Rows,
     *,
-    beside: Sharded | None = None,
+    beside: Sharded | str | None = None,
     durable: bool | None = None,
     **parsing: "Unpack[Parsing]",
 ) -> Sharded: ...
@@ -84,7 +84,7 @@ def store(
     client: Client,
     name: Mapping[str, Rows],
     *,
-    beside: Sharded | None = None,
+    beside: Sharded | str | None = None,
     durable: bool | None = None,
     **parsing: "Unpack[Parsing]",
 ) -> dict[str, Sharded]: ...
@@ -93,7 +93,7 @@ def store(
     name: str | Mapping[str, Rows],
     rows: Rows | None = None,
     *,
-    beside: Sharded | None = None,
+    beside: Sharded | str | None = None,
     durable: bool | None = None,
     **parsing: "Unpack[Parsing]",
 ) -> Sharded | dict[str, Sharded]:
@@ -104,7 +104,11 @@ def store(
     """
     cluster = Cluster(client)
     written = _storing.store(
-        cluster, _by_name(name, rows), beside.name if beside else None, durable, parsing
+        cluster,
+        _by_name(name, rows),
+        beside.name if isinstance(beside, Sharded) else beside,
+        durable,
+        parsing,
     )
     return _hand_out(cluster, name, written)
 

@@ -55,7 +55,7 @@ class Job(NamedTuple):
     block: Delayed | None = None
 
 
-async def _result_of(future: distributed.Future[Any]) -> Any:
+async def _result_of(future: "distributed.Future[Any]") -> Any:
     """Dask fetches many results with one call, which must go on if this one is cancelled."""
     await future.exception()
     fetching = asyncio.ensure_future(future.result())
@@ -132,7 +132,9 @@ class Cluster:
     @contextlib.contextmanager
     def locked(self, name: str) -> Iterator[None]:
         """The writers of one scheduler take turns. Dask frees the lock of one that has died."""
-        lock = distributed.Lock(f"gpustage/{name}", self.client.scheduler, self._loop)
+        lock = distributed.Lock(
+            f"gpustage/{name}", scheduler_rpc=self.client.scheduler, loop=self._loop
+        )
         try:
             with lock:
                 yield

@@ -16,6 +16,7 @@ from ._worker import AbsentError
 class Located(NamedTuple):
     layout: Layout
     homes: tuple[Daemon, ...]  # One for each shard.
+    witnesses: tuple[Daemon, ...]  # All that answered. A later write tells those that it reaches.
 
     @property
     def split(self) -> list[tuple[Daemon, int]]:
@@ -55,7 +56,8 @@ def _find_home(survey: Survey, layout: Layout, index: int) -> Daemon:
 
 
 def locate(survey: Survey, layout: Layout) -> Located:
-    return Located(layout, tuple(_find_home(survey, layout, i) for i in range(len(layout.shards))))
+    homes = tuple(_find_home(survey, layout, i) for i in range(len(layout.shards)))
+    return Located(layout, homes, tuple(survey.holdings))
 
 
 def not_found(survey: Survey, name: str) -> NotFoundError:

@@ -14,7 +14,6 @@ from .._arrays import Array, DType
 from .._connection import Connection
 from ..errors import InvalidError, RangeError, TypeMismatchError
 from ._layout import check_dtype
-from ._worker import Inputs, query_shard
 
 VALUE = "_sharded_value"
 
@@ -23,7 +22,7 @@ _TOKEN = re.compile(
       | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*' | \w+ | [=!<>]= | . | \n""",
     re.VERBOSE,
 )
-_SAMPLE_ROWS = 8
+SAMPLE_ROWS = 8
 _PART = slice(2, 5)
 
 
@@ -65,6 +64,8 @@ class Program:
     """Assignments to temporaries, and then one expression."""
 
     def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise InvalidError(f"the first argument is a program, and not {text!r}")
         statements = [statement for statement in _statements(text) if statement]
         targets = [_targets(statement) for statement in statements]
         if (
@@ -92,6 +93,7 @@ class Form(NamedTuple):
 
     dtype: DType
     axis: int  # The one that has a place for each row.
+    own_vectors: set[str]  # Those of the daemons that it uses. They may change at any time.
 
     def check_rows(self, n_values: int, n_rows: int) -> None:
         if n_values != n_rows:
@@ -113,23 +115,23 @@ def _is_close(one: Array, other: Array) -> bool:
     return np.allclose(one, other, rtol=0, atol=tolerance * largest, equal_nan=True)
 
 
-def try_on_sample(gpu: Connection, program: str, inputs: Inputs, n_rows: int) -> Form:
-    """On a worker. Run it on a few rows of a shard, and then on a part of those.
+def try_on_sample(
+    gpu: Connection,
+    program: str,
+    bindings: dict[str, object],
+    samples: dict[str, Array],
+    other_names: set[str],
+) -> Form:
+    """On a worker. Run it on SAMPLE_ROWS rows of each sharded vector, and then on a part of those.
 
     A row's result must be the same in both. If it is not, as for `x - mean(x)`, each shard would
     give an answer of its own, and none the vector's.
     """
-    picked = np.arange(_SAMPLE_ROWS) * n_rows // _SAMPLE_ROWS if n_rows else np.arange(0)
-    samples = {}
-    for identifier, name in inputs.names.items():
-        one = Inputs({"shard": name}, {"shard": inputs.versions[identifier]}, {"rows": picked})
-        (rows,) = query_shard(gpu, "shard[rows]", one)
-        samples[identifier] = np.resize(rows, (_SAMPLE_ROWS, *rows.shape[1:]))
 
     def value_of(rows: slice) -> Array:
-        bindings = inputs.bindings | {name: sample[rows] for name, sample in samples.items()}
+        bound = bindings | {name: sample[rows] for name, sample in samples.items()}
         try:
-            values = gpu.run(program, bindings, query=True).values
+            values = gpu.run(program, bound, query=True).values
         except (RangeError, TypeMismatchError) as error:
             raise type(error)(f"on a few of the rows: {error}") from None
         if len(values) != 1:
@@ -139,9 +141,9 @@ def try_on_sample(gpu: Connection, program: str, inputs: Inputs, n_rows: int) ->
     whole, part = value_of(slice(None)), value_of(_PART)
     lengths = zip(whole.shape, part.shape, strict=False)
     changes = {axis: pair for axis, pair in enumerate(lengths) if pair[0] != pair[1]}
-    if list(changes.values()) != [(_SAMPLE_ROWS, _PART.stop - _PART.start)]:
+    if list(changes.values()) != [(SAMPLE_ROWS, _PART.stop - _PART.start)]:
         raise InvalidError(
-            f"the program must give a result for each row, and for {_SAMPLE_ROWS} rows gives the "
+            f"the program must give a result for each row, and for {SAMPLE_ROWS} rows gives the "
             f"shape {whole.shape}; to reduce over the rows, use a method such as sum"
         )
 
@@ -153,4 +155,4 @@ def try_on_sample(gpu: Connection, program: str, inputs: Inputs, n_rows: int) ->
             "a row's result depends on other rows or on its place, so shards would give a wrong "
             "answer; work out such a part first, as with the method mean, and bind it"
         )
-    return Form(check_dtype(whole.dtype), axis)
+    return Form(check_dtype(whole.dtype), axis, {name for name in other_names if name in gpu})

@@ -22,6 +22,7 @@ from ._worker import AbsentError, StaleError, perform, read_rows
 
 
 def take(view: View, wanted: Array) -> Array:
+    """The view has one vector, as `shard`."""
     layout = view.layout
     n_rows, bounds = layout.shape[0], layout.bounds
     if wanted.size and not -n_rows <= int(wanted.min()) <= int(wanted.max()) < n_rows:
@@ -83,15 +84,13 @@ def to_dask_array(located: Located, patience_s: float) -> da.Array:
 
     step = max(parse_bytes(dask.config.get("array.chunk-size")) // max(layout.row_bytes, 1), 1)
     read = functools.partial(_read_chunk, located, patience_s)
-    parts = []
+    name = f"gpustage-rows-{tokenize(layout.name, layout.generation, step)}"
+    spans, workers = [], []
     for (start, stop), home in zip(itertools.pairwise(layout.bounds), located.homes, strict=True):
-        name = f"gpustage-rows-{tokenize(layout.name, layout.generation, start, step)}"
-        spans = [(at, min(at + step, stop)) for at in range(start, stop, step)]
-        graph = {
-            (name, i, *(0 for _ in layout.row_shape)): (read, *span) for i, span in enumerate(spans)
-        }
-        chunks = (tuple(b - a for a, b in spans), *((n,) for n in layout.row_shape))
-        with dask.annotate(workers=list(home.workers.values()), allow_other_workers=True):
-            parts.append(da.Array(graph, name, chunks, dtype=layout.dtype))
-    whole: da.Array = da.concatenate(parts)
-    return whole
+        for at in range(start, stop, step):
+            spans.append((at, min(at + step, stop)))
+            workers.append(list(home.workers.values()))
+    graph = {(name, i, *(0 for _ in layout.row_shape)): (read, *at) for i, at in enumerate(spans)}
+    chunks = (tuple(stop - start for start, stop in spans), *((n,) for n in layout.row_shape))
+    with dask.annotate(workers=lambda key: workers[key[1]], allow_other_workers=True):
+        return da.Array(graph, name, chunks, dtype=layout.dtype)

@@ -3,7 +3,6 @@
 The shards' results are merged in the order of their rows, so an answer repeats bit for bit.
 """
 
-from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..errors import InvalidError, RangeError
 from ._cluster import Job
 from ._program import VALUE, Form, Program
 from ._view import View
-from ._worker import Inputs, check_generations, expecting_shards
+from ._worker import Inputs, expecting_shards
 from ._write import Plan, Write, check_claim
 
 
@@ -36,22 +35,21 @@ def _extreme(parts: list[Array], which: Literal["min", "max"]) -> Array:
 
 def _transform_shard(
     gpu: Connection,
-    generations: Mapping[str, int],
     claim: tuple[str, int],
     durable: bool,
     program: str,
     inputs: Inputs,
     draft: str,
-) -> Shape:
+) -> tuple[DType, Shape]:
     """On a worker."""
-    check_generations(gpu, generations)
     if durable:
         gpu.sync()  # Refuses at once if the daemon has no disk.
     with expecting_shards():
         bindings = {**inputs.bindings, **inputs.names, "sharded_draft": draft}
         gpu.run(program, bindings, if_version=inputs.versions)
     check_claim(gpu, *claim, draft)
-    return gpu.stat(draft).shape
+    info = gpu.stat(draft)
+    return info.dtype, info.shape
 
 
 class Run(NamedTuple):
@@ -98,6 +96,8 @@ class Run(NamedTuple):
     def histogram(
         self, bins: int | ArrayLike, range: tuple[float, float] | None
     ) -> tuple[Array, Array]:
+        if isinstance(bins, str):
+            raise InvalidError(f"bins is a number or an array of edges, and not {bins!r}")
         more: dict[str, object] = {"sharded_bins": bins}
         ending = f"histogram({VALUE}, sharded_bins)"
         if range is not None:
@@ -136,7 +136,7 @@ class Run(NamedTuple):
         view, text = self.view, self.program.followed_by(f"sharded_draft = {VALUE}")
         split = zip(view.homes, view.layout.shards, strict=True)
         drafts = [write.draft(name, home, shard.rows) for home, shard in split]
-        common = view.generations, (name, write.generation), durable, text
+        common = (name, write.generation), durable, text
         jobs = [
             Job(
                 draft.daemon,
@@ -145,9 +145,12 @@ class Run(NamedTuple):
             )
             for i, draft in enumerate(drafts)
         ]
-        shapes = view.cluster.run(jobs, waits=False)
-        for draft, shape in zip(drafts, shapes, strict=True):
-            self.form.check_rows(shape[0], draft.rows)
-            if shape[1:] != shapes[0][1:]:
-                raise InvalidError(f"the shards give rows of {shapes[0][1:]} and of {shape[1:]}")
-        return Plan(self.form.dtype, shapes[0][1:], durable, drafts)
+        types = view.cluster.run(jobs, waits=False)
+        dtype, shape = types[0]
+        for draft, (own_dtype, own_shape) in zip(drafts, types, strict=True):
+            self.form.check_rows(own_shape[0], draft.rows)
+            if (own_dtype, own_shape[1:]) != (dtype, shape[1:]):
+                raise InvalidError(
+                    f"the shards give both {dtype}{list(shape)} and {own_dtype}{list(own_shape)}"
+                )
+        return Plan(dtype, shape[1:], durable, drafts)

@@ -16,7 +16,7 @@ from . import _rows
 from ._cluster import Cluster, Job
 from ._layout import check_name, vector_name
 from ._locate import Located
-from ._program import Form, Program, try_on_sample
+from ._program import SAMPLE_ROWS, Form, Program, try_on_sample
 from ._run import Run
 from ._view import View, Whereabouts
 from ._worker import StaleError
@@ -66,7 +66,7 @@ class Sharded:
 
     @property
     def shards(self) -> list[ShardInfo]:
-        layout, homes = self._located
+        layout, homes, _ = self._located
         spans = itertools.pairwise(layout.bounds)
         return [
             ShardInfo(range(*span), home.label, vector_name(self.name, shard.key))
@@ -112,26 +112,41 @@ class Sharded:
         kinds = {name: _kind_of(value) for name, value in bindings.items()}
         kinds |= {name: (it.layout.dtype, it.layout.row_shape) for name, it in view.vectors.items()}
         key = program.text, frozenset(kinds.items())
-        if (form := self._forms.get(key)) is None:
-            lengths = [shard.rows for shard in view.layout.shards]
-            index = lengths.index(max(lengths))
-            arguments = program.text, view.inputs(index, bindings), lengths[index]
-            job = Job(view.homes[index], try_on_sample, arguments)
-            (form,) = self._cluster.run([job], waits=False)
-            if len(self._forms) >= _REMEMBERED_FORMS:
-                self._forms = {}
-            self._forms[key] = form
-        return form
+        if form := self._forms.get(key):
+            return form
 
-    def _run(self, text: str | None, bindings: Mapping[str, object], work: Callable[[Run], T]) -> T:
+        samples = {identifier: _sample(view.only(identifier)) for identifier in view.vectors}
+        meanings = [bindings.get(name, name) for name in program.identifiers - samples.keys()]
+        arguments = program.text, bindings, samples, {it for it in meanings if isinstance(it, str)}
+        found: Form = self._cluster.run(
+            [Job(view.homes[0], try_on_sample, arguments)], waits=False
+        )[0]
+        for name in found.own_vectors:
+            self._guesses.pop(name, None)
+        if view.layout.shape[0] >= SAMPLE_ROWS and not found.own_vectors:
+            kept = self._forms if len(self._forms) < _REMEMBERED_FORMS else {}
+            self._forms = kept | {key: found}
+        return found
+
+    def _run(
+        self,
+        text: str | None,
+        bindings: Mapping[str, object],
+        work: Callable[[Run], T],
+        looks: bool = False,
+    ) -> T:
         program = Program("x" if text is None else text)
+        if unused := bindings.keys() - (set() if text is None else program.identifiers):
+            raise InvalidError(
+                f"{' and '.join(sorted(unused))}: that is no option, nor does the program use it"
+            )
 
         def work_on(view: View) -> T:
             return work(Run(view, program, others, self._form(view, program, others)))
 
         try:
             names, others = self._bind(program, {"x": self} if text is None else bindings)
-            return self._whereabouts.read(names, work_on)
+            return self._whereabouts.read(names, work_on, looks=looks)
         except (NotFoundError, InvalidError, StaleError):
             self._guesses = {self.name: True}  # The vector that it lacks may be stored next.
             raise
@@ -139,30 +154,29 @@ class Sharded:
     # Reductions. `axis` is None, or that of the rows. With no program they take the vector itself.
 
     def sum(
-        self, program: str | None = None, /, *, axis: int | None = None, **bindings: object
+        self, program: str | None = None, *, axis: int | None = None, **bindings: object
     ) -> Any:
         """The sum of a program's value over all the rows."""
         return self._run(program, bindings, lambda run: run.total(axis, is_mean=False))
 
     def mean(
-        self, program: str | None = None, /, *, axis: int | None = None, **bindings: object
+        self, program: str | None = None, *, axis: int | None = None, **bindings: object
     ) -> Any:
         return self._run(program, bindings, lambda run: run.total(axis, is_mean=True))
 
     def min(
-        self, program: str | None = None, /, *, axis: int | None = None, **bindings: object
+        self, program: str | None = None, *, axis: int | None = None, **bindings: object
     ) -> Any:
         return self._run(program, bindings, lambda run: run.extreme(axis, "min"))
 
     def max(
-        self, program: str | None = None, /, *, axis: int | None = None, **bindings: object
+        self, program: str | None = None, *, axis: int | None = None, **bindings: object
     ) -> Any:
         return self._run(program, bindings, lambda run: run.extreme(axis, "max"))
 
     def histogram(
         self,
         program: str | None = None,
-        /,
         bins: int | ArrayLike = 10,
         range: tuple[float, float] | None = None,
         **bindings: object,
@@ -171,7 +185,7 @@ class Sharded:
         return self._run(program, bindings, lambda run: run.histogram(bins, range))
 
     def topk(
-        self, program: str, k: int, /, *, largest: bool = True, **bindings: object
+        self, program: str, k: int, *, largest: bool = True, **bindings: object
     ) -> tuple[Array, Array]:
         """The `k` greatest results and their rows' numbers, with the first of equal ones first.
 
@@ -180,12 +194,14 @@ class Sharded:
         return self._run(program, bindings, lambda run: run.topk(operator.index(k), bool(largest)))
 
     def transform(
-        self, program: str, /, *, to: str, durable: bool | None = None, **bindings: object
+        self, program: str, *, to: str, durable: bool | None = None, **bindings: object
     ) -> "Sharded":
         """Make or replace the sharded vector `to`, row by row. It is split as this one is."""
         with writing(self._cluster, [check_name(to)]) as write:
             is_durable = write.is_durable(to, durable)
-            plan = self._run(program, bindings, lambda run: run.transform(write, to, is_durable))
+            plan = self._run(
+                program, bindings, lambda run: run.transform(write, to, is_durable), looks=True
+            )
             return Sharded(self._cluster, write.commit({to: plan})[to])
 
     # Reading
@@ -204,6 +220,14 @@ class Sharded:
         """
         located = self._whereabouts.refresh({self.name}, set())[self.name]
         return _rows.to_dask_array(located, self._cluster.patience_s)
+
+
+def _sample(view: View) -> Array:
+    """Rows from all over the vector."""
+    n_rows, *row_shape = view.layout.shape
+    if not n_rows:
+        return np.zeros((SAMPLE_ROWS, *row_shape), view.layout.dtype)
+    return _rows.take(view, np.arange(SAMPLE_ROWS) * n_rows // SAMPLE_ROWS)
 
 
 def _kind_of(value: object) -> object:

@@ -92,7 +92,7 @@ class ArraySource:
 class _File(NamedTuple):
     path: str
     parsing: Parsing
-    like: Layout | None  # The vector that it is to be appended to.
+    like: tuple[DType, Shape] | None  # The type and the row that text is to be read as.
 
     def mapped(self) -> Array | None:
         """A plain .npy file needs no parsing, and may be larger than any one device."""
@@ -107,8 +107,8 @@ class _File(NamedTuple):
         """The name of a vector that holds all of it."""
         name = f"sharded-file/{uuid.uuid4().hex}"
         try:
-            if self.like:  # Text is then read as the vector's type and row.
-                gpu.create(name, (0, *self.like.row_shape), self.like.dtype, temporary=True)
+            if self.like:
+                gpu.create(name, (0, *self.like[1]), self.like[0], temporary=True)
                 gpu.append_file(name, self.path, **self.parsing)
             else:
                 gpu.put_file(name, self.path, temporary=True, **self.parsing)
@@ -125,16 +125,35 @@ def _expand(_: Connection, pattern: str) -> list[str]:
     return sorted(found, key=natural_sort_key)
 
 
-def _measure(gpu: Connection, file: _File) -> tuple[DType, Shape, list[str]]:
-    """Its type, its shape, and the reader's notes."""
+class _Measure(NamedTuple):
+    dtype: DType
+    shape: Shape
+    notes: list[str]  # The reader's.
+
+    @property
+    def row(self) -> tuple[DType, Shape]:
+        return self.dtype, self.shape[1:]
+
+
+def _widest_row(measures: list[_Measure]) -> tuple[DType, Shape]:
+    """A column of fractions outranks one of whole numbers, and a table outranks a lone line."""
+    dtypes = list(dict.fromkeys(own.dtype for own in measures))
+    try:
+        dtype = np.result_type(*dtypes) if dtypes[1:] else dtypes[0]
+    except TypeError:
+        dtype = dtypes[0]
+    return dtype, max((own.shape[1:] for own in measures), key=len)
+
+
+def _measure(gpu: Connection, file: _File) -> _Measure:
     if (array := file.mapped()) is not None:
-        return check_dtype(array.dtype), array.shape, []
+        return _Measure(check_dtype(array.dtype), array.shape, [])
     with _catching_warnings, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         with file.loaded(gpu) as name:
             info = gpu.stat(name)
     notes = [str(note.message) for note in caught if note.category is RuntimeWarning]
-    return check_dtype(info.dtype), info.shape, notes
+    return _Measure(check_dtype(info.dtype), info.shape, notes)
 
 
 def _write_file(
@@ -167,32 +186,36 @@ class FileSource:
     ) -> None:
         if isinstance(paths, str | os.PathLike):
             (paths,) = cluster.run([Job(daemons[0], _expand, (os.path.abspath(paths),))])
-        self._files = [_File(os.path.abspath(path), parsing, like) for path in paths]
+        row = (like.dtype, like.row_shape) if like else None
+        self._files = [_File(os.path.abspath(path), parsing, row) for path in paths]
         most_free = max(daemon.free_bytes for daemon in daemons)
         readers = itertools.cycle(d for d in daemons if 2 * d.free_bytes >= most_free)
-        measures = cluster.run([Job(next(readers), _measure, (file,)) for file in self._files])
 
-        self._shapes: list[Shape] = [shape for _, shape, _ in measures]
-        self.dtype: DType = self._common_type([dtype for dtype, _, _ in measures])
-        self.shape: Shape = (sum(shape[0] for shape in self._shapes), *self._shapes[0][1:])
-        for _, _, notes in measures:
-            for note in notes:
-                warnings.warn(note, RuntimeWarning, stacklevel=2)
+        def measure(files: list[_File]) -> list[_Measure]:
+            return cluster.run([Job(next(readers), _measure, (file,)) for file in files])
 
-    def _common_type(self, dtypes: list[DType]) -> DType:
-        """Text is i64 or f64 by its numbers, so one file's may be whole and another's not."""
-        is_text = not any(file.path.endswith(".npy") for file in self._files)
-        if is_text and set(dtypes) == {np.dtype(np.int64), np.dtype(np.float64)}:
-            dtypes = [np.dtype(np.float64)] * len(dtypes)
-        for file, dtype, shape in zip(self._files, dtypes, self._shapes, strict=True):
-            if not shape:
+        # Text takes its type and its shape from what it holds, so the parts may differ.
+        measures = measure(self._files)
+        row = _widest_row(measures)
+        odd = [i for i, own in enumerate(measures) if own.row != row]
+        for i in odd:
+            self._files[i] = self._files[i]._replace(like=row)
+        for i, own in zip(odd, measure([self._files[i] for i in odd]), strict=True):
+            measures[i] = own
+
+        for file, own in zip(self._files, measures, strict=True):
+            if not own.shape:
                 raise errors.TypeMismatchError(f"{file.path!r} is a scalar, and has no rows")
-            if (dtype, shape[1:]) != (dtypes[0], self._shapes[0][1:]):
+            if own.row != row:
                 raise errors.TypeMismatchError(
-                    f"{file.path!r} is {dtype}{list(shape)}, and cannot follow "
-                    f"{self._files[0].path!r}, which is {dtypes[0]}{list(self._shapes[0])}"
+                    f"{file.path!r} is {own.dtype}{list(own.shape)}, "
+                    f"where other files have rows of {row[0]}{list(row[1])}"
                 )
-        return dtypes[0]
+            for note in own.notes:
+                warnings.warn(note, RuntimeWarning, stacklevel=2)
+        self._shapes = [own.shape for own in measures]
+        self.dtype: DType = row[0]
+        self.shape: Shape = (sum(shape[0] for shape in self._shapes), *row[1])
 
     def pieces(self, cuts: list[int]) -> Iterator[Piece]:
         first = 0

@@ -1,17 +1,17 @@
 """One version of each of a program's vectors, and what to do when that proves out of date."""
 
-import collections
 import itertools
 import time
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from .._arrays import Array
+from ..errors import RangeError, UnavailableError
 from . import _locate, _worker
 from ._cluster import Cluster, Daemon, Job
 from ._layout import Layout, vector_name
 from ._locate import Located
-from ._worker import AbsentError, Inputs, StaleError
+from ._worker import Inputs, StaleError
 
 T = TypeVar("T")
 
@@ -27,6 +27,10 @@ class View:
         self.layout: Layout = first.layout  # The others have the same rows.
         self.homes: tuple[Daemon, ...] = first.homes
 
+    def only(self, identifier: str) -> "View":
+        """That vector alone, as `shard`."""
+        return View(self.cluster, {"shard": self.vectors[identifier]}, self._is_fresh)
+
     def inputs(self, index: int, bindings: Mapping[str, object]) -> Inputs:
         """One shard of each vector."""
         layouts = {identifier: located.layout for identifier, located in self.vectors.items()}
@@ -36,24 +40,23 @@ class View:
             dict(bindings),
         )
 
-    @property
-    def generations(self) -> dict[str, int]:
-        """For check_generations. A view that was surveyed in this call needs no check."""
-        layouts = [] if self._is_fresh else [located.layout for located in self.vectors.values()]
-        return {layout.name: layout.generation for layout in layouts}
-
     def query(
         self, program: str, bindings: Mapping[int, Mapping[str, object]]
     ) -> list[list[Array]]:
         """The values from each shard that `bindings` has, in its order. It is a task a daemon."""
-        indices = collections.defaultdict(list)
+        generations = {it.layout.name: it.layout.generation for it in self.vectors.values()}
+        indices: dict[Daemon, list[int]] = {}
+        if self._is_fresh:
+            generations = {}  # The survey was within this call, so what it found will do.
+        else:
+            indices = {daemon: [] for it in self.vectors.values() for daemon in it.witnesses}
         for index in bindings:
-            indices[self.homes[index]].append(index)
+            indices.setdefault(self.homes[index], []).append(index)
         jobs = [
             Job(
                 daemon,
                 _worker.query_shards,
-                (self.generations, program, [self.inputs(i, bindings[i]) for i in own]),
+                (generations, program, [self.inputs(i, bindings[i]) for i in own]),
             )
             for daemon, own in indices.items()
         ]
@@ -74,14 +77,16 @@ class Whereabouts:
         self.known = self.known | found
         return found
 
-    def read(self, names: Mapping[str, str], work: Callable[[View], T]) -> T:
+    def read(
+        self, names: Mapping[str, str], work: Callable[[View], T], *, looks: bool = False
+    ) -> T:
         """Do `work` on the present versions of the vectors, which are named by identifier.
 
-        It first tries where they were last found, since a survey costs as much as a query. The
-        workers tell if that is out of date, and it then starts over.
+        Unless it `looks`, it first tries where they were last found, since a survey costs as much
+        as a query. The workers tell if that is out of date, and it then starts over.
         """
         found, deadline = self.known, time.monotonic() + self.cluster.patience_s
-        is_fresh = not _are_aligned(found, names)
+        is_fresh = looks or not _are_aligned(found, names)
         if is_fresh:
             found = self.refresh(set(names.values()), set())
         for n_tries in itertools.count(1):
@@ -89,7 +94,9 @@ class Whereabouts:
             _locate.check_aligned(vectors.values())
             try:
                 return work(View(self.cluster, vectors, is_fresh))
-            except (StaleError, AbsentError):
+            except (StaleError, UnavailableError, RangeError) as error:
+                if is_fresh and isinstance(error, RangeError):  # Else the vector may have grown.
+                    raise
                 found, is_fresh = self.refresh(set(names.values()), set()), True
                 is_same = all(found[names[ident]] == old for ident, old in vectors.items())
                 if n_tries >= _LEAST_TRIES and (is_same or time.monotonic() > deadline):

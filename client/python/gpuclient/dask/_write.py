@@ -6,7 +6,8 @@
     seal    Each draft gets its shard's name, so that a task which runs late cannot change it.
     commit  A daemon of the old version trades its claims for the new layouts. That decides it,
             since nobody can read the old version without seeing them. Then the others follow.
-    sweep   The old shards go.
+    sweep   The old shards go. Daemons with no shard take the layouts too if they can, so that a
+            vector whose daemons are all absent is not taken for one that does not exist.
 
 For durable vectors, each of seal and commit is on disk before the next step begins.
 """
@@ -69,15 +70,6 @@ def _sweep(gpu: Connection, name: str, generations: range, kept: Collection[str]
     return free_bytes(gpu)
 
 
-def _retire(gpu: Connection, layout: Layout) -> None:
-    """Sweep after a commit. A daemon that has none of the shards needs no layout either."""
-    keys = {shard.key for shard in layout.shards}
-    _sweep(gpu, layout.name, range(layout.generation + 1), keys)
-    text, vectors = look(gpu, [layout.name])[layout.name]
-    if text == layout.encode() and keys.isdisjoint(vectors):
-        gpu.rm(vectors[LAYOUT_KEY].name, if_version=vectors[LAYOUT_KEY].version)
-
-
 def _seal(gpu: Connection, name: str, key: str, durable: bool) -> int:
     """Gives the shard's version."""
     shard = vector_name(name, key)
@@ -95,12 +87,13 @@ def _seal(gpu: Connection, name: str, key: str, durable: bool) -> int:
 
 
 def _commit(gpu: Connection, layouts: list[Layout], syncs: bool) -> None:
+    has_disk = syncs and gpu.stats()["disk"]["state"] != "off"
     requests = []
     for layout in layouts:
-        text = np.frombuffer(layout.encode(), np.uint8)
+        name, text = layout.name, np.frombuffer(layout.encode(), np.uint8)
         requests += [
-            request.rm(vector_name(layout.name, claim_key(layout.generation))),
-            request.put(vector_name(layout.name, LAYOUT_KEY), text, durable=layout.durable),
+            request.rm(vector_name(name, claim_key(layout.generation))),
+            request.put(vector_name(name, LAYOUT_KEY), text, durable=layout.durable and has_disk),
         ]
     try:
         gpu.batch(requests, atomic=True)
@@ -108,8 +101,17 @@ def _commit(gpu: Connection, layouts: list[Layout], syncs: bool) -> None:
         name = layouts[0].name
         if look(gpu, [name])[name].layout != layouts[0].encode():
             raise _overtaken(name) from None
-    if syncs:
-        _sync(gpu)
+    if has_disk:
+        gpu.sync()
+
+
+def _retire(gpu: Connection, layouts: list[Layout], syncs: bool, has_committed: bool) -> None:
+    if not has_committed:
+        with contextlib.suppress(errors.Error):
+            _commit(gpu, layouts, syncs)
+    for layout in layouts:
+        keys = {shard.key for shard in layout.shards}
+        _sweep(gpu, layout.name, range(layout.generation + 1), keys)
 
 
 def _sync(gpu: Connection) -> None:
@@ -227,7 +229,7 @@ class Write:
             layout = Layout(
                 name, self.generation, origin, plan.dtype, plan.row_shape, plan.durable, shards
             )
-            sealed[name] = Located(layout, homes)
+            sealed[name] = Located(layout, homes, tuple(self.daemons))
         return sealed
 
     def commit(self, plans: dict[str, Plan]) -> dict[str, Located]:
@@ -235,14 +237,10 @@ class Write:
         sealed = self._seal(plans)
         layouts = [located.layout for located in sealed.values()]
         syncs = any(layout and layout.durable for layout in [*layouts, *self.old.values()])
-        holders = [
-            daemon
-            for daemon, held in self._survey.holdings.items()
-            if any(LAYOUT_KEY in holding.vectors for holding in held.values())
-        ]
-        holders.sort(key=lambda daemon: not self._has_old_shard(daemon))
-        homes = [daemon for located in sealed.values() for daemon in located.homes]
-        first, *rest = (Job(d, _commit, (layouts, syncs)) for d in dict.fromkeys(holders + homes))
+        old_homes = filter(self._has_old_shard, self.daemons)
+        new_homes = (daemon for located in sealed.values() for daemon in located.homes)
+        homes = dict.fromkeys([*old_homes, *new_homes])
+        first, *rest = (Job(daemon, _commit, (layouts, syncs)) for daemon in homes)
 
         self._may_have_committed = True
         try:
@@ -258,7 +256,7 @@ class Write:
             raise errors.OutcomeUnknownError(
                 f"the commit was cut short, and has taken effect wholly or not at all: {error}"
             ) from None
-        self._clean_up([job for layout in layouts for job in self._on_all(_retire, layout)])
+        self._clean_up([Job(d, _retire, (layouts, syncs, d in homes)) for d in self.daemons])
         return sealed
 
     def _has_old_shard(self, daemon: Daemon) -> bool:
