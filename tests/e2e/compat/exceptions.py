@@ -27,6 +27,7 @@ class Excepted:
     why: Why
     reason: str
     run: bool = True  # False leaves the tests out.
+    unless: str | None = None  # It does not apply where this part is today's too.
 
 
 EXCEPTIONS = {
@@ -237,6 +238,16 @@ EXCEPTIONS = {
             Why.LIFTED,
             "it expects a catalog of format 2 to be refused",
         ),
+        *(
+            Excepted(
+                "test_gpuctl.py::test_version_is_the_daemons_release",
+                todays,
+                Why.INTERNALS,
+                "it expects gpuctl and the daemon to come from one build, and so have one version",
+                unless=released,
+            )
+            for todays, released in [("daemon", "gpuctl"), ("gpuctl", "daemon")]
+        ),
     ],
 }
 
@@ -249,6 +260,8 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     for excepted in EXCEPTIONS.get(config.getoption("release"), []):
         if excepted.part and not set(excepted.part.split("+")) <= set(config.getoption("todays")):
+            continue
+        if excepted.unless in config.getoption("todays"):
             continue
         reason = f"{excepted.why.value}: {excepted.reason}"
         mark = pytest.mark.xfail(reason=reason, run=excepted.run, strict=True)
