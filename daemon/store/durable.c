@@ -80,7 +80,7 @@ static gpuc_status store_reconnect(struct store *store, struct vector *vector, s
         if (!(block->image = file_image_new(file, vector->hold.offset)))
             return error_no_memory(err);
         store_set_lost(store, block, false);
-    } else if ((vector->torn || vector_is_lost(vector)) && file->copy->version == vector->version) {
+    } else if (vector_is_damaged(vector) && file->copy->version == vector->version) {
         return store_mend(store, vector, err);
     }
     return GPUC_OK;

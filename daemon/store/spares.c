@@ -4,7 +4,7 @@
 
 uint64_t spare_freeable_bytes(const struct heap *heap, const struct vector *vector)
 {
-    if (vector_is_lost(vector) || vector->torn)
+    if (vector_is_damaged(vector))
         return 0;
     return vector->spare_bytes - vector->spare_bytes % heap->backend->granularity_bytes;
 }

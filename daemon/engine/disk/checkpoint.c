@@ -313,8 +313,7 @@ gpuc_status checkpoint_make(struct checkpoint *checkpoint, struct task *task, ui
             st = checkpoint_commit(checkpoint);
     }
     *n_notes = checkpoint->cut.n_notes;
-    /* A manifest that may not have replaced the last has saved nothing, so nothing may be evicted.
-     */
+    /* While the old manifest may still be in force, the files stay in the backlog. */
     cut_release(&checkpoint->cut, checkpoint->has_taken_effect && st == GPUC_OK);
     attempt_release_memory(task);
     return st;

@@ -55,11 +55,6 @@ static void saving_let_go(struct saving *saving)
         vector_unpin(saving->vector);
 }
 
-static bool vector_is_damaged(const struct vector *vector)
-{
-    return vector->torn || vector_is_lost(vector);
-}
-
 /* Have the saving stand for its file's vector as that is now. */
 static void saving_capture(struct cut *cut, struct saving *saving)
 {

@@ -121,6 +121,12 @@ static inline uint64_t vector_weight(const struct vector *vector)
 /* Whether its memory failed to survive a restart. */
 bool vector_is_lost(const struct vector *vector);
 
+/* Whether its elements cannot be read. */
+static inline bool vector_is_damaged(const struct vector *vector)
+{
+    return vector->torn || vector_is_lost(vector);
+}
+
 /* The allocation that it lies or starts in. NULL if it has no device memory. */
 static inline struct allocation *vector_allocation(const struct vector *vector)
 {
