@@ -113,6 +113,21 @@ def gpuctl(daemon):
     return daemon.gpuctl
 
 
+@pytest.fixture(scope="module")
+def shared_rig(tmp_path_factory):
+    from sharding import open_rig  # It skips where there is no Dask.
+
+    with open_rig(tmp_path_factory.mktemp("dask")) as rig:
+        yield rig
+
+
+@pytest.fixture
+def rig(shared_rig):
+    """Empty daemons behind Dask, for a test that leaves every process running; see sharding.py."""
+    yield shared_rig
+    shared_rig.empty()
+
+
 @pytest.fixture(scope="session")
 def bunny_folder():
     """Holds bunny-vertices.npy and bunny-faces.npy: the Stanford Bunny."""

@@ -12,23 +12,11 @@ import pytest
 
 from binding import python_env
 from harness import ROOT, assert_same, in_parallel, sample
-from sharding import da, dask, gpuclient, label, open_rig, sharded, with_ties
+from sharding import da, dask, gpuclient, label, sharded, with_ties
 
 M = with_ties((1000, 8))
 Q = with_ties((5, 8), seed=1)
 RECORD = np.dtype([("flag", "u1"), ("pos", "f4", (2,)), ("id", "i4")], align=True)
-
-
-@pytest.fixture(scope="module")
-def shared_rig(tmp_path_factory):
-    with open_rig(tmp_path_factory.mktemp("dask")) as rig:
-        yield rig
-
-
-@pytest.fixture
-def rig(shared_rig):
-    yield shared_rig
-    shared_rig.empty()
 
 
 @pytest.fixture

@@ -24,19 +24,6 @@ QUERY = with_ties(64, seed=1)
 BEST = np.argsort(-M @ QUERY, stable=True)[:10]
 
 
-@pytest.fixture(scope="module")
-def shared_rig(tmp_path_factory):
-    with open_rig(tmp_path_factory.mktemp("dask")) as rig:
-        yield rig
-
-
-@pytest.fixture
-def rig(shared_rig):
-    """For a test that leaves every process running."""
-    yield shared_rig
-    shared_rig.empty()
-
-
 @pytest.fixture
 def own_rig(tmp_path):
     with open_rig(tmp_path, lambda index: ("--state-dir", tmp_path / f"state-{index}")) as rig:

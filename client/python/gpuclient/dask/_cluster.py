@@ -12,7 +12,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import dask
 import distributed
@@ -25,6 +25,7 @@ from ._worker import AbsentError, Holding
 
 _FIRST_LOOK_S, _LONGEST_PAUSE_S = 0.25, 2.0
 
+T = TypeVar("T")
 Outcome = concurrent.futures.Future[Any]
 
 
@@ -171,31 +172,48 @@ class Cluster:
         absent_since: dict[Daemon, float] = {}
         outcomes = self._submit(jobs, patience_s)
         pause_s = _FIRST_LOOK_S
+
+        def unfinished(daemon: Daemon) -> list[int]:
+            return [
+                i for i, job in enumerate(jobs) if job.daemon == daemon and not outcomes[i].done()
+            ]
+
+        def follow(daemon: Daemon) -> None:
+            """Dask does not offer a waiting task to a worker that gains its resource later."""
+            absent_since.pop(daemon, None)
+            if not daemon.workers.keys().isdisjoint(daemons[daemon].workers):
+                return
+            daemons[daemon], own = daemon, unfinished(daemon)
+            again = self._submit([jobs[i] for i in own], patience_s)
+            for i, outcome in zip(own, again, strict=True):
+                outcomes[i].cancel()
+                outcomes[i] = outcome
+
+        def give_up_on(daemon: Daemon, survey: Survey) -> None:
+            own = unfinished(daemon)
+            if own and not ignores_errors:
+                raise AbsentError(survey.explain(f"no worker reaches {daemon.label}"))
+            for i in own:
+                outcomes[i].cancel()
+
         try:
             while self._await(jobs, outcomes, pause_s, ignores_errors):
                 pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
                 asked_at, survey = time.monotonic(), self.survey()
-                for daemon, before in daemons.items():
-                    own = [i for i, job in enumerate(jobs) if job.daemon == daemon]
-                    own = [i for i in own if not outcomes[i].done()]
-                    if now := self._seen.get(daemon):
-                        absent_since.pop(daemon, None)
-                        # Dask does not offer a waiting task to a worker that gains its resource.
-                        if now.workers.keys().isdisjoint(before.workers):
-                            daemons[daemon] = now
-                            again = self._submit([jobs[i] for i in own], patience_s)
-                            for i, outcome in zip(own, again, strict=True):
-                                outcomes[i].cancel()
-                                outcomes[i] = outcome
+                for daemon in daemons:
+                    if present := self._seen.get(daemon):
+                        follow(present)
                     elif time.monotonic() - absent_since.setdefault(daemon, asked_at) >= patience_s:
-                        if own and not ignores_errors:
-                            raise AbsentError(survey.explain(f"no worker reaches {daemon.label}"))
-                        for i in own:
-                            outcomes[i].cancel()
+                        give_up_on(daemon, survey)
             return [] if ignores_errors else [outcome.result() for outcome in outcomes]
         finally:
             for outcome in outcomes:
                 outcome.cancel()
+
+    def read(self, daemon: Daemon, task: Callable[..., T], *arguments: Any) -> T:
+        """The result of one task. It does not wait for an absent daemon."""
+        result: T = self.run([Job(daemon, task, arguments)], waits=False)[0]
+        return result
 
     @staticmethod
     def _await(

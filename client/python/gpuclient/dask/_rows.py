@@ -14,7 +14,7 @@ from dask.utils import parse_bytes
 
 from .._arrays import Array
 from ..errors import ChangedError, RangeError
-from ._cluster import Cluster, Job
+from ._cluster import Cluster
 from ._layout import Layout, vector_name
 from ._locate import Located
 from ._view import View, Whereabouts
@@ -58,10 +58,7 @@ def _read_chunk(located: Located, patience_s: float, start: int, stop: int) -> A
         if view.layout.origin != layout.origin:
             raise ChangedError(f"{layout.name!r} has been replaced since to_dask_array")
         index, arguments = _place(view.layout, start, stop)
-        rows: Array = view.cluster.run([Job(view.homes[index], read_rows, arguments)], waits=False)[
-            0
-        ]
-        return rows
+        return view.cluster.read(view.homes[index], read_rows, *arguments)
 
     def read_through(client: distributed.Client) -> Array:
         return Whereabouts(Cluster(client, patience_s), located).read({"x": layout.name}, read)

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Array, DType, Shape
 from ..errors import InvalidError, NotFoundError, TypeMismatchError
 from . import _rows
-from ._cluster import Cluster, Job
+from ._cluster import Cluster
 from ._layout import check_name, vector_name
 from ._locate import Located
 from ._program import SAMPLE_ROWS, Form, Program, try_on_sample
@@ -117,10 +117,10 @@ class Sharded:
 
         samples = {identifier: _sample(view.only(identifier)) for identifier in view.vectors}
         meanings = [bindings.get(name, name) for name in program.identifiers - samples.keys()]
-        arguments = program.text, bindings, samples, {it for it in meanings if isinstance(it, str)}
-        found: Form = self._cluster.run(
-            [Job(view.homes[0], try_on_sample, arguments)], waits=False
-        )[0]
+        names = {meaning for meaning in meanings if isinstance(meaning, str)}
+        found = self._cluster.read(
+            view.homes[0], try_on_sample, program.text, bindings, samples, names
+        )
         for name in found.own_vectors:
             self._guesses.pop(name, None)
         if view.layout.shape[0] >= SAMPLE_ROWS and not found.own_vectors:

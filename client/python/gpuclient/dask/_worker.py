@@ -96,9 +96,9 @@ def _hold(gpu: Connection, vectors: dict[str, Info]) -> Holding:
 def look(gpu: Connection, names: Iterable[str], prefix: str | None = None) -> dict[str, Holding]:
     """The layouts are of one instant, since each has kept its version until all were listed."""
     while True:
-        listed = {} if prefix is None else _list(gpu, prefix)
-        listed = {name: own for name, own in listed.items() if name.startswith(prefix or "")}
-        listed |= {name: list_vectors(gpu, name) for name in names}
+        listed = {name: list_vectors(gpu, name) for name in names}
+        if prefix is not None:  # The prefix "a/" also finds the keys of the vector "a".
+            listed |= {n: own for n, own in _list(gpu, prefix).items() if n.startswith(prefix)}
         with contextlib.suppress(errors.VersionError, errors.NotFoundError):
             return {name: _hold(gpu, vectors) for name, vectors in listed.items()}
 
