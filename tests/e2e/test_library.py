@@ -1,16 +1,13 @@
 """libgpuclient, through the C cases of tests/library."""
 
-import contextlib
 import os
 import re
-import select
-import socket
 import subprocess
-import threading
 
 import pytest
 
 from harness import BUILD, ROOT, program, tool
+from harness.forwarding import forwarded
 
 CASES = [
     name
@@ -103,33 +100,6 @@ def test_the_pinned_road_works_from_other_name_spaces(daemon):
     hide_shared_memory = ["sh", "-c", 'mount -t tmpfs none /dev/shm && exec "$@"', "sh"]
     case = "a_pointer_within_a_pinned_buffer_is_not_copied"
     finish(start(case, daemon, *unshare, *hide_shared_memory))
-
-
-@contextlib.contextmanager
-def forwarded(path, to):
-    """Relays one connection's bytes, and no descriptors, as ssh does."""
-
-    def pump(source, sink):
-        with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_WR)
-
-    def relay():
-        if not select.select([listener], [], [], 60)[0]:
-            return
-        with listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as far:
-            far.connect(str(to))
-            back = threading.Thread(target=pump, args=(far, near))
-            back.start()
-            pump(near, far)
-            back.join()
-
-    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
-        thread = threading.Thread(target=relay)
-        thread.start()
-        yield
-        thread.join()
 
 
 def test_a_socket_that_passes_no_descriptors_takes_the_inline_road(start_daemon):

@@ -2,12 +2,9 @@
 
 import contextlib
 import os
-import select
 import signal
-import socket
 import subprocess
 import sys
-import threading
 import time
 
 import numpy as np
@@ -15,6 +12,7 @@ import pytest
 
 from binding import gpuclient, python_env
 from harness import refused
+from harness.forwarding import forwarded
 from harness.hooks import Hook
 
 ONE = np.int8([1])
@@ -37,38 +35,6 @@ finally:
     os.kill(int(daemon_pid), signal.SIGCONT)
 sys.stdin.read()
 """
-
-
-@contextlib.contextmanager
-def forwarded(path, to):
-    """Relays the bytes of any number of connections, and no descriptors, as ssh does."""
-    peers, stop = {}, threading.Event()
-
-    def relay():
-        while not stop.is_set():
-            for ready in select.select([listener, *peers], [], [], 0.1)[0]:
-                if ready is listener:
-                    near, far = listener.accept()[0], socket.socket(socket.AF_UNIX)
-                    far.connect(str(to))
-                    peers.update({near: far, far: near})
-                elif ready in peers:
-                    with contextlib.suppress(OSError):
-                        if data := ready.recv(1 << 16):
-                            peers[ready].sendall(data)
-                            continue
-                    peers.pop(other := peers.pop(ready)).close()
-                    other.close()
-
-    with socket.create_server(str(path), family=socket.AF_UNIX) as listener:
-        thread = threading.Thread(target=relay)
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-            for peer in peers:
-                peer.close()
 
 
 @pytest.mark.once
@@ -99,6 +65,15 @@ def test_an_idle_clients_temporary_vectors_stay_until_it_is_killed(start_daemon)
         assert client.names() == ["pipe", "token"]
         owners["pipe"].kill()  # Its child lives on.
         client.call("wait", name="pipe", gone=True, timeout_ms=GRACE_S * 500)
+
+
+def test_a_temporary_vector_outlasts_a_socket_that_is_cut_just_after_its_reply(start_daemon):
+    daemon = start_daemon()
+    far = daemon.folder / "forwarded.sock"
+    with forwarded(far, daemon.path, last_word=b"scratch"), gpuclient.connect(far) as gpu:
+        gpu.put("scratch", ONE, temporary=True)
+        with daemon.connect() as client, refused("TIMEOUT"):
+            client.call("wait", name="scratch", gone=True, timeout_ms=1000)
 
 
 def test_temporary_vectors_of_two_sockets_go_with_close(start_daemon):

@@ -104,7 +104,7 @@ void lifeline_end_reset(struct lifeline_end *end, bool forked)
 
 gpuc_status lifeline_end_name(struct lifeline_end *end, struct channel *channel, struct error *err)
 {
-    if (end->is_named)
+    if (end->state != LIFELINE_UNNAMED)
         return GPUC_OK;
     if (!end->token && getentropy(&end->token, sizeof end->token) < 0)
         return error_set(err, GPUC_E_IO, "cannot make a token for temporary vectors: %m");
@@ -114,7 +114,8 @@ gpuc_status lifeline_end_name(struct lifeline_end *end, struct channel *channel,
                           : end->pipe_fd < 0     ? PIPE_NEW
                                                  : PIPE_UNLESS_KEPT;
     gpuc_status st = send_token(channel, end->token, wish, err);
-    end->is_named = st == GPUC_OK;
+    if (st == GPUC_OK)
+        end->state = LIFELINE_NAMED;
     return st;
 }
 
@@ -125,6 +126,7 @@ gpuc_status lifeline_end_receive(struct lifeline_end *end, struct channel *chann
     const msgpack_object *pipe = object_get(reply->result, "pipe");
     bool daemon_has_pipe = object_is(pipe, MSGPACK_OBJECT_BOOLEAN) && pipe->via.boolean;
 
+    end->state = LIFELINE_SETTLED;
     if (reply->error || end->minder.is_running)
         return reply_status(reply, err);
     if (!daemon_has_pipe || object_get(reply->result, "fds")) {
@@ -136,6 +138,7 @@ gpuc_status lifeline_end_receive(struct lifeline_end *end, struct channel *chann
         return GPUC_OK;
 
     /* Until the daemon hears that the pipe did not arrive, it gives no grace. */
+    end->state = LIFELINE_NAMED;
     gpuc_status st = send_token(channel, end->token, PIPE_NONE, err);
     channel_flush(channel);
     end->minder.address = address;

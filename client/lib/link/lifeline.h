@@ -12,9 +12,16 @@
 
 #include "lib/link/channel.h"
 
+/* On the present socket. */
+enum lifeline_state {
+    LIFELINE_UNNAMED,
+    LIFELINE_NAMED,   /* The token has been sent. */
+    LIFELINE_SETTLED, /* The daemon knows how to tell that this client is still there. */
+};
+
 struct lifeline_end {
     uint64_t token; /* 0 until it is first needed. */
-    bool is_named;  /* The present socket has been sent the token. */
+    enum lifeline_state state;
     int pipe_fd;
 
     struct minder {
@@ -34,7 +41,10 @@ void lifeline_end_reset(struct lifeline_end *end, bool forked);
 /* Close this process's descriptors. Safe in a fork handler. */
 void lifeline_end_close_fds(struct lifeline_end *end);
 
-/* Call it ahead of a request that makes a temporary vector, which need not wait for the reply. */
+/*
+ * Send the token, if this socket has not had it. A request that makes a temporary vector must wait
+ * for LIFELINE_SETTLED: until then, the vector could go with the socket.
+ */
 gpuc_status lifeline_end_name(struct lifeline_end *end, struct channel *channel, struct error *err);
 
 /* Take the reply to a message that was sent FOR_LIFELINE. `address` must outlast `end`. */

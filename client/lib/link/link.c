@@ -279,7 +279,7 @@ void link_hang_up(struct link *link)
         min_u64(link->give_up_ns, time_after_ms(clock_now_ns(), link->options.reconnect_ms));
     link->epoch++;
     link->n_releases = 0;
-    link->lifeline.is_named = false;
+    link->lifeline.state = LIFELINE_UNNAMED;
     link->greeted = link->passes_no_fds = false;
 }
 

@@ -258,19 +258,18 @@ static gpuc_status op_check_dtypes(const struct op *op, struct error *err)
 }
 
 /* See to what only a daemon with lifetimes has. An earlier one refuses `temporary` by itself. */
-static gpuc_status op_prepare_lifetimes(struct op *op, struct error *err)
+static gpuc_status op_prepare_lifetimes(struct op *op, bool *needs_lifeline, struct error *err)
 {
     struct link *link = op->link;
-    bool makes_temporary = false;
 
     for (size_t i = 0; i < op->request.n_parts; i++) {
         struct checked_request *part = &op->request.parts[i];
 
         part->wants_details =
             link->greeting.has_lifetimes && method_takes(part->method, PARAM_DETAILS);
-        makes_temporary |= link->greeting.has_lifetimes && (part->fields.flags & GPUC_TEMPORARY);
+        *needs_lifeline |= link->greeting.has_lifetimes && (part->fields.flags & GPUC_TEMPORARY);
     }
-    return makes_temporary ? lifeline_end_name(&link->lifeline, &link->channel, err) : GPUC_OK;
+    return *needs_lifeline ? lifeline_end_name(&link->lifeline, &link->channel, err) : GPUC_OK;
 }
 
 /* Link the staged payloads that go one way into a list for the transfer. NULL if there are none. */
@@ -318,15 +317,18 @@ void op_start(struct op *op, const struct buffer_list *buffers, bool is_first)
 {
     struct checked_request *request = &op->request;
     uint64_t inline_left = BATCH_INLINE_BYTES;
+    bool needs_lifeline = false;
 
     bool only_connects = request->method->id == METHOD_HELLO && !request->fields.method;
     if (only_connects || op_check_origin(op, &op->result->err) != GPUC_OK ||
         op_check_dtypes(op, &op->result->err) != GPUC_OK ||
-        op_prepare_lifetimes(op, &op->result->err) != GPUC_OK) {
+        op_prepare_lifetimes(op, &needs_lifeline, &op->result->err) != GPUC_OK) {
         op->result->handout.store = op->link->greeting.store;
         op_finish(op);
         return;
     }
+    if (needs_lifeline && op->link->lifeline.state != LIFELINE_SETTLED)
+        return;
 
     if (request->method->id == METHOD_MAP && !op->link->greeting.has_writable_maps)
         request->fields.flags = 0;

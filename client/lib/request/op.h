@@ -65,7 +65,10 @@ static inline bool op_awaits_reply(const struct op *op)
 bool op_is_local(const struct op *op);
 void op_run_locally(struct op *op);
 
-/* Start a queued op on a link that has been greeted. `is_first` if no other is ahead of it. */
+/*
+ * Start a queued op on a link that has been greeted. `is_first` if no other is ahead of it. The op
+ * stays queued if it has to wait for the lifeline.
+ */
 void op_start(struct op *op, const struct buffer_list *buffers, bool is_first);
 
 /* Go on as far as is possible without a reply. True if anything was done. */

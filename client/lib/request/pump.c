@@ -240,7 +240,7 @@ void pump_advance(struct pump *pump, uint64_t now_ns)
         if (op->state == OP_QUEUED)
             op_start(op, &pump->buffers, op == first_pending(pump));
         worked |= op_advance(op);
-        if (op->is_exclusive)
+        if (op->is_exclusive || op->state == OP_QUEUED)
             break;
     }
     pump->has_work = flush(pump) || worked;
