@@ -245,6 +245,7 @@ gpuc_status selection_take(struct selection *selection, gpuc_conn *conn, const g
     if (st != GPUC_OK && st != GPUC_E_UNSUPPORTED)
         return st;
 
+    conn_take_own_versions(conn);
     selection->has_snapshot = st == GPUC_OK;
     st = names ? GPUC_OK : add_listed(selection, prefix);
     if (st == GPUC_OK && !selection->has_snapshot)

@@ -38,6 +38,17 @@ def x_locked(daemon, hooks):
     writer.receive()
 
 
+def test_cancel_ends_a_program_whose_loan_of_a_buffer_has_just_been_answered(hooked):
+    daemon, _, gpu = hooked
+    with socket_survives(gpu):
+        n_loans = daemon.stats()["methods"]["lend"]["count"]
+        future = gpu.submit(request.eval("sum(a)", a=np.ones(20_000, np.float32)))
+        eventually(lambda: daemon.stats()["methods"]["lend"]["count"] > n_loans)
+        gpu.cancel()
+        with pytest.raises(gpuclient.CancelledError):
+            future.result()
+
+
 def test_cancel_ends_a_full_pipeline_of_writes_that_were_sent(hooked):
     _, _, gpu = hooked
     with socket_survives(gpu):

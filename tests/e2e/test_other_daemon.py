@@ -92,6 +92,24 @@ def test_a_file_call_keeps_its_condition_from_the_new_store_that_it_finds(stores
     assert gpu.stat("x").version == stores.version
 
 
+@pytest.mark.parametrize("call", ["save", "save by name", "cp", "map_prefix"])
+def test_a_call_trusts_the_versions_that_it_has_just_had_from_a_new_store(
+    stores, gpu, start_daemon, tmp_path, call
+):
+    stores.switch()
+    path = tmp_path / "saved.safetensors"
+    if call == "cp":
+        target = start_daemon()
+        gpu.cp(to=target.path)
+        assert target.connect().names() == ["x"]
+    elif call == "map_prefix":
+        with gpuclient.connect(stores.path) as other, other.map("x"):  # So it is in no pack.
+            assert list(gpu.map_prefix("x")) == [""]
+    else:
+        gpu.save(path, ["x"] if call == "save by name" else None)
+        assert path.stat().st_size > 800_000
+
+
 def test_a_condition_holds_across_a_restart_that_keeps_the_store(stores, gpu):
     version = gpu.put("x", [1]).version
     stores.old.kill()

@@ -6,6 +6,7 @@ import gc
 import inspect
 import os
 import pickle
+import signal
 
 import numpy as np
 import pytest
@@ -206,6 +207,34 @@ async def test_waits_hold_up_nothing_and_give_their_connections_back(daemon, cli
         waits[0].cancel()
         await until(lambda: not client.ps() and client.stats()["clients"] <= 1 + 1 + 8)
     eventually(lambda: client.stats()["clients"] == 1)
+
+
+@in_a_loop
+async def test_a_waits_timeout_covers_the_making_of_its_connection(start_daemon):
+    daemon = start_daemon()
+    pid = daemon.pid
+    async with await aio.connect(daemon.path, reconnect=600) as gpu:
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            with pytest.raises(gpuclient.TimedOutError):
+                await gpu.wait("x", 0, timeout=0.01)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        daemon.stop()
+        with pytest.raises(gpuclient.TimedOutError):
+            await gpu.wait("x", 0, timeout=0.01)
+        await gpu.close()
+
+
+@in_a_loop
+async def test_a_dropped_connection_does_not_call_a_sent_write_cancelled(start_hooked):
+    daemon, hooks = start_hooked()
+    gpu = await aio.connect(daemon.path)
+    with device_held(hooks, daemon.connect(), f"x = {BUSY}"):
+        write = await gpu.submit(request.rm("x"))
+        del gpu
+        with pytest.raises(gpuclient.OutcomeUnknownError, match="dropped"):
+            await write
 
 
 @pytest.mark.parametrize("ending", ["cancel", "close"])

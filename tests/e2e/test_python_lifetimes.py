@@ -76,6 +76,15 @@ def test_a_temporary_vector_outlasts_a_socket_that_is_cut_just_after_its_reply(s
             client.call("wait", name="scratch", gone=True, timeout_ms=1000)
 
 
+def test_a_request_gives_up_if_the_socket_closes_at_every_lifeline(start_daemon):
+    daemon = start_daemon()
+    far = daemon.folder / "forwarded.sock"
+    with forwarded(far, daemon.path, lost_word=b"token"), gpuclient.connect(far, timeout=30) as gpu:
+        with pytest.raises(gpuclient.DisconnectedError):
+            gpu.put("x", ONE, temporary=True)
+        assert "x" not in gpu
+
+
 def test_temporary_vectors_of_two_sockets_go_with_close(start_daemon):
     daemon = start_daemon()
     with gpuclient.connect(daemon.path) as gpu:

@@ -64,8 +64,40 @@ def test_a_timeout_runs_out_behind_a_submitted_wait(gpu, client):
     future = gpu.submit(request.wait("awaited"))
     with pytest.raises(gpuclient.TimedOutError):
         gpu.call(request.put("x", 1), timeout=0.01)
+    with pytest.raises(gpuclient.TimedOutError):
+        gpu.wait("x", timeout=0.01)
     client.put("awaited", np.int8(1))
     assert future.result().name == "awaited" and len(gpu.ls()) == 1
+
+
+@pytest.mark.parametrize("ending", ["cancel", "close"])
+def test_cancel_and_close_end_a_call_that_has_not_been_sent(gpu, client, ending):
+    client.put("x", np.int8(1))
+    gpu.submit(request.wait("never"))
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        removal = pool.submit(gpu.call, request.rm("x"), timeout=60)
+        eventually(lambda: is_taken(gpu))
+        getattr(gpu, ending)()
+        assert isinstance(removal.exception(30), gpuclient.CancelledError)
+    assert client.names() == ["x"]
+
+
+def is_taken(gpu):
+    with pytest.raises(gpuclient.TimedOutError) as late:
+        gpu.call(request.stats(), timeout=0.01)
+    return "another thread" in str(late.value)
+
+
+def test_values_that_came_with_their_reply_are_not_stuck_behind_a_later_wait(gpu):
+    future = gpu.submit(request.eval("a * 2, sum(a)", a=np.ones(100_000, np.float32)))
+    gpu.submit(request.wait("never"))
+    assert future.result()[1] == 100_000
+    gpu.cancel()
+
+    gpu.put("x", [1, 2])
+    future = gpu.submit(request.get("x"), progress=lambda *_: None)
+    gpu.submit(request.wait("never"))
+    assert future.result().tolist() == [1, 2]
 
 
 def test_the_connections_own_timeout_covers_the_wait_for_another_thread(daemon, client):
@@ -166,6 +198,16 @@ def test_a_connection_pickles_as_its_socket_and_options(daemon, monkeypatch, tmp
         assert twin.path == str(daemon.path) and twin.get("x").tolist() == [1, 2]
         info = twin.stat("x")
         assert pickle.loads(pickle.dumps(info)) == info
+
+
+def test_a_relative_path_leads_to_the_same_daemon_after_chdir(start_daemon, monkeypatch, tmp_path):
+    daemon = start_daemon()
+    monkeypatch.chdir(daemon.path.parent)
+    with gpuclient.connect(daemon.path.name) as gpu:
+        gpu.put("x", 1)
+        monkeypatch.chdir(tmp_path)
+        daemon.kill()
+        assert gpu.get("x") == 1 and gpu.path == daemon.path.name
 
 
 def test_an_array_does_not_keep_a_forgotten_connection_open(daemon, client):

@@ -71,6 +71,11 @@ bool conn_is_connected(const gpuc_conn *conn)
     return conn->pump.link.greeted;
 }
 
+void conn_take_own_versions(gpuc_conn *conn)
+{
+    conn->callers_store = conn->seen_store;
+}
+
 const gpuc_options *conn_options(const gpuc_conn *conn)
 {
     return &conn->pump.link.options;

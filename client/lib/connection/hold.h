@@ -20,6 +20,9 @@ gpuc_status conn_unhold(gpuc_conn *conn, gpuc_status st);
 /* Whether it has a socket, and so what the daemon keeps for one. Use it only within a hold. */
 bool conn_is_connected(const gpuc_conn *conn);
 
+/* The versions in the rest of this call come from the last answer, and not from the caller. */
+void conn_take_own_versions(gpuc_conn *conn);
+
 /* With the defaults filled in. */
 const gpuc_options *conn_options(const gpuc_conn *conn);
 

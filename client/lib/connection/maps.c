@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "lib/connection/conn.h"
+#include "lib/connection/hold.h"
 #include "lib/mapping/mapping.h"
 
 enum { MAX_TRIES = 4 }; /* To map the vectors that are not in a pack, before they change. */
@@ -95,6 +96,7 @@ static gpuc_status map_all(gpuc_conn *conn, const char *prefix, uint32_t flags, 
 
     gpuc_status st = conn_run(conn, &wire_methods[METHOD_MAP_PREFIX],
                               &GPUC_REQUEST(0, .flags = flags, .prefix = prefix), &result);
+    conn_take_own_versions(conn);
     if (st == GPUC_OK &&
         !(all = calloc(1, sizeof *all + result->public.n_vectors * sizeof(gpuc_mapping *))))
         st = error_no_memory(&conn->err);

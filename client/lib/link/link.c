@@ -115,6 +115,19 @@ void link_deinit(struct link *link)
     pthread_mutex_unlock(&process.lock);
 }
 
+/* A relative path stays so if the whole one is too long, or leads through a closed folder. */
+static struct sockaddr_un address_from_root(const struct sockaddr_un *address)
+{
+    struct sockaddr_un whole = { AF_UNIX };
+    char folder[sizeof whole.sun_path];
+
+    bool is_found = address->sun_path[0] != '/' && getcwd(folder, sizeof folder) &&
+                    snprintf(whole.sun_path, sizeof whole.sun_path, "%s/%s", folder,
+                             address->sun_path) < (int)sizeof whole.sun_path &&
+                    access(whole.sun_path, F_OK) == 0;
+    return is_found ? whole : *address;
+}
+
 gpuc_status link_dial(struct link *link, uint64_t now_ns, struct error *err)
 {
     const char *path = link->address.sun_path;
@@ -133,7 +146,10 @@ gpuc_status link_dial(struct link *link, uint64_t now_ns, struct error *err)
     if (link->retry_ns && link->give_up_ns != UINT64_MAX)
         link->give_up_ns += now_ns - link->retry_ns;
 
-    int cause = channel_open(&link->channel, &link->address);
+    if (!link->ever_reached)
+        link->dialled = address_from_root(&link->address);
+
+    int cause = channel_open(&link->channel, &link->dialled);
     link->retry_ns = now_ns + RETRY_NS;
     if (!cause) {
         link->ever_reached = true;

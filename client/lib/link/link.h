@@ -50,12 +50,13 @@ struct greeting {
 };
 
 struct link {
-    gpuc_options options;      /* With the defaults filled in. */
-    dtype_set programs_dtypes; /* Those that the program can handle. */
-    unsigned n_cpus;           /* Those that the process may run on. */
-    bool polls;                /* Whether a wait starts by spinning. */
-    struct sockaddr_un address;
-    unsigned n_refs; /* One for the open connection, and one for each handout. */
+    gpuc_options options;       /* With the defaults filled in. */
+    dtype_set programs_dtypes;  /* Those that the program can handle. */
+    unsigned n_cpus;            /* Those that the process may run on. */
+    bool polls;                 /* Whether a wait starts by spinning. */
+    struct sockaddr_un address; /* As it was given. */
+    struct sockaddr_un dialled; /* The same place, even after chdir. */
+    unsigned n_refs;            /* One for the open connection, and one for each handout. */
     LIST_ENTRY(link) entry;
     bool forked; /* This process is a child of fork, and the state below is still the parent's. */
 

@@ -258,7 +258,7 @@ static gpuc_status op_check_dtypes(const struct op *op, struct error *err)
 }
 
 /* See to what only a daemon with lifetimes has. An earlier one refuses `temporary` by itself. */
-static gpuc_status op_prepare_lifetimes(struct op *op, bool *needs_lifeline, struct error *err)
+static gpuc_status op_prepare_lifetimes(struct op *op, struct error *err)
 {
     struct link *link = op->link;
 
@@ -267,9 +267,9 @@ static gpuc_status op_prepare_lifetimes(struct op *op, bool *needs_lifeline, str
 
         part->wants_details =
             link->greeting.has_lifetimes && method_takes(part->method, PARAM_DETAILS);
-        *needs_lifeline |= link->greeting.has_lifetimes && (part->fields.flags & GPUC_TEMPORARY);
+        op->needs_lifeline |= link->greeting.has_lifetimes && (part->fields.flags & GPUC_TEMPORARY);
     }
-    return *needs_lifeline ? lifeline_end_name(&link->lifeline, &link->channel, err) : GPUC_OK;
+    return op->needs_lifeline ? lifeline_end_name(&link->lifeline, &link->channel, err) : GPUC_OK;
 }
 
 /* Link the staged payloads that go one way into a list for the transfer. NULL if there are none. */
@@ -317,17 +317,16 @@ void op_start(struct op *op, const struct buffer_list *buffers, bool is_first)
 {
     struct checked_request *request = &op->request;
     uint64_t inline_left = BATCH_INLINE_BYTES;
-    bool needs_lifeline = false;
 
     bool only_connects = request->method->id == METHOD_HELLO && !request->fields.method;
     if (only_connects || op_check_origin(op, &op->result->err) != GPUC_OK ||
         op_check_dtypes(op, &op->result->err) != GPUC_OK ||
-        op_prepare_lifetimes(op, &needs_lifeline, &op->result->err) != GPUC_OK) {
+        op_prepare_lifetimes(op, &op->result->err) != GPUC_OK) {
         op->result->handout.store = op->link->greeting.store;
         op_finish(op);
         return;
     }
-    if (needs_lifeline && op->link->lifeline.state != LIFELINE_SETTLED)
+    if (op->needs_lifeline && op->link->lifeline.state != LIFELINE_SETTLED)
         return;
 
     if (request->method->id == METHOD_MAP && !op->link->greeting.has_writable_maps)
@@ -583,13 +582,13 @@ static bool op_requeue(struct op *op)
     op->state = OP_QUEUED;
     op->sent_mark = 0;
     op->cancel_ns = 0;
-    op->is_exclusive = false;
+    op->is_exclusive = op->needs_lifeline = false;
     return true;
 }
 
 void op_interrupt(struct op *op, const struct error *cause, bool may_repeat)
 {
-    if (op->state == OP_DONE || (op->state == OP_QUEUED && may_repeat))
+    if (op->state == OP_DONE || (op->state == OP_QUEUED && may_repeat && !op->needs_lifeline))
         return;
     op_end_transfer(op);
     op->awaits_result = false;

@@ -21,10 +21,12 @@ struct op {
     struct request_result *result; /* Its `err` holds the op's first failure. */
     enum op_state state;
 
-    bool is_exclusive;  /* It may have more to send, so later ops cannot start. */
-    bool awaits_result; /* The request itself has been queued, and has no reply yet. */
-    bool is_resumed;    /* It has become a `get` that goes on with a read from an earlier socket. */
-    bool is_withdrawn;  /* Its caller has asked for it to end. */
+    bool is_exclusive;   /* It may have more to send, so later ops cannot start. */
+    bool awaits_result;  /* The request itself has been queued, and has no reply yet. */
+    bool needs_lifeline; /* It makes a temporary vector, and has had this socket name the lifeline.
+                          */
+    bool is_resumed;   /* It has become a `get` that goes on with a read from an earlier socket. */
+    bool is_withdrawn; /* Its caller has asked for it to end. */
     unsigned n_repeats;
     uint64_t sent_mark; /* The request is all sent once the channel's `sent_bytes` reaches this. */
     uint32_t message_id;

@@ -27,7 +27,13 @@ bool order_expects_reads(const struct op *op)
 {
     /* A read has the flag if more are to follow it. */
     return op->result->is_read_next &&
-           (op->state != OP_DONE || op->result->has_handles || op->request.fields.value);
+           (op->state != OP_DONE || op->result->has_values || op->request.fields.value);
+}
+
+/* Values that came with the reply are copies, which no write can change. */
+static bool has_only_copies(const struct op *op)
+{
+    return op->state == OP_DONE && !op->result->has_handles && !op->request.fields.value;
 }
 
 static bool reads_vector(const struct checked_request *request)
@@ -57,7 +63,8 @@ bool order_holds_back(const struct op_queue *ops, const struct op *op)
         return false;
     for (const struct op *earlier = TAILQ_FIRST(ops); earlier != op;
          earlier = TAILQ_NEXT(earlier, entry))
-        if (order_expects_reads(earlier) && (waits || reads_vector(&earlier->request)))
+        if (order_expects_reads(earlier) &&
+            (waits || (reads_vector(&earlier->request) && !has_only_copies(earlier))))
             return true;
     return false;
 }

@@ -128,7 +128,7 @@ static gpuc_status dispatch(struct pump *pump, struct reply *reply, struct error
     if (reply->purpose == FOR_GREETING && !link->greeted)
         return link_greet(link, reply, err);
     if (reply->purpose == FOR_LIFELINE)
-        return lifeline_end_receive(&link->lifeline, &link->channel, &link->address, reply, err);
+        return lifeline_end_receive(&link->lifeline, &link->channel, &link->dialled, reply, err);
     if (reply->purpose == FOR_RINGS && !link->greeted) {
         link_finish_greeting(link, reply);
         return GPUC_OK;
@@ -385,6 +385,8 @@ static bool cancel_each(struct pump *pump, uint64_t now_ns)
             op_interrupt(op, &cancellation, false);
         else if (!op->cancel_ns && !op_send_cancel(op, now_ns))
             return false;
+        if (op->state == OP_BORROWING)
+            op_advance(op); /* Its loan may have been answered already. */
     }
     return true;
 }

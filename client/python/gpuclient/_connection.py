@@ -121,7 +121,7 @@ class Connection(Methods, Blocking):
 
         def wait_for_later() -> Info:
             try:
-                present = self.stat(name).version
+                present = self.call(request.stat(name), timeout=timeout).version
             except NotFoundError:
                 present = 0
             return self.call(request.wait(name, present), timeout=timeout)

@@ -100,7 +100,12 @@ class Driver:
     def _drop_all(self) -> None:
         self._unwatch()
         for job in (*self._line, *self._sent):
-            if isinstance(job.work, Request):  # The others are of values, which stay usable.
+            if not isinstance(job.work, Request):
+                continue  # It is of a value, which stays usable.
+            if job.future and job.work._may_write:
+                message = "the connection was dropped; the write may or may not take effect"
+                _fail(job, errors.OutcomeUnknownError(message))
+            else:
                 _fail(job, errors.CancelledError("the connection was dropped"))
 
     # The loop

@@ -267,7 +267,7 @@ bool pipeline_await(struct py_future *future)
     return true;
 }
 
-/* Wait until no more than `n_left` requests are pending. */
+/* Wait until at most `n_left` requests are pending. A cancel meanwhile is for the caller too. */
 static bool drain(struct guard *guard, unsigned n_left, uint64_t deadline_ns)
 {
     char store[128] = "";
@@ -285,6 +285,8 @@ static bool drain(struct guard *guard, unsigned n_left, uint64_t deadline_ns)
         if (!take_or_wait(guard, deadline_ns, &was_there))
             return cancel_for_exception(guard);
     }
+    if (guard->lock.n_urgent)
+        return raise_status(GPUC_E_CANCELLED, "the request was cancelled");
     /* Those answers may be from a new store, of which the caller's versions know nothing. */
     return guard_connect(guard) &&
            (!library.set_store || guard_check(guard, library.set_store(guard->conn, store)));

@@ -7,12 +7,15 @@ import threading
 
 
 @contextlib.contextmanager
-def forwarded(path, to, last_word=None):
-    """Relays each connection to `path`. One is cut when `last_word` has gone each way on it."""
+def forwarded(path, to, last_word=None, lost_word=None):
+    """Relays each connection to `path`.
+
+    One is cut when `last_word` has gone each way on it, or in place of passing `lost_word` on.
+    """
 
     def pump(source, sink):
         with contextlib.suppress(OSError):
-            while data := source.recv(1 << 16):
+            while (data := source.recv(1 << 16)) and not (lost_word and lost_word in data):
                 sink.sendall(data)
                 if last_word and last_word in data:
                     return
