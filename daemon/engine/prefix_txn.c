@@ -1,11 +1,8 @@
 #include "engine/prefix_txn.h"
 
-#include "engine/attempt.h"
+#include "engine/prefix_gate.h"
 
-enum {
-    NAMES_PER_TURN = 1024,
-    MAX_TRIES = 8, /* Then names that keep coming count as later than this request. */
-};
+enum { NAMES_PER_TURN = 1024 };
 
 typedef gpuc_status prefix_visit_fn(struct prefix_txn *whole, const struct vector *vector);
 
@@ -41,9 +38,36 @@ static gpuc_status prefix_walk(struct prefix_txn *whole, prefix_visit_fn *visit)
  */
 static gpuc_status newcomer_check(struct prefix_txn *whole, const struct vector *vector)
 {
-    const struct slot *slot = txn_slot(&whole->txn, &vector->name);
+    return txn_slot(&whole->txn, &vector->name) ? GPUC_OK : GPUC_E_CHANGED;
+}
 
-    return slot ? GPUC_OK : attempt_start_over(whole->txn.task);
+/* Waits. GPUC_E_CHANGED, with no message, if a name has come that it has no slot for. */
+static gpuc_status prefix_txn_try(struct prefix_txn *whole)
+{
+    gpuc_status st = prefix_walk(whole, whole->add);
+
+    if (st == GPUC_OK)
+        st = txn_open(&whole->txn);
+    return st == GPUC_OK && whole->txn.n_slots ? prefix_walk(whole, newcomer_check) : st;
+}
+
+/* Waits. With the gate closed, only the writers that have passed it already can spoil a try. */
+static gpuc_status prefix_txn_catch_up(struct prefix_txn *whole)
+{
+    struct task *task = whole->txn.task;
+    struct claim claim = { 0 };
+    gpuc_status st;
+
+    do {
+        txn_deinit(&whole->txn);
+        st = txn_init(&whole->txn, task, 0);
+        if (st == GPUC_OK && !claim.lock)
+            st = prefix_gate_close(task, whole->prefix, &claim);
+        if (st == GPUC_OK)
+            st = prefix_txn_try(whole);
+    } while (st == GPUC_E_CHANGED);
+    prefix_gate_open(task, &claim);
+    return st;
 }
 
 struct vector *prefix_txn_member(const struct prefix_txn *whole, const struct slot *slot)
@@ -60,11 +84,9 @@ gpuc_status prefix_txn_open(struct prefix_txn *whole, struct task *task)
         st = error_set(task->err, GPUC_E_INVALID,
                        "the prefix must be in one name space, unlike '~'");
     if (st == GPUC_OK)
-        st = prefix_walk(whole, whole->add);
-    if (st == GPUC_OK)
-        st = txn_open(txn);
-    if (st == GPUC_OK && txn->n_slots && task->attempt->number < MAX_TRIES)
-        st = prefix_walk(whole, newcomer_check);
+        st = prefix_txn_try(whole);
+    if (st == GPUC_E_CHANGED)
+        st = prefix_txn_catch_up(whole);
     if (st != GPUC_OK)
         return st;
 

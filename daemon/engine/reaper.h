@@ -3,7 +3,7 @@
  * as a client of its own, with tasks that exist only while there is such work. Loop thread.
  *
  * The first task never waits for a name. A vector that is in use has not expired, and a temporary
- * one that is in use is left to the second task. So one long write holds up no other removal.
+ * one that is in use is left to the second task. So a long write holds up only such removals.
  */
 #pragma once
 

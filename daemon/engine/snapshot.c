@@ -266,11 +266,11 @@ gpuc_status snapshot_take(struct task *task, const struct params *params)
     const param_names *names = &params->names;
     struct caller *caller = task->caller;
 
+    if (params->prefix.name.text && names->count)
+        return error_set(task->err, GPUC_E_INVALID, "snapshot takes 'prefix' or 'names', not both");
     hoard_free(task, &caller->snapshot);
     if (!params->prefix.name.text && !names->count)
         return GPUC_OK;
-    if (params->prefix.name.text && names->count)
-        return error_set(task->err, GPUC_E_INVALID, "snapshot takes 'prefix' or 'names', not both");
     if (names->count)
         qsort_r(names->items, names->count, sizeof *names->items, name_order_paced,
                 &(struct name_sort){ task });

@@ -7,6 +7,7 @@
 #include "engine/attempt.h"
 #include "engine/attributes.h"
 #include "engine/await.h"
+#include "engine/prefix_gate.h"
 #include "engine/snapshot.h"
 #include "store/large_commit.h"
 
@@ -302,10 +303,12 @@ static gpuc_status txn_lock_names(struct txn *txn)
 {
     struct task *task = txn->task;
     struct slot *end = txn->slots + txn->n_slots;
+    bool is_barred = false;
 
     for (struct slot *slot = txn->slots; slot < end; slot++) {
         struct vector *vector = store_find(task_store(task), &slot->name);
 
+        is_barred |= !vector && prefix_gate_bars(task, &slot->name);
         slot->access_denied = slot_is_denied(slot, &task->caller->who, vector);
         if (slot->access_denied)
             slot_set_snapshot(slot, vector);
@@ -313,6 +316,8 @@ static gpuc_status txn_lock_names(struct txn *txn)
             return error_no_memory(task->err);
         task_pace(task, (size_t)(slot - txn->slots));
     }
+    if (is_barred && prefix_gate_pass(task) != GPUC_OK)
+        return task->err->code;
     txn_claim_all(txn, slot_name_wish, &task_engine(task)->claiming_names);
     return await_claims(task);
 }

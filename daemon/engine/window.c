@@ -82,7 +82,8 @@ static gpuc_status draft_overtake_readers(struct write *write, uint64_t n_rows,
         return shortage;
 
     uint64_t end = draft->hold.offset + n_rows * type_row_bytes(&draft->type);
-    bool is_locked = write->slot->block_claim.lock && write->slot->block_claim.exclusive;
+    const struct claim *own = &write->slot->block_claim;
+    bool is_locked = own->lock && (own->exclusive || claim_is_alone(own));
     /* A batch may have other blocks locked, so it would risk a deadlock by waiting for this one. */
     if (end - before->hold.offset > block->size_bytes ||
         (write->txn.is_batch && !is_locked && !lock_is_available(&block->lock, true)))

@@ -139,6 +139,8 @@ gpuc_status dispatch(struct request *request)
     if (st == GPUC_OK)
         st = request_run(request);
     request_end_upload(request);
+    if (method && method->id == METHOD_PUBLISH) /* Even one whose handler has not run. */
+        hoard_free(task, &task->caller->prepared);
     if (request->params.requests && maybe_or(request->params.atomic, false))
         atomic_batch_end_uploads(request);
     if (method)

@@ -117,6 +117,12 @@ void sessions_stop(struct engine *engine)
 
 /* Replies */
 
+/* A request that a stop has cut short has an empty reply, and no later reply may take its place. */
+static bool exchange_has_reply(const struct exchange *exchange)
+{
+    return exchange->answered && exchange->reply.pack.size;
+}
+
 /*
  * The replies at the front that are ready. One with a descriptor must start a write, so that the
  * descriptor travels with the first byte of its own reply.
@@ -130,7 +136,7 @@ static size_t session_gather(struct session *session, struct iovec parts[REPLIES
         const struct pack *reply = &exchange->reply.pack;
         size_t skipped = n_parts ? 0 : session->sent_bytes;
 
-        if (!exchange->answered || n_parts == REPLIES_PER_WRITE ||
+        if (!exchange_has_reply(exchange) || n_parts == REPLIES_PER_WRITE ||
             (n_parts && exchange->reply.fd >= 0))
             break;
         parts[n_parts++] = (struct iovec){ reply->bytes + skipped, reply->size - skipped };
@@ -148,7 +154,8 @@ static void session_note_sent(struct session *session, size_t size)
     session->unsent_bytes -= size;
     session->sent_bytes += size;
     for (struct exchange *next;
-         first && first->answered && session->sent_bytes >= first->reply.pack.size; first = next) {
+         first && exchange_has_reply(first) && session->sent_bytes >= first->reply.pack.size;
+         first = next) {
         next = TAILQ_NEXT(first, link);
         session->sent_bytes -= first->reply.pack.size;
         TAILQ_REMOVE(&session->exchanges, first, link);
@@ -181,6 +188,10 @@ static void session_flush(struct session *session)
             return;
         }
     }
+
+    const struct exchange *first = TAILQ_FIRST(&session->exchanges);
+    if (first && first->answered && !exchange_has_reply(first))
+        session_wind_down(session, SESSION_GONE);
 }
 
 static void on_reply_ready(struct outgoing *reply)

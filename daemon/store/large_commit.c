@@ -10,6 +10,36 @@ static struct update *step_end(struct update *update)
     return update;
 }
 
+static struct quota *update_owner(const struct update *update)
+{
+    return (update->after ? update->after : update->before)->hold.quota;
+}
+
+/* In names. It wraps around for a loss. */
+static uint64_t update_growth(const struct update *update)
+{
+    return vector_weight(update->after) - vector_weight(update->before);
+}
+
+/* An owner is charged for all its updates at once, or a rename could seem to double its names. */
+static void updates_stage(struct store *store, struct update *updates, const bool *published,
+                          store_pause_fn *pause, void *context)
+{
+    uint64_t growth = 0;
+    size_t round = 0;
+
+    for (struct update *update = updates; update; update = update->next) {
+        store_stage(store, update, published);
+        growth += update_growth(update);
+        if (!update->next || update_owner(update->next) != update_owner(update)) {
+            update_owner(update)->used[RESOURCE_NAMES] += growth;
+            growth = 0;
+        }
+        if (++round % STEP_NAMES == 0)
+            pause(context);
+    }
+}
+
 /* All the updates have been staged, so each owner is charged as the whole commit leaves it. */
 static gpuc_status step_check_quotas(const struct update *update, const struct update *end,
                                      struct error *err)
@@ -51,11 +81,7 @@ gpuc_status store_commit_paced(struct store *store, struct update *updates, stor
     if (!step_end(updates))
         return store_commit(store, updates, err);
 
-    for (struct update *update = updates; update; update = update->next) {
-        store_stage(store, update, &published);
-        if (++round % STEP_NAMES == 0)
-            pause(context);
-    }
+    updates_stage(store, updates, &published, pause, context);
 
     /* One at a time, or a stream of them could keep the catalog from ever being rewritten. */
     while (store->has_open_commit)
@@ -67,6 +93,7 @@ gpuc_status store_commit_paced(struct store *store, struct update *updates, stor
     store_tidy(store, st == GPUC_OK);
 
     for (struct update *update = updates; update; update = update->next) {
+        update_owner(update)->used[RESOURCE_NAMES] -= update_growth(update);
         store_settle(store, update);
         if (++round % STEP_NAMES == 0)
             pause(context);

@@ -251,15 +251,6 @@ gpuc_status store_append(struct store *store, bool ends_write_in_place, struct e
     return st == GPUC_OK ? journal_append(&store->journal, &store->commit, err) : st;
 }
 
-/* Charge the owner as the update will, or refund that. */
-static void update_reserve_names(const struct update *update, bool refund)
-{
-    struct quota *owner = (update->after ? update->after : update->before)->hold.quota;
-    uint64_t growth = vector_weight(update->after) - vector_weight(update->before);
-
-    owner->used[RESOURCE_NAMES] += refund ? -growth : growth;
-}
-
 static void vector_set_staged(struct vector *vector, const struct update *staged)
 {
     if (!vector)
@@ -279,7 +270,6 @@ void store_stage(struct store *store, struct update *update, const bool *publish
 {
     update->published = published;
     update_set_staged(update, update);
-    update_reserve_names(update, false);
     if (!update->before)
         RB_INSERT(vector_tree, &store->vectors, update->after);
 }
@@ -287,7 +277,6 @@ void store_stage(struct store *store, struct update *update, const bool *publish
 void store_settle(struct store *store, const struct update *update)
 {
     update_set_staged(update, NULL);
-    update_reserve_names(update, true);
     if (!*update->published) {
         if (!update->before)
             RB_REMOVE(vector_tree, &store->vectors, update->after);

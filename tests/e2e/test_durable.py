@@ -100,6 +100,17 @@ def test_a_stop_writes_them_and_a_start_lists_them_without_reading(boot):
     assert disk(client)["written_bytes"] == 0
 
 
+def test_a_change_of_any_one_attribute_reaches_the_disk(boot):
+    client = boot()
+    client.put("x", np.arange(10), durable=True)
+    for change in {"resident": True}, {"resident": False}, {"mode": 0o640}, {"ttl_ms": 1 << 30}:
+        client.call("sync")
+        client.call("set", name="x", **change)
+        client = boot()
+        info = client.call("stat", name="x")
+        assert {key: info.get(key, False) for key in change} == change
+
+
 def test_they_are_written_in_the_background(boot):
     client = boot("--flush-delay", "10ms")
     put_all(client)

@@ -157,6 +157,29 @@ def test_prepared_puts_appear_together_or_not_at_all(daemon, client):
     loader.call("prepare", name="left behind", **to_wire(ONE))  # The fixture checks for leaks.
 
 
+def test_a_publish_that_is_cancelled_before_it_starts_leaves_nothing_prepared(client):
+    client.call("prepare", name="a", **to_wire(ONE))
+    requests = [client.send("wait", name="never"), client.send("publish", count=1)]
+    for request in reversed(requests):
+        client.send("cancel", request=request)
+    for _ in requests:
+        with refused("CANCELLED"):
+            client.receive()
+    client.receive(), client.receive()
+    with refused("CHANGED", "prepared 0 vectors"):
+        client.call("publish", count=1)
+
+
+def test_a_refused_snapshot_leaves_the_last_one(client):
+    client.put("a", ONE)
+    client.call("snapshot", names=["a"])
+    client.call("rm", name="a")
+    with refused("INVALID", "not both"):
+        client.call("snapshot", prefix="a", names=["a"])
+    assert client.call("recall", name="a")["data"] == ONE.tobytes()
+    client.call("snapshot")
+
+
 @pytest.mark.once
 @pytest.mark.timeout(60 + N_NAMES // 1000)
 def test_more_vectors_than_one_file_takes_are_sharded_and_come_back(gpuctl, client, tmp_path):

@@ -312,6 +312,25 @@ def test_a_restart_waits_for_a_program_that_writes_and_reports_a_kill(start_hook
     assert "and then killed" in daemon.stats()["last_restart"]
 
 
+def test_no_later_reply_takes_the_place_of_a_read_that_a_stop_cuts_short(start_hooked):
+    daemon, hooks = start_hooked()
+    writer, client = daemon.connect(), daemon.connect()
+    buffer, _ = client.lend(1 << 16)
+    reads = []
+    for name in "ab":
+        client.put(name, np.arange(1000))
+        handle = client.call("get", name=name, max_inline=0)["handle"]
+        reads.append({"handle": handle, "offset": 0, "size": 8000, "buffer": buffer})
+    with device_held(hooks, writer, f"a[0] = {SHORT}"):
+        for read in reads:
+            client.send("read", **read)
+        eventually(lambda: "read" in daemon.stats()["methods"])  # The second has been answered.
+        os.kill(daemon.main_pid, signal.SIGTERM)
+        with pytest.raises(ConnectionError):
+            client.receive_message()
+    daemon.process.wait(60)
+
+
 def test_a_restart_does_not_drop_a_write_that_is_compiling(start_hooked):
     daemon, hooks = start_hooked()
     writer, reader = daemon.connect(), daemon.connect()

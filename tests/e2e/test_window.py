@@ -114,6 +114,19 @@ def test_with_no_room_to_move_only_the_reader_in_the_way_is_overtaken(start_daem
     assert_same(client.get("x"), frames(60, 360))
 
 
+def test_a_batch_that_also_reads_the_window_overtakes_a_reader_too(start_daemon):
+    client = start_daemon(*LIMIT).connect()
+    client.put("x", frames(0, 300))
+    client.append("x", frames(300, 301), keep=300)
+    reader = client.call("get", name="x", max_inline=0)
+    for n in range(301, 360):
+        append = "append", {"name": "x", "keep": 300, **to_wire(frames(n, n + 1))}
+        client.batch(append, ("eval", {"program": "last = x[-1:] + 0"}), atomic=True)
+    with refused("CHANGED"):
+        client.fetch(reader)
+    assert_same(client.get("last"), frames(359, 360))
+
+
 def test_a_long_vector_that_becomes_a_short_window_gives_its_memory_back(start_daemon):
     client = start_daemon(*LIMIT).connect()
     client.put("x", frames(0, 100))

@@ -34,6 +34,11 @@ bool lock_is_available(const struct lock *lock, bool exclusive)
     return false;
 }
 
+bool claim_is_alone(const struct claim *claim)
+{
+    return TAILQ_FIRST(&claim->lock->claims) == claim && !TAILQ_NEXT(claim, link);
+}
+
 void lock_claim_at_once(struct lock *lock, struct claim *claim, bool exclusive)
 {
     const struct claim *last = TAILQ_LAST(&lock->claims, claim_queue);

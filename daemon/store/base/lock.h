@@ -44,5 +44,8 @@ void lock_claim(struct lock *lock, struct claim *claim, struct claimant *claiman
 bool lock_is_available(const struct lock *lock, bool exclusive);
 void lock_claim_at_once(struct lock *lock, struct claim *claim, bool exclusive);
 
+/* Whether no other claim on its lock is granted or waiting. */
+bool claim_is_alone(const struct claim *claim);
+
 /* Give up a claim, granted or not. Does nothing to one that has no lock. */
 void claim_release(struct claim *claim);

@@ -80,7 +80,7 @@ bool vectors_match_on_disk(const struct vector *a, const struct vector *b)
 {
     return a->file == b->file && a->version == b->version && a->gid == b->gid &&
            a->mode == b->mode && a->life.ttl_ms == b->life.ttl_ms &&
-           name_compare(&a->name, &b->name) == 0;
+           a->life.is_resident == b->life.is_resident && name_compare(&a->name, &b->name) == 0;
 }
 
 void backlog_note(struct backlog *backlog, const struct vector *before, struct vector *after)

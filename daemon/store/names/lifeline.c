@@ -121,7 +121,7 @@ struct lifeline *lifelines_first_cut(struct lifelines *all)
 void lifeline_add_dependant(struct lifeline *lifeline, struct dependant *dependant)
 {
     LIST_INSERT_HEAD(&lifeline->dependants, dependant, link);
-    if (lifeline->is_cut && !lifeline->queue) /* Someone else has written it at the last moment. */
+    if (lifeline->is_cut) /* Someone else has written or renamed it at the last moment. */
         lifeline_report_cut(lifeline);
 }
 
