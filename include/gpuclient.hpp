@@ -112,9 +112,16 @@ public:
     template <class T, class Allocator = std::allocator<T>>
     std::vector<T, Allocator> to_vector(const Allocator &allocator = {}) const
     {
-        std::vector<T, Allocator> items(count<T>(), allocator);
-        copy_to(items);
-        return items;
+        if constexpr (std::is_same_v<T, bool>) { // A std::vector of them holds bits.
+            std::vector<uint8_t> bytes(count<bool>());
+            detail::check(conn_,
+                          gpuc_read(conn_.get(), value_.get(), 0, bytes.data(), bytes.size()));
+            return std::vector<T, Allocator>(bytes.begin(), bytes.end(), allocator);
+        } else {
+            std::vector<T, Allocator> items(count<T>(), allocator);
+            copy_to(items);
+            return items;
+        }
     }
 
     /// Its one item.
@@ -429,14 +436,17 @@ public:
     /// Into a contiguous range that has just its size.
     template <class Range> void read(Range &&range) const { rows(0, 0).copy_to(range); }
 
-    /// One row. A negative index counts from the end.
+    /// One row, as a std::array if `T` is an array. A negative index counts from the end.
     auto at(int64_t row) const
     {
         value one = rows(row, row < INT64_MAX ? row + 1 : row);
 
         if (!one.type().shape[0])
             throw error(GPUC_E_RANGE, name_ + (" has no row " + std::to_string(row)));
-        return one.as<T>();
+        if constexpr (std::is_array_v<T>) // No function can return one.
+            return one.as<std::array<std::remove_extent_t<T>, std::extent_v<T>>>();
+        else
+            return one.as<T>();
     }
 
     mapping<const T> map() const { return { gpu().conn_, name_ }; }

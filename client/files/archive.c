@@ -139,6 +139,31 @@ gpuc_status archive_init(struct archive *archive, const char *path, struct error
     return archive->has_old_index ? read_old_index(archive, err) : GPUC_OK;
 }
 
+/* An earlier save may have taken the label, for the copy of another vector. */
+static gpuc_status link_old(struct archive *archive, uint64_t label, struct error *err)
+{
+    bool is_file = archive->has_old_file;
+    gpuc_status st = GPUC_OK;
+
+    for (; st == GPUC_OK; label++) {
+        char *path = text_new("%s.before-%" PRIu64 "%s", archive->file_path, label,
+                              is_file ? "" : INDEX_SUFFIX);
+        if (!path)
+            return error_no_memory(err);
+
+        if (link(is_file ? archive->file_path : archive->index_path, path) == 0) {
+            archive->kept_path = path;
+            break;
+        }
+        if (errno != EEXIST)
+            st = error_set(err, GPUC_E_IO,
+                           "it has the last good copy of a damaged vector, and cannot be kept "
+                           "under another name: %m; save to another file");
+        free(path);
+    }
+    return st;
+}
+
 gpuc_status archive_keep_old(struct archive *archive, const char *const *names, size_t n_names,
                              uint64_t label, struct error *err)
 {
@@ -157,19 +182,11 @@ gpuc_status archive_keep_old(struct archive *archive, const char *const *names, 
     for (size_t i = 0; !has_any && i < n_names; i++)
         has_any = json_object_get(is_file ? old.header : archive->old_weight_map, names[i]);
     safetensors_deinit(&old);
-    if (st == GPUC_E_NO_MEMORY || !has_any)
-        return st == GPUC_E_NO_MEMORY ? st : GPUC_OK;
-
-    archive->kept_path =
-        text_new("%s.before-%" PRIu64 "%s", archive->file_path, label, is_file ? "" : INDEX_SUFFIX);
-    if (!archive->kept_path)
-        return error_no_memory(err);
-    if (link(is_file ? archive->file_path : archive->index_path, archive->kept_path) == 0 ||
-        errno == EEXIST)
-        return GPUC_OK;
-    return error_set(err, GPUC_E_IO,
-                     "it has the last good copy of a damaged vector, and cannot be kept under "
-                     "another name: %m; save to another file");
+    if (st == GPUC_E_NO_MEMORY)
+        return st;
+    /* A file that cannot be read here, such as an .npz, may have them too. */
+    return has_any || (st != GPUC_OK && archive->old.st_size) ? link_old(archive, label, err)
+                                                              : GPUC_OK;
 }
 
 /* The new save is in place, so a failure here only leaves a file too many. */

@@ -46,7 +46,7 @@ gpuc_status archive_open(struct archive *archive, const char *path, int fd, size
 /* Put a tensor in the index, if there is one. */
 gpuc_status archive_note(struct archive *archive, size_t part, const char *name, struct error *err);
 
-/* If the old save has any of these tensors, keep it under another name, which ends in `label`. */
+/* If the old save has any of these tensors, keep it under a new name, numbered from `label`. */
 gpuc_status archive_keep_old(struct archive *archive, const char *const *names, size_t n_names,
                              uint64_t label, struct error *err);
 

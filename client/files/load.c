@@ -66,6 +66,17 @@ static gpuc_status add_put(struct load *load, const struct shard *shard,
     return GPUC_OK;
 }
 
+/* They are not even checked, so they may be of any type. */
+static void drop_unwanted(const struct load *load, json_t *by_name)
+{
+    const char *name;
+    json_t *entry;
+    void *next;
+
+    json_object_foreach_safe(by_name, next, name, entry) if (!tensor_is_wanted(load->file, name))
+        json_object_del(by_name, name);
+}
+
 static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct shard *shard)
 {
     gpuc_status st = input_peek(&shard->in, sizeof(uint64_t), load->err);
@@ -74,7 +85,8 @@ static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct s
         return npz_read(&shard->contents, &shard->in, load->file, load->err);
     if (st == GPUC_OK)
         st = safetensors_read_header(&shard->contents, &shard->in, load->err);
-    if (st == GPUC_OK && !shard->in.regular && !load->file->only)
+    drop_unwanted(load, shard->contents.header);
+    if (st == GPUC_OK && !shard->in.regular)
         st = device_room_check_many(conn, load->file, safetensors_declared_bytes(&shard->contents));
     return st == GPUC_OK ? safetensors_read_tensors(&shard->contents, &shard->in, load->err) : st;
 }
@@ -110,8 +122,7 @@ static gpuc_status add_shard(gpuc_conn *conn, struct load *load, const char *pat
         if (shard_name && (!place || strcmp(place, shard_name) != 0))
             continue;
         json_object_del(load->weight_map, tensor->name);
-        if (tensor_is_wanted(load->file, tensor->name))
-            st = add_put(load, shard, tensor);
+        st = add_put(load, shard, tensor);
     }
     safetensors_drop_names(&shard->contents); /* They take far more memory than the puts do. */
     return st;
@@ -125,6 +136,7 @@ static gpuc_status add_indexed_shards(struct load *load, const char *index_path)
 
     if (st == GPUC_OK)
         st = safetensors_read_index(&load->weight_map, &is_saved, &in, load->err);
+    drop_unwanted(load, load->weight_map);
     input_close(&in);
 
     /* Add the shard of the first tensor left. That frees its entry, so keep both of its names. */

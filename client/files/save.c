@@ -233,6 +233,11 @@ static gpuc_status write_npz(struct save *save)
 
     if (selection->n_whole < selection->n_vectors)
         return selected_describe_damage(&selection->vectors[selection->n_whole], save->err);
+    if (selection->n_vectors > ZIP_MAX_MEMBERS)
+        return error_set(save->err, GPUC_E_LIMIT,
+                         "an .npz is written with at most %d vectors, not %zu; safetensors takes "
+                         "any number",
+                         ZIP_MAX_MEMBERS, selection->n_vectors);
 
     gpuc_status st = begin_part(save, selection->vectors);
     for (size_t i = 0; st == GPUC_OK && i < selection->n_whole; i++, save->parts->n_vectors++)
@@ -274,7 +279,7 @@ static gpuc_status write_archive(struct save *save)
         st = archive_commit(&save->archive, save->err);
     if (st == GPUC_OK)
         report_left_out(save);
-    if (st == GPUC_OK && !path_has_extension(file->path, ".json"))
+    if (st == GPUC_OK && !(save->archive.is_sharded && path_has_extension(file->path, ".json")))
         format_note_name(file, "safetensors");
     return file_blame_io(file, st, save->err);
 }

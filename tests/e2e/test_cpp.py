@@ -1,4 +1,4 @@
-"""The C++ header, through tests/library/cases.cpp. test_manual_programs.py has the compilers."""
+"""The C++ header, through tests/library/cases.cpp. test_languages.py has the compilers."""
 
 import subprocess
 

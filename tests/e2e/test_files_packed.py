@@ -112,6 +112,32 @@ def test_save_under_the_name_npz_writes_safetensors_and_says_so(gpuctl, client, 
     assert_same(client.get("again/x"), TABLE)
 
 
+def test_more_vectors_than_a_zip_can_count_are_refused(gpuctl, client, tmp_path):
+    creates = [("create", {"name": str(n), "dtype": "u8", "shape": [0]}) for n in range(1 << 16)]
+    client.batch(*creates, atomic=True)
+    refusal = gpuctl("save", tmp_path / "all.npz", "--format", "npz", status=1).stderr
+    assert "at most 65535 vectors, not 65536" in refusal and not list(tmp_path.iterdir())
+    client.call("purge", prefix="")
+
+
+def test_save_under_the_name_json_says_that_it_is_no_index(gpuctl, client, tmp_path):
+    client.put("x", TABLE)
+    assert "written as safetensors" in gpuctl("save", tmp_path / "all.json").stderr
+    assert not gpuctl("save", tmp_path / "all.index.json").stderr
+
+
+def test_a_tensor_that_is_not_picked_may_be_of_any_type(gpuctl, client, tmp_path):
+    header = json.dumps(
+        {
+            "wanted": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]},
+            "complex": {"dtype": "C64", "shape": [1], "data_offsets": [1, 9]},
+        }
+    ).encode()
+    (tmp_path / "mixed").write_bytes(len(header).to_bytes(8, "little") + header + bytes(9))
+    gpuctl("load", tmp_path / "mixed", "--only", "wanted")
+    assert client.names() == ["wanted"]
+
+
 def test_get_compresses_what_the_rest_of_the_name_asks_for(gpuctl, client, tmp_path):
     client.put("x", TABLE)
     for name in ("a.csv.gz", "a.npy.gz", "a.npz"):

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -75,8 +76,9 @@ def test_arrays_are_taken_as_they_come(gpu):
         np.zeros(2, "M8[s]"),
         np.zeros(2, [("outer", [("inner", "f4")])]),
         np.ma.array([1, 2], mask=[0, 1]),
+        np.ma.array(np.zeros(1, "i4,f4"), mask=[(0, 1)]),
     ],
-    ids=["complex", "str", "object", "datetime", "nested", "masked"],
+    ids=["complex", "str", "object", "datetime", "nested", "masked", "masked field"],
 )
 def test_what_a_vector_cannot_hold_is_refused(gpu, array):
     gpu.put("x", np.zeros(64, np.uint8))
@@ -559,6 +561,38 @@ def test_a_compressed_file_is_refused_and_left_whole(gpu, tmp_path, codec, mode)
 def test_what_has_no_descriptor_is_no_file(gpu, file):
     with pytest.raises(gpuclient.InvalidError, match="plain open file"):
         gpu.put_file("x", file)
+
+
+@pytest.mark.parametrize("mode", ["r", "rb"])
+@pytest.mark.parametrize("skip", [next, lambda file: file.readline()])
+def test_what_python_has_buffered_is_not_left_out_in_silence(gpu, tmp_path, mode, skip):
+    (tmp_path / "x").write_text("7\n" * 100_000)
+    with open(tmp_path / "x", mode) as file:
+        skip(file)
+        with pytest.warns(RuntimeWarning, match="read ahead"):
+            gpu.put_file("x", file, format="text")
+    with open(tmp_path / "x", "rb", buffering=0) as file, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        skip(file)
+        gpu.put_file("x", file, format="text")
+    assert gpu.stat("x").shape == (99_999,)
+
+
+def test_a_files_dtype_is_one_number_in_this_machines_byte_order(gpu, tmp_path):
+    (tmp_path / "x.raw").write_bytes(bytes(8))
+    with pytest.warns(RuntimeWarning, match="little-endian"):
+        gpu.put_file("x", tmp_path / "x.raw", dtype=">f4")
+    with pytest.raises(gpuclient.TypeMismatchError, match="one number"):
+        gpu.put_file("x", tmp_path / "x.raw", dtype=[("a", "f4")])
+
+
+def test_a_get_into_some_fields_leaves_the_others(gpu):
+    records = np.array([(1, 2, 3)], "i4,i4,i4")
+    gpu.put("all", np.ma.array(records))
+    gpu.put("ends", records[["f0", "f2"]])
+    records[0] = 7, 8, 9
+    gpu.get("ends", records[["f0", "f2"]])
+    assert (records.tolist(), gpu.get("all").tolist()) == ([(1, 8, 3)], [(1, 2, 3)])
 
 
 def test_a_result_in_place_of_a_request_is_refused(gpu):

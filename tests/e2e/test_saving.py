@@ -4,6 +4,7 @@ import concurrent.futures
 import itertools
 import json
 import os
+import resource
 import subprocess
 import threading
 
@@ -253,6 +254,33 @@ def test_a_torn_vector_is_left_out_aloud_and_its_last_copy_is_kept(start_hooked,
     client.call("purge", prefix="")
     daemon.gpuctl("load", kept)
     assert_same(client.get("torn"), np.arange(256, dtype="u1"))
+
+
+@pytest.mark.parametrize("suffix", ["", ".index.json"])
+def test_a_kept_save_makes_way_for_no_later_one(start_hooked, tmp_path, suffix):
+    daemon, hooks = start_hooked("--user-limit", 768, backend="cpu")
+    client, path, values = daemon.connect(), tmp_path / f"all{suffix}", sample(128, "u8")
+
+    def tear(name):
+        with hooks.armed(Hook.FAIL_LATE), refused("DEVICE"):
+            client.call("write", name=name, data=bytes(128))
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16, 16))
+
+    put_all(client, [(name, to_wire(values)) for name in ("x", "good")])
+    daemon.gpuctl("save", path)
+    client.put("y", values)
+    version = client.call("write", name="x", data=b"0")["version"]  # It labels both saves.
+    tear("x")
+    daemon.gpuctl("save", path)
+    tear("y")
+    daemon.gpuctl("save", path, status=1, preexec_fn=fill_the_disk)
+    daemon.gpuctl("save", path)
+    for name, label in ("x", version), ("y", version + 1):
+        client.call("purge", prefix="")
+        daemon.gpuctl("load", tmp_path / f"all.before-{label}{suffix}")
+        assert_same(client.get(name), values)
 
 
 def test_a_save_into_a_pipe_goes_on_through_a_restart(start_daemon):

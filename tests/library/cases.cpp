@@ -91,6 +91,11 @@ void checked_reads()
     FAILS(GPUC_E_RANGE, "no row -3", vector<std::array<float, 3>>("m").at(-3));
     FAILS(GPUC_E_INVALID, "", here().put("m", integers, 2, 2));
     CHECK(vector<std::array<float, 3>>("m").at(1)[2] == 6 && integers[0] == 0);
+    CHECK(vector<float[3]>("m").at(1)[2] == 6);
+
+    const vector<bool> flags("flags");
+    flags.assign({ true, false, true });
+    CHECK(flags.read() == std::vector<bool>({ true, false, true }));
 
     gpuc_type wrong = gpuclient::type_of<int32_t>(2, 3), right = gpuclient::type_of<float[3]>(2);
     float rows[2][3];

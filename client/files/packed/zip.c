@@ -141,6 +141,8 @@ gpuc_status zip_reader_next(struct zip_reader *reader, bool *found, struct error
         *found = reader->name[member.size_filename - 1] != '/' &&
                  strncmp(reader->name, "__MACOSX/", 9) != 0;
     }
+    if (!*found && reader->has_begun && unzGoToNextFile(reader->zip) == UNZ_OK)
+        return error_set(err, GPUC_E_FORMAT, "the zip file has more members than it declares");
     return GPUC_OK;
 }
 

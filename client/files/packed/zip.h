@@ -36,6 +36,9 @@ gpuc_status zip_reader_unpack(struct zip_reader *reader, struct output *spool, s
 /* Switch the input to a spool with the zip's only member, whose name the reader keeps. */
 gpuc_status zip_unpack_only_member(struct zip_reader *reader, struct input *in, struct error *err);
 
+/* minizip writes no larger count, unless the file is also too long for 32 bits. */
+enum { ZIP_MAX_MEMBERS = UINT16_MAX };
+
 struct zip_writer {
     struct zip_stream stream;
     void *zip;

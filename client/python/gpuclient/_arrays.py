@@ -109,18 +109,13 @@ def _from_tensor(torch: Any, tensor: Any) -> Any:
     return tensor.view(getattr(torch, f"int{8 * dtype.itemsize}")).numpy().view(dtype)
 
 
-def _warn_of_table() -> None:
+def warn(message: str) -> None:
     """It blames the first caller outside this package."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__package__") == __package__:
         level, frame = level + 1, frame.f_back
-    warnings.warn(
-        "a table goes up as a matrix of one type, without its names, and large integers may be "
-        "rounded; gpuclient.to_records(table) keeps both, and table.to_numpy() asks for this",
-        RuntimeWarning,
-        stacklevel=level,
-    )
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 def as_source(array: ArrayLike) -> Array:
@@ -128,8 +123,12 @@ def as_source(array: ArrayLike) -> Array:
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         array = _from_tensor(torch, array)
     elif type(array).__module__.partition(".")[0] in _TABLE_PACKAGES and hasattr(array, "columns"):
-        _warn_of_table()
-    elif hasattr(array, "mask") and np.ma.is_masked(array):
+        warn(
+            "a table goes up as a matrix of one type, without its names, and large integers may be "
+            "rounded; gpuclient.to_records(table) keeps both, and table.to_numpy() asks for this"
+        )
+    # The mask of records has their fields, so it is looked at as bytes.
+    elif hasattr(array, "mask") and np.ascontiguousarray(np.ma.getmask(array)).view("u1").any():
         raise TypeMismatchError("a vector has no mask; fill the masked elements first")
     array = np.asarray(array)
     return np.asarray(array, native(array.dtype), order="C")
@@ -137,6 +136,12 @@ def as_source(array: ArrayLike) -> Array:
 
 def _is_plain(array: Array) -> bool:
     return array.flags.c_contiguous and array.dtype == native(array.dtype)
+
+
+def _hides_fields(array: Array) -> bool:
+    """Whether it is a view such as `a[["x", "z"]]`, whose gaps are the other fields."""
+    names = array.base.dtype.names if isinstance(array.base, np.ndarray) else None
+    return bool(names and array.dtype.names and len(array.dtype.names) < len(names))
 
 
 def _check_sink(out: Array) -> None:
@@ -158,7 +163,7 @@ def sink_for(out: Array, value: tuple[Shape, DType]) -> Array:
         raise TypeMismatchError(
             f"the value is {dtype}{list(shape)}, but `out` is {out.dtype}{list(out.shape)}"
         )
-    return out if _is_plain(out) else np.empty(shape, dtype)
+    return out if _is_plain(out) and not _hides_fields(out) else np.empty(shape, dtype)
 
 
 def deliver(sink: Array, out: Array) -> Array:

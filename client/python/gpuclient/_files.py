@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from . import _arrays
 from ._native import Link
-from .errors import InvalidError, RangeError
+from .errors import InvalidError, RangeError, TypeMismatchError
 
 ProgressCallback = Callable[[int, int], object]
 
@@ -76,10 +76,33 @@ def _place(file: File) -> dict[str, Any]:
         raise InvalidError(
             f"a file is a path, a descriptor or a plain open file, not {type(file).__name__}"
         )
-    # Python's buffer may be ahead of the descriptor, or behind it.
+    if isinstance(file, io.IOBase) and _has_read_ahead(file):
+        _arrays.warn(
+            "Python has read ahead in this file, and what it has buffered is left out; "
+            'give its path, or open it with "rb" and buffering=0'
+        )
     if flush := getattr(file, "flush", None):
         flush()
     return {"fd": file.fileno()}
+
+
+def _has_read_ahead(file: io.IOBase) -> bool:
+    """`flush` takes the descriptor back only in a file that can be written."""
+    if file.writable() or not file.seekable():
+        return False
+    try:
+        return file.tell() != os.lseek(file.fileno(), 0, os.SEEK_CUR)
+    except OSError:  # Text that is being iterated over has no position.
+        return True
+
+
+def _dtype_code(given: DTypeLike) -> int:
+    dtype = np.dtype(given)
+    if dtype.names is not None:
+        raise TypeMismatchError(f"`dtype` is the type of one number, not {dtype}")
+    if not dtype.isnative:
+        _arrays.warn(f"the byte order of {dtype} is ignored; a raw file is read as little-endian")
+    return _arrays.scalar_code(dtype)
 
 
 def _shape(shape: _arrays.ShapeLike) -> _arrays.Shape:
@@ -111,7 +134,7 @@ def invoke(
     link.file(
         function,
         format=_FORMATS[format],
-        dtype=0 if dtype is None else _arrays.scalar_code(np.dtype(dtype)),
+        dtype=0 if dtype is None else _dtype_code(dtype),
         shape=None if shape is None else _shape(shape),
         **_place(file),
         **fields,
