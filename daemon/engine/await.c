@@ -112,8 +112,11 @@ static gpuc_status await_heap(struct task *task, struct heap_request request)
     gpuc_status st = size_bytes ? attempt_hold_memory(task) : GPUC_OK;
     if (st != GPUC_OK || !size_bytes)
         return st;
-    if (!task->writing_in_place && spares_find_at_risk(task_store(task), size_bytes)) {
-        task->attempt->crowding_bytes = size_bytes;
+
+    const struct vector *at_risk =
+        task->writing_in_place ? NULL : spares_find_at_risk(task_store(task), size_bytes);
+    if (at_risk) {
+        task->attempt->crowded = name_copy_of(&at_risk->name);
         return attempt_start_over(task);
     }
 

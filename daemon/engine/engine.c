@@ -55,7 +55,6 @@ void engine_init(struct engine *engine, struct store *store, const struct option
     runner_init(&engine->runner, device->loop);
     scheduler_init(&engine->scheduler, device->loop);
     memory_line_init(&engine->memory);
-    lock_init(&engine->gate.lock);
     hoard_bin_init(&engine->bin, device->loop, on_hoard_freed);
 }
 

@@ -79,11 +79,7 @@ struct engine {
     struct memory_line memory;
     struct names names;
     bool claiming_names, claiming_blocks; /* A large transaction is, over several turns. */
-    struct prefix_gate {
-        struct lock lock;
-        const struct task *closer; /* NULL while it is open. */
-        const struct prefix *prefix;
-    } gate; /* See prefix_gate.h. */
+    LIST_HEAD(, prefix_gate) closed_gates;
     struct program_cache programs;
     uint64_t eval_host_bytes; /* What all evals keep in the bounce area; see eval/workspace.c. */
 

@@ -55,18 +55,18 @@ static gpuc_status prefix_txn_try(struct prefix_txn *whole)
 static gpuc_status prefix_txn_catch_up(struct prefix_txn *whole)
 {
     struct task *task = whole->txn.task;
-    struct claim claim = { 0 };
+    struct prefix_gate gate = { task, whole->prefix };
     gpuc_status st;
 
     do {
         txn_deinit(&whole->txn);
         st = txn_init(&whole->txn, task, 0);
-        if (st == GPUC_OK && !claim.lock)
-            st = prefix_gate_close(task, whole->prefix, &claim);
+        if (st == GPUC_OK && !gate.is_closed)
+            st = prefix_gate_close(&gate);
         if (st == GPUC_OK)
             st = prefix_txn_try(whole);
     } while (st == GPUC_E_CHANGED);
-    prefix_gate_open(task, &claim);
+    prefix_gate_open(&gate);
     return st;
 }
 

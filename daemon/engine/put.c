@@ -41,9 +41,12 @@ gpuc_status change_put(struct write *write, const struct params *params)
     if (st != GPUC_OK)
         return st;
 
-    /* An upload is on the device already, so the vector just takes its block. */
+    /*
+     * An upload is on the device already, so the vector just takes its block. But a batch that
+     * would go on to change those bytes needs a copy, since it may have to run again.
+     */
     struct vector *draft = draft_of(write);
-    if (params->upload.given) {
+    if (params->upload.given && !(write->slot->intents & INTENT_OVERWRITE)) {
         st = upload_spend(task, params->upload.value, size_bytes, &block);
         return st == GPUC_OK ? vector_set_block(draft, block, task->err) : st;
     }

@@ -87,24 +87,22 @@ static bool name_give_up_spare(struct task *task, const struct name *name)
 gpuc_status spare_give_up(struct task *task, gpuc_status st)
 {
     struct attempt *attempt = task->attempt;
-    struct store *store = task_store(task);
-    struct vector *giver = NULL;
+    struct name_copy *giver = &attempt->crowded;
 
     if (st != GPUC_OK && attempt->setback == SETBACK_SHORT) {
         struct spare_survey survey =
-            spares_survey(store, st == GPUC_E_QUOTA ? attempt->payer : NULL);
+            spares_survey(task_store(task), st == GPUC_E_QUOTA ? attempt->payer : NULL);
 
         if (survey.best && attempt_needs_spare(attempt, st, survey.total_bytes))
-            giver = survey.best;
-    } else if (st != GPUC_OK && attempt->crowding_bytes) {
-        giver = spares_find_at_risk(store, attempt->crowding_bytes);
+            *giver = name_copy_of(&survey.best->name);
     }
-    attempt->crowding_bytes = 0;
-    if (!giver)
+    if (st == GPUC_OK || !giver->text[0])
         return st;
 
     struct error cause = *task->err;
-    if (name_give_up_spare(task, &giver->name))
+    bool gave = name_give_up_spare(task, &(struct name){ giver->uid, giver->text });
+    giver->text[0] = '\0';
+    if (gave)
         return attempt_start_over(task);
     *task->err = cause;
     return st;

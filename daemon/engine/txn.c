@@ -303,12 +303,13 @@ static gpuc_status txn_lock_names(struct txn *txn)
 {
     struct task *task = txn->task;
     struct slot *end = txn->slots + txn->n_slots;
-    bool is_barred = false;
+    const struct name *barred = NULL;
 
     for (struct slot *slot = txn->slots; slot < end; slot++) {
         struct vector *vector = store_find(task_store(task), &slot->name);
 
-        is_barred |= !vector && prefix_gate_bars(task, &slot->name);
+        if (!vector && prefix_gate_bars(task, &slot->name))
+            barred = &slot->name;
         slot->access_denied = slot_is_denied(slot, &task->caller->who, vector);
         if (slot->access_denied)
             slot_set_snapshot(slot, vector);
@@ -316,7 +317,7 @@ static gpuc_status txn_lock_names(struct txn *txn)
             return error_no_memory(task->err);
         task_pace(task, (size_t)(slot - txn->slots));
     }
-    if (is_barred && prefix_gate_pass(task) != GPUC_OK)
+    if (barred && prefix_gate_pass(task, barred) != GPUC_OK)
         return task->err->code;
     txn_claim_all(txn, slot_name_wish, &task_engine(task)->claiming_names);
     return await_claims(task);

@@ -107,6 +107,32 @@ def test_an_atomic_batch_that_fails_changes_nothing(client, error):
     assert_same(client.get("b"), np.pad(sample(4), (0, 9)))
 
 
+@pytest.mark.parametrize("change", ["eval", "renamed", "append", "window"])
+def test_an_atomic_batch_that_runs_again_finds_its_upload_as_it_was(start_daemon, change):
+    client = start_daemon("--device-limit", "256M", backend="cpu").connect()
+    rows, more = np.arange(1_200_000), np.arange(-1000, 0)
+    doubling = "eval", {"program": "x[:] *= 2"}
+    slides = [("append", {"name": "x", "keep": len(rows), **to_wire(more)})] * 200
+    name, changes, expected = {
+        "eval": ("x", [doubling], rows * 2),
+        "renamed": ("old", [("mv", {"name": "old", "to": "x"}), doubling], rows * 2),
+        "append": ("x", [append("x", more)], np.append(rows, more)),
+        "window": ("x", slides, np.append(rows, np.tile(more, 200))[-len(rows) :]),
+    }[change]
+    upload = client.upload(rows.tobytes())
+    first = "put", {"name": name, "dtype": "i64", "shape": [len(rows)], "upload": upload}
+    before = "eval", {"program": f"head = {name}[:2] + 0"}
+
+    # The last request fits only once `log` has given up its spare capacity.
+    client.call("create", name="log", dtype="u8", shape=[160 << 20])
+    capacity = client.append("log", np.zeros(1, "u1"))["capacity"]
+    last = "create", {"name": "large", "dtype": "u8", "shape": [38 << 20]}
+    client.batch(first, before, *changes, last, atomic=True)
+    assert client.call("stat", name="log")["capacity"] < capacity
+    assert_same(client.get("x"), expected)
+    assert client.get("head").tolist() == [0, 1]
+
+
 def test_an_atomic_batch_takes_every_kind_of_source(client):
     buffer, memory = client.lend(4096)
     memory[:4096] = sample(4096)

@@ -117,6 +117,22 @@ def test_spare_capacity_goes_to_many_small_vectors(start_daemon, limit):
     assert client.call("stat", name="x")["capacity"] == 336
 
 
+@pytest.mark.parametrize("kind", ["batch", "eval"])
+def test_spare_capacity_goes_to_a_request_whose_second_block_needs_it(start_daemon, kind):
+    client = start_daemon(*LIMIT).connect()
+    client.put("x", rows(0, 640))
+    append(client, 640, 641)
+    append(client, 641, 676)
+    sizes = {"a": 240 * UNIT, "b": 36 * UNIT}
+    if kind == "batch":
+        creates = [("create", {"name": n, "dtype": "u8", "shape": [s]}) for n, s in sizes.items()]
+        client.batch(*creates, atomic=True)
+    else:
+        client.eval("; ".join(f"{name} = zeros({size}, u8)" for name, size in sizes.items()))
+    assert client.names() == ["a", "b", "x"]
+    assert client.call("stat", name="x")["capacity"] == 676
+
+
 def test_giving_up_spare_capacity_changes_nothing_else(start_daemon, tmp_path):
     daemon = start_daemon(*LIMIT)
     client = daemon.connect()

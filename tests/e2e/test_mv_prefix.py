@@ -109,7 +109,7 @@ def test_it_takes_each_batch_of_a_steady_writer_whole_or_not_at_all(start_daemon
 
         return [r for r in client.pipeline(batches(), window=16) if isinstance(r, DaemonError)]
 
-    clients = {queue: daemon.connect() for queue in ("one", "two")}  # They share the one gate.
+    clients = {queue: daemon.connect() for queue in ("one", "two")}  # They share a gate.
     with concurrent.futures.ThreadPoolExecutor() as pool:
         for queue, client in clients.items():
             create_many(client, f"{queue}/m/", 3000)
