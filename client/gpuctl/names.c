@@ -35,7 +35,21 @@ static int run_on_each(struct cli_call *call, gpuc_request request, const char *
 struct prefix_run {
     gpuc_request request;
     size_t n_listed;
+    int status;
 };
+
+/* Gives GPUC_OK if the run is to go on, although the request for `name` has failed with `st`. */
+static gpuc_status judge_failure(struct cli_call *call, struct prefix_run *run, const char *name,
+                                 gpuc_status st)
+{
+    /* Someone else has just removed the vector, unless it is the group that is missing. */
+    if (st == GPUC_E_NOT_FOUND)
+        return run->request.group && gpuc_stat(call->conn, name, NULL) == GPUC_OK ? st : GPUC_OK;
+    if (run->request.method != GPUC_SET || (st != GPUC_E_DENIED && st != GPUC_E_INVALID))
+        return st;
+    run->status |= call_report(call, st);
+    return GPUC_OK;
+}
 
 /* Send the request for a page of vectors, in one batch. */
 static gpuc_status run_on_page(struct cli_call *call, const gpuc_result *page, void *context)
@@ -50,7 +64,7 @@ static gpuc_status run_on_page(struct cli_call *call, const gpuc_result *page, v
         requests[i].name = page->vectors[i]->name;
     }
 
-    /* A batch stops at a name that someone else has just removed. Go on from the next one. */
+    /* A batch stops at its first failure. */
     for (size_t done = 0; st == GPUC_OK && done < page->n_vectors;) {
         gpuc_result *result = NULL;
 
@@ -59,7 +73,8 @@ static gpuc_status run_on_page(struct cli_call *call, const gpuc_result *page, v
                                      .n_requests = page->n_vectors - done),
                        &result);
         done += result ? result->n_results + 1 : 0;
-        st = st == GPUC_E_NOT_FOUND && result ? GPUC_OK : st;
+        if (st != GPUC_OK && result && done <= page->n_vectors)
+            st = judge_failure(call, run, requests[done - 1].name, st);
         gpuc_result_free(result);
     }
     free(requests);
@@ -88,9 +103,9 @@ static int run_on_names_or_prefix(struct cli_call *call, gpuc_request request)
     if (request.method == GPUC_RM && is_whole_space(prefix) && !call->options[OPT_FORCE])
         return fail_usage(call, "the prefix '%s' would remove all of a user's vectors; add --force",
                           prefix);
-    if (request.ttl_ms && !prefix[0])
+    if (request.method == GPUC_SET && !prefix[0])
         return fail_usage(call,
-                          "an empty prefix would give all of your vectors a ttl; "
+                          "an empty prefix would change all of your vectors; "
                           "if you mean that, write --prefix '~%u/'",
                           geteuid());
 
@@ -99,7 +114,7 @@ static int run_on_names_or_prefix(struct cli_call *call, gpuc_request request)
         st = call_each_page(call, prefix, run_on_page, &run);
     if (st == GPUC_OK && !run.n_listed && !call->options[OPT_FORCE])
         return fail("no vector's name starts with '%s'", prefix);
-    return call_report(call, st);
+    return run.status | call_report(call, st);
 }
 
 /* Send a request for many vectors, and print how many it has `verb`. */

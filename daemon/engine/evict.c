@@ -12,9 +12,9 @@
 typedef gpuc_status shift_fn(struct task *task, const struct name *name,
                              const struct prefix *prefix, uint64_t *n_moved);
 
-/* Waits. */
+/* Waits. If it `goes_on`, a vector that has no tier to go to fails it only at the end. */
 static gpuc_status for_each_name(struct task *task, const struct params *params, shift_fn *shift,
-                                 uint64_t *n_moved)
+                                 bool goes_on, uint64_t *n_moved)
 {
     const struct prefix *prefix = &params->prefix;
     struct store *store = task_store(task);
@@ -28,6 +28,7 @@ static gpuc_status for_each_name(struct task *task, const struct params *params,
 
     struct vector *vector = store_seek(store, &prefix->name);
     bool has_seen_any = !prefix->name.text[0];
+    struct error left_behind = { GPUC_OK };
 
     while (st == GPUC_OK && prefix_covers(prefix, vector)) {
         struct name_copy copy = name_copy_of(&vector->name);
@@ -36,6 +37,10 @@ static gpuc_status for_each_name(struct task *task, const struct params *params,
         has_seen_any |= access_may_see(&task->caller->who, vector);
         st = task_should_end(task) ? task_refuse_cancelled(task)
                                    : shift(task, &name, prefix, n_moved);
+        if (goes_on && (st == GPUC_E_QUOTA || st == GPUC_E_UNSUPPORTED)) {
+            left_behind = *task->err;
+            st = GPUC_OK;
+        }
         task_yield(task);
         vector = store_seek(store, &name);
         if (vector && name_compare(&vector->name, &name) == 0)
@@ -44,6 +49,8 @@ static gpuc_status for_each_name(struct task *task, const struct params *params,
     if (st == GPUC_OK && !has_seen_any)
         return error_set(task->err, GPUC_E_NOT_FOUND, "no vector's name starts with '%s'",
                          prefix->name.spelling);
+    if (st == GPUC_OK && (st = left_behind.code) != GPUC_OK)
+        *task->err = left_behind;
     return st;
 }
 
@@ -125,7 +132,7 @@ gpuc_status evict(struct task *task, const struct params *params, uint64_t *n_mo
         return error_set(task->err, GPUC_E_DENIED, "only the owner of a name space may evict '%s'",
                          name->spelling);
 
-    gpuc_status st = for_each_name(task, params, evict_name, n_moved);
+    gpuc_status st = for_each_name(task, params, evict_name, true, n_moved);
     await_heap_trimmed(task); /* Whoever evicts may be about to start another program. */
     return st;
 }
@@ -184,10 +191,10 @@ gpuc_status prefetch(struct task *task, const struct params *params, uint64_t *n
     bool is_by_user = user_bytes < store->heap.limit_bytes && !params->prefix.everyone;
     uint64_t limit_bytes = is_by_user ? user_bytes : store->heap.limit_bytes;
 
-    gpuc_status st = for_each_name(task, params, prefetch_survey, &total_bytes);
+    gpuc_status st = for_each_name(task, params, prefetch_survey, false, &total_bytes);
     if (st == GPUC_OK && total_bytes > limit_bytes)
         return error_set(task->err, is_by_user ? GPUC_E_QUOTA : GPUC_E_NO_MEMORY,
                          "those vectors take %s, and the device has %s for them; prefetch fewer",
                          size_text(total_bytes).text, size_text(limit_bytes).text);
-    return st == GPUC_OK ? for_each_name(task, params, prefetch_name, n_moved) : st;
+    return st == GPUC_OK ? for_each_name(task, params, prefetch_name, false, n_moved) : st;
 }

@@ -104,6 +104,9 @@ static struct pack_survey packing_survey(struct packing *packing)
 {
     struct txn *txn = &packing->whole.txn;
     struct pack_survey survey = { 0 };
+    const struct allocation *held =
+        NULL; /* One that a mapper holds is paid for until it is empty. */
+    uint64_t held_bytes = 0;
 
     for (size_t i = 0; i < txn->n_slots; i++) {
         struct slot *slot = &txn->slots[i];
@@ -120,10 +123,20 @@ static struct pack_survey packing_survey(struct packing *packing)
         else if (survey.pack != vector_allocation(vector))
             survey.pack = NULL;
         survey.size_bytes += member_bytes(vector);
-        if (vector_allocation(vector) && !block->n_mappings && LIST_EMPTY(&block->readers))
-            survey.freed_bytes += block->size_bytes;
         survey.owner = vector->hold.quota;
+
+        const struct allocation *allocation = vector_allocation(vector);
+        if (!allocation || block->n_mappings || !LIST_EMPTY(&block->readers))
+            continue;
+        if (!allocation_stays_put(allocation)) {
+            survey.freed_bytes += block->size_bytes;
+        } else if (!held || held == allocation) {
+            held = allocation;
+            held_bytes += block->size_bytes;
+        }
     }
+    if (held && held_bytes + held->exposure.gap_bytes == held->memory.size_bytes)
+        survey.freed_bytes += held->memory.size_bytes;
     if (survey.pack && survey.pack->exposure.n_members != survey.n_members)
         survey.pack = NULL;
     return survey;

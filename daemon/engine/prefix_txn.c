@@ -6,19 +6,21 @@ enum { NAMES_PER_TURN = 1024 };
 
 typedef gpuc_status prefix_visit_fn(struct prefix_txn *whole, const struct vector *vector);
 
-/* Waits, now and then. Visits each vector with the prefix, up to the first failure. */
+/* Waits, now and then. Visits each vector that `ls` would list, up to the first failure. */
 static gpuc_status prefix_walk(struct prefix_txn *whole, prefix_visit_fn *visit)
 {
     struct task *task = whole->txn.task;
     struct vector *vector = store_seek(task_store(task), &whole->prefix->name);
     gpuc_status st = GPUC_OK;
 
-    for (size_t n = 1; st == GPUC_OK && prefix_covers(whole->prefix, vector); n++) {
-        if (n > whole->max_names)
+    for (size_t n = 1, n_seen = 0; st == GPUC_OK && prefix_covers(whole->prefix, vector); n++) {
+        bool is_seen = access_may_see(&task->caller->who, vector);
+
+        if ((n_seen += is_seen) > whole->max_names)
             return error_set(task->err, GPUC_E_LIMIT,
                              "more than %zu names start with '%s'; use a longer prefix",
                              whole->max_names, whole->prefix->name.spelling);
-        st = visit(whole, vector);
+        st = is_seen ? visit(whole, vector) : GPUC_OK;
         vector = store_next(vector);
         if (st == GPUC_OK && vector && n % NAMES_PER_TURN == 0) {
             struct name_copy next = name_copy_of(&vector->name);

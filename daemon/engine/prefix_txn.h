@@ -12,7 +12,7 @@ struct prefix_txn {
 };
 
 /*
- * Waits. Opens the transaction, with a slot for each vector that has the prefix. One that has gone
+ * Waits. Opens the transaction, with a slot for each vector that `ls` would list. One that has gone
  * meanwhile leaves an empty slot. Finding none is an error. Call txn_deinit even after a failure.
  */
 gpuc_status prefix_txn_open(struct prefix_txn *whole, struct task *task);

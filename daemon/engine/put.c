@@ -43,10 +43,14 @@ gpuc_status change_put(struct write *write, const struct params *params)
 
     /*
      * An upload is on the device already, so the vector just takes its block. But a batch that
-     * would go on to change those bytes needs a copy, since it may have to run again.
+     * would go on to change those bytes needs a copy, since it may have to run again. So does an
+     * owner who is not the uploader and is short of room, since only a new block has room made.
      */
     struct vector *draft = draft_of(write);
-    if (params->upload.given && !(write->slot->intents & INTENT_OVERWRITE)) {
+    struct quota *owner = draft->hold.quota;
+    bool is_short =
+        owner != task->caller->quota && quota_left(owner, RESOURCE_DEVICE_BYTES) < size_bytes;
+    if (params->upload.given && !(write->slot->intents & INTENT_OVERWRITE) && !is_short) {
         st = upload_spend(task, params->upload.value, size_bytes, &block);
         return st == GPUC_OK ? vector_set_block(draft, block, task->err) : st;
     }

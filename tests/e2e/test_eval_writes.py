@@ -145,6 +145,13 @@ def test_a_few_rows_cost_no_more_work_or_memory_than_they_have(start_daemon):
     assert_same(client.eval("m[6]"), row)
 
 
+def test_a_list_that_is_written_is_built_once(start_daemon):
+    client = start_daemon("--device-limit", "48M").connect()
+    client.eval("m = zeros((2, 8 << 20), u8); a = ones(8 << 20, u8)")
+    client.eval("m[:] = [a, a]")
+    assert client.eval("sum(m)") == 16 << 20
+
+
 def test_a_lone_write_to_a_view_needs_no_room(start_daemon):
     client = start_daemon("--device-limit", "16M").connect()
     client.call("create", name="m", dtype="i32", shape=[1 << 14, 256])

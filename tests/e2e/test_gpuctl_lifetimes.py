@@ -66,8 +66,29 @@ def test_each_command_that_makes_vectors_takes_a_ttl_and_set_changes_it(gpuctl, 
         (None, 0o640),
         (None, 0o640),
     ]
-    for wrong in (["c"], ["--ttl", "1h"], ["--prefix", "", "--ttl", "1h"]):
+    for wrong in (["c"], ["--ttl", "1h"], ["--prefix", "", "--mode", "666"]):
         gpuctl("set", *wrong, status=2)
+
+
+def test_set_with_a_prefix_goes_on_after_a_refusal_and_stops_for_a_missing_group(
+    start_daemon, tmp_path
+):
+    daemon = start_daemon("--state-dir", tmp_path)
+    client = daemon.connect()
+    for name in ("p/a", "p/b", "p/c"):
+        client.put(name, np.int8([1]), temporary=name == "p/b")
+    assert "'p/b'" in daemon.gpuctl("set", "--prefix", "p/", "--durable", status=1).stderr
+    assert [info["name"] for info in client.ls() if info.get("durable")] == ["p/a", "p/c"]
+
+    refusal = daemon.gpuctl("set", "--prefix", "p/", "--group", "no-such", status=1).stderr
+    assert refusal.count("no group") == 1
+
+
+def test_a_prefix_that_a_later_one_overrides_gets_a_note(gpuctl, client):
+    for name in "ab":
+        client.put(name, np.int8([1]))
+    assert "so 'a' does not" in gpuctl("rm", "--prefix", "a", "--prefix", "b").stderr
+    assert not gpuctl("rm", "--prefix", "a").stderr
 
 
 def test_ls_shows_the_history_and_a_command_stays_text(gpuctl, client):

@@ -242,11 +242,8 @@ def test_mapping_needs_permission_on_every_vector(start_daemon):
     with refused("DENIED", "write 'm/bias'"):
         Pack(bob, ALICE.name("m/"))
     alice.call("chmod", name="m/bias", mode=0o600)
-    with refused("DENIED") as caught:
-        Pack(bob, ALICE.name("m/"))
-    assert "bias" not in caught.value.message
-
-    alice.call("mv", name="m/bias", to="private")
+    with refused("NOT_FOUND"):  # Otherwise a private name could be guessed letter by letter.
+        Pack(bob, ALICE.name("m/bi"))
     Pack(bob, ALICE.name("m/")).check({ALICE.name(n): v for n, v in without("m/bias").items()})
 
 
@@ -279,6 +276,25 @@ def test_a_model_of_most_of_a_users_limit_is_packed_and_its_gaps_are_paid_for(st
     assert use_of(client)["device_bytes"] == 8 * MIB
     client.call("rm", name="last")
     assert use_of(client)["device_bytes"] == 0
+
+
+def test_a_pack_that_a_lost_mapper_holds_makes_room_only_if_all_of_it_moves(start_daemon):
+    daemon = start_daemon("--user-limit", "12M")
+    client = daemon.connect()
+    parts = {"m/bias": sample(16), **{f"m/w{n}": sample(2 * MIB, seed=n) for n in range(4)}}
+
+    def map_and_vanish(prefix):
+        with daemon.connect() as mapper:
+            mapper.call("map_prefix", prefix=prefix)
+        eventually(lambda: client.stats()["mappings"] == 0)
+
+    put_all(client, parts)
+    map_and_vanish("m/")
+    with refused("QUOTA", "needs room to copy"):
+        map_and_vanish("m/w")
+    client.put("m/more", sample(16))
+    map_and_vanish("m/")
+    assert use_of(client)["device_bytes"] <= 10 * MIB
 
 
 def test_with_no_room_for_a_copy_the_large_vectors_stay_apart(start_daemon):

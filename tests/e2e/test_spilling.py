@@ -278,6 +278,29 @@ def test_one_users_load_leaves_anothers_working_set_on_the_device(start_daemon):
 
 
 @pytest.mark.root
+def test_one_user_at_the_limit_on_the_host_keeps_no_others_vectors_on_the_device(start_daemon):
+    daemon = start_daemon(*TIGHT, "--user-spill-limit", "2M")
+    alice, bob = daemon.connect_as(ALICE, BOB)
+    put_sets(alice, "a")
+    put_sets(bob, "b", MIB)
+    with refused("QUOTA", "cannot evict 'a'"):
+        daemon.connect().call("evict", prefix="~")
+    assert (on_host(alice), on_host(bob)) == ("", "b")
+
+
+@pytest.mark.root
+def test_an_upload_into_anothers_vector_has_room_made_for_it(start_daemon):
+    alice, bob = start_daemon("--user-limit", "10M", "--spill-limit", "64M").connect_as(ALICE, BOB)
+    put_sets(alice, "a")
+    alice.put("x", value(0, 8), mode=0o666)
+    rows = value(1, 3 * MIB)
+    upload = bob.upload(rows.tobytes())
+    bob.call("put", name=ALICE.name("x"), dtype="u64", shape=rows.shape, upload=upload)
+    assert on_host(alice) == "a"
+    assert_same(alice.get("x"), rows)
+
+
+@pytest.mark.root
 def test_each_user_has_a_limit_on_the_host_and_may_evict_only_its_own(start_daemon):
     daemon = start_daemon(*TIGHT, "--user-spill-limit", "10M")
     alice, bob = daemon.connect_as(ALICE, BOB)
