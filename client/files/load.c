@@ -73,8 +73,9 @@ static void drop_unwanted(const struct load *load, json_t *by_name)
     json_t *entry;
     void *next;
 
-    json_object_foreach_safe(by_name, next, name, entry) if (!tensor_is_wanted(load->file, name))
-        json_object_del(by_name, name);
+    json_object_foreach_safe(by_name, next, name, entry)
+        if (!tensor_is_wanted(load->file, name))
+            json_object_del(by_name, name);
 }
 
 static gpuc_status read_shard(gpuc_conn *conn, const struct load *load, struct shard *shard)

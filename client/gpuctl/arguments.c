@@ -142,16 +142,15 @@ int arguments_parse(struct cli_call *call, const struct cli_command *commands, i
     if (status || !command || call->options[OPT_HELP])
         return status;
 
-    for (int i = 0; i < call->n_given; i++)
-        if (!command_takes(command, call->given[i].id))
-            return fail_usage(call, "%s has no --%s", command->name,
-                              option_specs[call->given[i].id].name);
-    for (const struct given_option *given = call->given; given < call->given + call->n_given;
-         given++)
-        if ((given->id == OPT_PREFIX || given->id == OPT_ONLY) &&
-            given->value != call->options[given->id])
-            fail("only the last --%s counts, so '%s' does not", option_specs[given->id].name,
-                 given->value);
+    for (int i = 0; i < call->n_given; i++) {
+        enum option_id id = call->given[i].id;
+        const char *name = option_specs[id].name, *value = call->given[i].value;
+
+        if (!command_takes(command, id))
+            return fail_usage(call, "%s has no --%s", command->name, name);
+        if ((id == OPT_PREFIX || id == OPT_ONLY) && value != call->options[id])
+            fail("only the last --%s counts, so '%s' does not", name, value);
+    }
     if (call->n_operands < command->min_operands)
         return fail_usage(call, "%s needs %s", command->name, command->operands);
     if (call->n_operands > command->max_operands)
