@@ -112,8 +112,6 @@ void attempt_note_block(struct task *task, uint64_t size_bytes, struct quota *pa
     attempt->setback = is_short ? SETBACK_SHORT : SETBACK_NONE;
     attempt->short_bytes = max_u64(attempt->needed_bytes, size_bytes);
     attempt->payer = payer;
-    if (st == GPUC_OK)
-        attempt->taken_bytes += size_bytes;
 }
 
 void attempt_forget_shortage(struct task *task)

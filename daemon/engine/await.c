@@ -73,7 +73,12 @@ gpuc_status await_claims(struct task *task)
 
 static void on_block(struct heap_request *request, gpuc_status status)
 {
-    pending_finish(CONTAINER_OF(request, struct pending, heap), status);
+    struct pending *pending = CONTAINER_OF(request, struct pending, heap);
+
+    /* It counts at once, since a request that has been refused may run before this task does. */
+    if (status == GPUC_OK && request->quota && request->hold->block)
+        pending->task->attempt->taken_bytes += request->hold->block->size_bytes;
+    pending_finish(pending, status);
 }
 
 /* Waits for the heap's answer, whatever it is. */
@@ -121,8 +126,7 @@ static gpuc_status await_heap(struct task *task, struct heap_request request)
     }
 
     st = await_room(task, &request);
-    attempt_note_block(task, st == GPUC_OK ? request.hold->block->size_bytes : size_bytes,
-                       request.quota, st);
+    attempt_note_block(task, size_bytes, request.quota, st);
     return st;
 }
 

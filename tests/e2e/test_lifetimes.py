@@ -164,12 +164,15 @@ def test_many_vectors_expire_in_small_commits_while_requests_are_served(daemon, 
     n_names = int(os.environ.get("GPUSTAGE_TEST_NAMES", "10000"))
     owner = daemon.connect()
     create_many(owner, [f"{i:07}" for i in range(n_names)], temporary=True)
-    owner.close()
 
-    counts = {n_names}
-    while min(counts):
-        counts.add(client.stats()["vectors"])
-    assert len(counts) > 2
+    # The daemon has the second request already when the first removal ends the wait.
+    client.send("wait", prefix="", version=client.call("wait", prefix="", version=0)["version"])
+    client.send("stats")
+    eventually(owner.ps)
+    owner.close()
+    client.receive()
+    assert 0 < client.receive()["vectors"] < n_names
+    eventually(lambda: not client.stats()["vectors"])
 
 
 def test_temporary_vectors_go_with_a_connection_that_has_no_lifeline(daemon, client):

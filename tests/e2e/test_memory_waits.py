@@ -16,6 +16,7 @@ from harness import (
     refused,
     to_wire,
 )
+from harness.hooks import Hook
 from harness.scenarios import SHORT, device_held
 
 ALICE, BOB = User(61001, 61001), User(61002, 61002)
@@ -167,6 +168,21 @@ def test_a_user_at_their_limit_does_not_wait_for_another_users_work(start_hooked
     bob.call("upload", size=20 * MIB)
     with device_held(hooks, alice, holding(8 * MIB)), refused("QUOTA"):
         bob.call("upload", size=20 * MIB)
+
+
+def test_a_request_waits_for_a_block_that_was_granted_just_as_it_was_refused(start_hooked):
+    daemon, hooks = start_hooked("--device-limit", "40M", backend="cpu")
+    watcher, *clients = (daemon.connect() for _ in range(4))
+
+    # All three queue behind the making of one slab, and are then answered in one go.
+    with hooks.armed(Hook.HANG):
+        for n, (client, size) in enumerate(zip(clients, [1000, 40 * MIB, 1000], strict=True)):
+            create = "create", {"name": str(n), "dtype": "u8", "shape": [size]}
+            client.send("batch", requests=[create, ("rm", {"name": str(n)})], atomic=True)
+            eventually(lambda n=n: [r["state"] for r in watcher.ps()] == ["memory"] * (n + 1))
+    for client in clients:
+        client.receive()
+    assert n_waits(daemon)
 
 
 @pytest.mark.once
