@@ -44,7 +44,7 @@ struct attempt {
     uint64_t needed_bytes; /* See attempt_expect_memory. */
     uint64_t short_bytes;  /* After a shortage: the least that has to be free, and who would pay. */
     struct quota *payer;
-    struct name_copy crowded; /* If not empty, it has to give up its spare first: see spare.h. */
+    struct name_copy crowded;      /* A vector to give up its spare first, or "": see spare.h. */
     const struct block *returning; /* The one that it is bringing back to the device, if any. */
     uint64_t evicted_bytes;        /* What it has evicted to make room. */
     uint64_t movable_bytes;        /* After a shortage: what might move once it is not in use. */

@@ -12,7 +12,7 @@
 typedef gpuc_status shift_fn(struct task *task, const struct name *name,
                              const struct prefix *prefix, uint64_t *n_moved);
 
-/* Waits. If it `goes_on`, a vector that has no tier to go to fails it only at the end. */
+/* Waits. With `goes_on`, a vector that no tier has room for is reported after the rest. */
 static gpuc_status for_each_name(struct task *task, const struct params *params, shift_fn *shift,
                                  bool goes_on, uint64_t *n_moved)
 {
@@ -49,9 +49,10 @@ static gpuc_status for_each_name(struct task *task, const struct params *params,
     if (st == GPUC_OK && !has_seen_any)
         return error_set(task->err, GPUC_E_NOT_FOUND, "no vector's name starts with '%s'",
                          prefix->name.spelling);
-    if (st == GPUC_OK && (st = left_behind.code) != GPUC_OK)
-        *task->err = left_behind;
-    return st;
+    if (st != GPUC_OK || left_behind.code == GPUC_OK)
+        return st;
+    *task->err = left_behind;
+    return left_behind.code;
 }
 
 /* Evicting */

@@ -104,8 +104,8 @@ static struct pack_survey packing_survey(struct packing *packing)
 {
     struct txn *txn = &packing->whole.txn;
     struct pack_survey survey = { 0 };
-    const struct allocation *held =
-        NULL; /* One that a mapper holds is paid for until it is empty. */
+    /* A pack that a mapper still holds is paid for whole, until its last member has left. */
+    const struct allocation *held = NULL;
     uint64_t held_bytes = 0;
 
     for (size_t i = 0; i < txn->n_slots; i++) {

@@ -16,7 +16,8 @@ static gpuc_status prefix_walk(struct prefix_txn *whole, prefix_visit_fn *visit)
     for (size_t n = 1, n_seen = 0; st == GPUC_OK && prefix_covers(whole->prefix, vector); n++) {
         bool is_seen = access_may_see(&task->caller->who, vector);
 
-        if ((n_seen += is_seen) > whole->max_names)
+        n_seen += is_seen;
+        if (n_seen > whole->max_names)
             return error_set(task->err, GPUC_E_LIMIT,
                              "more than %zu names start with '%s'; use a longer prefix",
                              whole->max_names, whole->prefix->name.spelling);

@@ -42,9 +42,9 @@ gpuc_status change_put(struct write *write, const struct params *params)
         return st;
 
     /*
-     * An upload is on the device already, so the vector just takes its block. But a batch that
-     * would go on to change those bytes needs a copy, since it may have to run again. So does an
-     * owner who is not the uploader and is short of room, since only a new block has room made.
+     * An upload is on the device already, so the vector just takes its block. It gets a copy if a
+     * batch goes on to write it in place, since the batch may have to run again; or if it belongs
+     * to another user who is short of room, since only asking for a new block evicts.
      */
     struct vector *draft = draft_of(write);
     struct quota *owner = draft->hold.quota;

@@ -23,7 +23,7 @@ struct op {
 
     bool is_exclusive;   /* It may have more to send, so later ops cannot start. */
     bool awaits_result;  /* The request itself has been queued, and has no reply yet. */
-    bool needs_lifeline; /* It makes a temporary vector, and has met the present socket. */
+    bool needs_lifeline; /* op_start has found that it makes a temporary vector. */
     bool is_resumed;   /* It has become a `get` that goes on with a read from an earlier socket. */
     bool is_withdrawn; /* Its caller has asked for it to end. */
     unsigned n_repeats;

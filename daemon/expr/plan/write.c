@@ -159,8 +159,7 @@ static void write_vector(struct plan *plan, uint16_t symbol, struct array *targe
 
 void write_target(struct plan *plan, uint32_t variable, struct array *target, struct value value)
 {
-    /* After a stage has ended, write_vector has the value already, and a list is not built again.
-     */
+    /* After a stage has ended, write_vector has the value, so a list is not built again. */
     struct array *typed = plan->saved[0] ? NULL : value_as_items_of(plan, value, target);
     struct value whole = plan->frame.variables[variable];
 
