@@ -3,8 +3,8 @@
  *
  * A selection holds them as they were at one instant. Each is prepared at the target, over a
  * connection of the copy's own, and all are then published; a failure just closes that connection.
- * A large vector's upload asks for one piece at a time, which is read from the source while the
- * pieces before it are still going up.
+ * A large vector's upload asks a relay for one piece at a time, while the pieces before it are
+ * still going up.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +12,7 @@
 #include "files/device_room.h"
 #include "files/file.h"
 #include "files/message_room.h"
+#include "files/relay.h"
 #include "files/selection.h"
 #include "lib/connection/hold.h"
 #include "wire/type.h"
@@ -21,22 +22,24 @@ struct copy_job {
     const gpuc_file *file;
     struct error *err; /* The source's, which is the caller's. */
     struct selection selection;
+    struct relay relay;
     bool source_failed; /* Within an upload. */
     uint64_t done_bytes, total_bytes;
 };
 
 /* The context of one vector's upload. */
-struct relay {
+struct upload {
     struct copy_job *copy;
     const gpuc_value *value;
 };
 
-static gpuc_status relay_piece(void *context, uint64_t offset_bytes, void *bytes, size_t size_bytes)
+static gpuc_status read_piece(void *context, uint64_t offset_bytes, void *bytes, size_t size_bytes)
 {
-    const struct relay *relay = context;
-    gpuc_status st = gpuc_read(relay->copy->source, relay->value, offset_bytes, bytes, size_bytes);
+    const struct upload *upload = context;
+    gpuc_status st =
+        relay_read(&upload->copy->relay, upload->value, offset_bytes, bytes, size_bytes);
 
-    relay->copy->source_failed |= st != GPUC_OK;
+    upload->copy->source_failed |= st != GPUC_OK;
     return st;
 }
 
@@ -72,16 +75,16 @@ static gpuc_status count_batch(struct copy_job *copy, const struct selected *fir
     return st;
 }
 
-static gpuc_request prepare_request(const struct selected *vector, struct relay *relay)
+static gpuc_request prepare_request(const struct selected *vector, struct upload *upload)
 {
-    const gpuc_file *file = relay->copy->file;
-    const gpuc_value *value = relay->value;
+    const gpuc_file *file = upload->copy->file;
+    const gpuc_value *value = upload->value;
     bool own_mode = file->mode || (file->flags & GPUC_SET_MODE);
 
     return GPUC_REQUEST(GPUC_PREPARE, .flags = (file->flags & FILE_REQUEST_FLAGS) | GPUC_SET_MODE,
                         .name = vector->name, .type = &vector->type,
                         .io = value->data ? gpuc_io_memory(value->data, value->size_bytes)
-                                          : gpuc_io_callback(relay_piece, relay, value->size_bytes),
+                                          : gpuc_io_callback(read_piece, upload, value->size_bytes),
                         .group = file->group ? file->group : vector->group,
                         .mode = own_mode ? file->mode : vector->mode, .ttl_ms = file->ttl_ms);
 }
@@ -89,16 +92,16 @@ static gpuc_request prepare_request(const struct selected *vector, struct relay 
 static gpuc_status prepare_batch(struct copy_job *copy, const struct selected *vectors, size_t n)
 {
     gpuc_request *puts = calloc(n, sizeof *puts);
-    struct relay *relays = calloc(n, sizeof *relays);
+    struct upload *uploads = calloc(n, sizeof *uploads);
     gpuc_result *fetched = NULL;
     uint64_t size_bytes = 0;
 
-    gpuc_status st = puts && relays ? selection_fetch(&copy->selection, vectors, n, &fetched)
-                                    : error_no_memory(copy->err);
+    gpuc_status st = puts && uploads ? selection_fetch(&copy->selection, vectors, n, &fetched)
+                                     : error_no_memory(copy->err);
     for (size_t i = 0; st == GPUC_OK && i < n; i++) {
-        relays[i] =
-            (struct relay){ copy, fetched ? fetched->results[i]->values[0] : vectors[i].value };
-        puts[i] = prepare_request(&vectors[i], &relays[i]);
+        uploads[i] =
+            (struct upload){ copy, fetched ? fetched->results[i]->values[0] : vectors[i].value };
+        puts[i] = prepare_request(&vectors[i], &uploads[i]);
         size_bytes += puts[i].io.size_bytes;
     }
 
@@ -106,9 +109,10 @@ static gpuc_status prepare_batch(struct copy_job *copy, const struct selected *v
                                       .progress = report_progress, .tag = copy);
     if (st == GPUC_OK)
         st = blame_target(copy, gpuc_call(copy->target, &batch, NULL));
+    relay_settle(&copy->relay);
     copy->done_bytes += size_bytes;
     gpuc_result_free(fetched);
-    free(relays);
+    free(uploads);
     free(puts);
     return st;
 }
@@ -156,7 +160,7 @@ gpuc_status gpuc_copy(gpuc_conn *conn, const char *const *names, size_t n_names,
         return GPUC_E_INVALID;
 
     gpuc_file file;
-    struct copy_job copy = { conn, NULL, &file, conn_error(conn) };
+    struct copy_job copy = { conn, NULL, &file, conn_error(conn), .relay.conn = conn };
     gpuc_status st = file_adopt(&file, target, __func__, FILE_SHARING | FILE_NAMES, copy.err);
 
     if (st == GPUC_OK)
@@ -165,6 +169,7 @@ gpuc_status gpuc_copy(gpuc_conn *conn, const char *const *names, size_t n_names,
         st = selection_take(&copy.selection, conn, &file, names, n_names, "copy");
         if (st == GPUC_OK)
             st = copy_selection(&copy);
+        relay_deinit(&copy.relay);
         selection_deinit(&copy.selection);
     }
     gpuc_close(copy.target);

@@ -75,11 +75,11 @@ def test_a_copy_is_one_instant_and_one_commit(pair):
     assert_same(there.get("b"), LARGE)
 
 
-def once_past_half(action):
+def once_past(share, action):
     actions = [action]
 
     def progress(done_bytes, total_bytes):
-        if done_bytes > total_bytes // 2 and actions:
+        if done_bytes > share * total_bytes and actions:
             actions.pop()()
 
     return progress
@@ -92,7 +92,7 @@ def test_a_restart_of_the_target_leaves_it_as_it_was(pair):
     there.put("a", [1])
 
     with pytest.raises(gpuclient.Error, match="the target: "):
-        here.cp(["a", "b"], to=target.path, progress=once_past_half(target.kill))
+        here.cp(["a", "b"], to=target.path, progress=once_past(0.5, target.kill))
     assert (names(there), there.get("a").tolist()) == (["a"], [1])
 
 
@@ -106,12 +106,60 @@ def test_a_copy_outlives_a_restart_of_the_source_unless_a_write_follows(pair):
         source.gpuctl("eval", "b += 1")
 
     with pytest.raises(gpuclient.ChangedError):
-        here.cp(["a", "b"], to=target.path, progress=once_past_half(kill_and_write))
+        here.cp(["a", "b"], to=target.path, progress=once_past(0.5, kill_and_write))
     assert names(there) == []
 
-    here.cp(["a", "b"], to=target.path, progress=once_past_half(source.kill))
+    here.cp(["a", "b"], to=target.path, progress=once_past(0.5, source.kill))
     assert_same(there.get("b"), LARGE + 1)
     assert source.stats()["restarts"] == 2
+
+
+N_HUGE = (33 << 20) + 5  # Of u32: enough to be read ahead, and it ends within a piece.
+
+
+def put_huge(gpu):
+    gpu.eval("huge = arange(n, dtype=u32)", n=N_HUGE)
+
+
+def has_huge(gpu):
+    return gpu.eval("all(huge == arange(n, dtype=u32))", n=N_HUGE)
+
+
+@pytest.mark.parametrize("source_limit", ["1G", "1M"])
+def test_a_huge_vector_is_whole_with_or_without_pinned_memory(start_daemon, source_limit):
+    source = start_daemon("--pinned-limit", source_limit)
+    target = start_daemon("--pinned-limit", "3M")  # So that some pieces lie across two reads.
+    with gpuclient.connect(source.path) as here, gpuclient.connect(target.path) as there:
+        put_huge(here)
+        here.eval("next = huge[::-1]")
+        here.cp(["huge", "next"], to=target.path)
+        assert has_huge(there) and there.eval("all(next == huge[::-1])")
+
+
+def test_a_restart_while_a_huge_vector_is_read_ahead(pair):
+    source, target, here, there = pair
+    put_huge(here)
+
+    def kill_and_write():
+        source.kill()
+        source.gpuctl("eval", "huge += 0")
+
+    with pytest.raises(gpuclient.Error, match="the target: "):
+        here.cp(["huge"], to=target.path, progress=once_past(0.1, target.kill))
+    with pytest.raises(gpuclient.ChangedError):
+        here.cp(["huge"], to=target.path, progress=once_past(0.1, kill_and_write))
+    assert names(there) == []
+
+    here.cp(["huge"], to=target.path, progress=once_past(0.1, source.kill))
+    assert has_huge(there) and source.stats()["restarts"] == 2
+
+
+def test_a_copy_leaves_the_results_of_submitted_requests(pair):
+    _, target, here, there = pair
+    put_huge(here)
+    pending = here.submit(gpuclient.request.eval("huge[7]"))
+    here.cp(["huge"], to=target.path)
+    assert has_huge(there) and pending.result() == 7
 
 
 def test_a_refusal_names_its_cause_and_changes_nothing(pair, tmp_path):

@@ -71,6 +71,21 @@ bool conn_is_connected(const gpuc_conn *conn)
     return conn->pump.link.greeted;
 }
 
+bool conn_has_pending(const gpuc_conn *conn)
+{
+    return conn->n_submitted;
+}
+
+struct stager *conn_new_stager(const gpuc_conn *conn, uint64_t size_bytes)
+{
+    const struct link *link = &conn->pump.link;
+    struct stager *stager = stager_new(link->options.staging_threads, link->polls);
+
+    if (stager)
+        stager_prepare(stager, size_bytes);
+    return stager;
+}
+
 void conn_take_own_versions(gpuc_conn *conn)
 {
     conn->callers_store = conn->seen_store;

@@ -20,6 +20,12 @@ gpuc_status conn_unhold(gpuc_conn *conn, gpuc_status st);
 /* Whether it has a socket, and so what the daemon keeps for one. Use it only within a hold. */
 bool conn_is_connected(const gpuc_conn *conn);
 
+/* Whether gpuc_next has a result to give or to wait for. Use it only within a hold. */
+bool conn_has_pending(const gpuc_conn *conn);
+
+/* Threads like its own, ready for copies of this size. NULL if memory runs out. */
+struct stager *conn_new_stager(const gpuc_conn *conn, uint64_t size_bytes);
+
 /* The versions in the rest of this call come from the last answer, and not from the caller. */
 void conn_take_own_versions(gpuc_conn *conn);
 
