@@ -497,7 +497,7 @@ def test_no_worker_has_cuda_and_the_answer_is_one_daemons(rig, cluster, one):
     assert_all_same(m.topk("m @ q", 10, q=query), one.query("topk(m @ q, 10)", m=matrix, q=query))
     for worker in rig.dask.workers:
         mapped = Path(f"/proc/{worker.pid}/maps").read_text()
-        assert "libgpuclient" in mapped and "libcuda" not in mapped
+        assert "libgpuclient" in mapped and re.findall(r"\S*libcuda\S*", mapped) == []
 
 
 def test_the_manuals_code_runs(rig, tmp_path):

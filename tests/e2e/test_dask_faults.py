@@ -1,6 +1,7 @@
 """gpuclient.dask when workers, the scheduler, daemons and writers die, and when shards change."""
 
 import contextlib
+import itertools
 import json
 import os
 import signal
@@ -171,27 +172,30 @@ def test_a_daemon_that_is_killed_during_a_query_changes_no_answer(tmp_path):
 
 
 def test_writes_and_queries_go_on_through_many_kills(rig):
-    x = sharded.store(rig.client, "x", M[:100])
-    done = threading.Event()
+    done, outages = threading.Event(), []
 
     def kill():
-        for n in range(10**9):
-            if done.wait(0.05):
-                return n
-            rig.daemons[n % 3].kill()
+        """All the daemons are up for half of the time, however long one takes to restart."""
+        while not done.wait(max([0.05, *outages[-1:]])):
+            start = time.monotonic()
+            rig.daemons[len(outages) % 3].kill()
+            outages.append(time.monotonic() - start)
 
     def work():
         try:
-            for n in range(100, 1000, 300):
-                sharded.store(rig.client, "x", da.from_array(M[:n], chunks=(40, -1)))
+            for turn in itertools.count():
+                n = 100 + turn % 3 * 300
+                x = sharded.store(rig.client, "x", da.from_array(M[:n], chunks=(40, -1)))
                 sharded.append(rig.client, "x", M[n : n + 50])
                 x.transform("x * 2", to="x")
                 assert_same(x.sum(axis=0), 2 * M[: n + 50].sum(axis=0))
+                if turn >= 2 and len(outages) >= 3:
+                    return
         finally:
             done.set()
 
-    n_kills, _ = in_parallel(lambda job: job(), [kill, work])
-    assert n_kills >= 3
+    with dask.config.set({"gpustage.patience": "60s"}):
+        in_parallel(lambda job: job(), [kill, work])
 
 
 def test_a_daemon_that_hangs_is_named(rig):

@@ -62,7 +62,15 @@ class Dask:
 
     def __init__(self, folder, env, network=None):
         self._folder, self._network = folder, network
-        self._env = {**env, "DASK_TEMPORARY_DIRECTORY": str(folder)}
+        # Dask loads the CUDA driver by itself, through CuPy or NVML, where it finds them.
+        for package in ("cupy", "cupyx"):
+            (folder / f"{package}.py").write_text("raise ImportError")
+        self._env = {
+            **env,
+            "PYTHONPATH": f"{folder}{os.pathsep}{env['PYTHONPATH']}",
+            "DASK_DISTRIBUTED__DIAGNOSTICS__NVML": "False",
+            "DASK_TEMPORARY_DIRECTORY": str(folder),
+        }
         self.workers, self.scheduler = [], None
         self.start_scheduler()
 
