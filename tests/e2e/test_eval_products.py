@@ -105,6 +105,12 @@ def test_products_of_matrices_use_cublaslt_or_else_a_kernel_of_their_own(
     assert ("use a slower kernel" in daemon.log) != has_library
 
 
+@pytest.mark.gpu
+def test_a_product_with_a_vast_inner_axis_is_exact(client):
+    client.eval("m = ones((2**28, 2), f32)")
+    assert client.eval("m.T @ m").tolist() == [[2**28] * 2] * 2
+
+
 def test_a_product_of_f32_keeps_every_bit_of_its_inputs(client):
     """TF32 would keep 10 bits of each."""
     a = (1 + np.random.default_rng(0).random((256, 256))).astype("f4")

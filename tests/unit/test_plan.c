@@ -201,6 +201,16 @@ static void a_check_runs_apart_only_if_no_step_has_made_it(void **state)
     assert_string_equal(outline_of("cross(v[i], v[i + 1])").steps, "MM");
 }
 
+static void a_product_with_a_vast_inner_axis_is_shared_out_as_a_sum(void **state)
+{
+    struct outline shorter = outline_ending("ones((2, 2**27)) @ ones((2**27, 2))", GPUC_E_QUOTA);
+    struct outline vast = outline_ending("ones((2, 2**28)) @ ones((2**28, 2))", GPUC_E_QUOTA);
+
+    (void)state;
+    assert_null(strchr(shorter.steps, 'R'));
+    assert_string_equal(vast.steps, "R");
+}
+
 static void cost_saturates(void **state)
 {
     (void)state;
@@ -278,6 +288,7 @@ int main(void)
         cmocka_unit_test(a_write_says_that_it_overwrites_little_more_than_its_target),
         cmocka_unit_test(a_temporary_is_copied_once_for_all_its_writes),
         cmocka_unit_test(a_check_runs_apart_only_if_no_step_has_made_it),
+        cmocka_unit_test(a_product_with_a_vast_inner_axis_is_shared_out_as_a_sum),
         cmocka_unit_test(cost_saturates),
         cmocka_unit_test(every_narrow_float_survives_a_round_trip_and_ties_go_to_even),
         cmocka_unit_test(any_allocation_may_fail),

@@ -11,6 +11,9 @@
 /* Below this many terms in each product of matrices, the elementwise way is as quick. */
 enum { MATMUL_LEAST_TERMS = 4096 };
 
+/* A MATMUL may leave a whole inner axis to one block of threads, which would stall the device. */
+enum { MATMUL_MOST_INNER = (1 << 28) - 1 };
+
 static struct array *transposed(struct plan *plan, struct array *matrices)
 {
     return array_move_axis(plan, matrices, matrices->type.ndim - 1, matrices->type.ndim - 2);
@@ -107,7 +110,7 @@ static struct array *by_matmul(struct plan *plan, struct array *a, struct array 
     shape->n_columns = shape_length_from_end(type, 1);
     shape->n_inner = shape_length_from_end(&a->type, 1);
     if (!dtype_is_float(type->dtype) || shape_is_empty(type) || shape->n_rows == 1 ||
-        shape->n_columns == 1 ||
+        shape->n_columns == 1 || shape->n_inner > MATMUL_MOST_INNER ||
         (double)(shape->n_rows * shape->n_columns) * (double)shape->n_inner < MATMUL_LEAST_TERMS)
         return NULL;
     shape->n_products = type_items(type) / (shape->n_rows * shape->n_columns);
