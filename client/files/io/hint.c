@@ -10,6 +10,7 @@ static const char *const hints[][3] = {
     [HINT_COLUMNS] = { ".columns", "--columns", "columns=" },
     [HINT_COMMA_DECIMAL] = { ".decimal = ','", "--decimal ,", "decimal=\",\"" },
     [HINT_COMMA_DELIMITER] = { ".delimiter = ','", "--delimiter ,", "delimiter=\",\"" },
+    [HINT_DELIMITER] = { ".delimiter", "--delimiter", "delimiter=" },
     [HINT_DTYPE] = { ".dtype", "--dtype", "dtype=" },
     [HINT_F64] = { ".dtype = GPUC_F64", "--dtype f64", "dtype=\"float64\"" },
     [HINT_HEADER] = { "GPUC_HEADER", "--header", "header=True" },

@@ -73,6 +73,7 @@ void columns_deinit(struct columns *columns)
 
 void columns_forget(struct columns *columns)
 {
+    columns->resolved = false;
     columns->repeated = NULL;
     for (size_t i = 0; i < columns->n_picks; i++)
         if (columns->picks[i].name)
@@ -81,9 +82,12 @@ void columns_forget(struct columns *columns)
 
 void columns_offer(struct columns *columns, const char *name, uint64_t column)
 {
+    const char *bare = name + (column == 1 && name[0] == '#'); /* As in the header "#x,y". */
+
     for (struct column_pick *pick = columns->picks; pick < columns->picks + columns->n_picks;
          pick++) {
-        if (!pick->name || !ascii_equal(name, strlen(name), pick->name))
+        if (!pick->name || !(ascii_equal(name, strlen(name), pick->name) ||
+                             ascii_equal(bare, strlen(bare), pick->name)))
             continue;
 
         bool exact = strcmp(pick->name, name) == 0;
@@ -96,11 +100,19 @@ void columns_offer(struct columns *columns, const char *name, uint64_t column)
     }
 }
 
-static int pick_compare(const void *a, const void *b)
+static int column_compare(const void *a, const void *b)
 {
     const struct column_pick *x = a, *y = b;
 
     return compare_u64(x->column, y->column);
+}
+
+static int pick_compare(const void *a, const void *b)
+{
+    const struct column_pick *x = a, *y = b;
+
+    return x->column != y->column ? compare_u64(x->column, y->column)
+                                  : compare_u64(x->place, y->place);
 }
 
 bool columns_resolve(struct columns *columns)
@@ -112,6 +124,14 @@ bool columns_resolve(struct columns *columns)
     return columns->resolved = true;
 }
 
+bool columns_agree(const struct columns *a, const struct columns *b)
+{
+    for (size_t i = 0; i < a->n_picks; i++)
+        if (a->picks[i].column != b->picks[i].column || a->picks[i].place != b->picks[i].place)
+            return false;
+    return true;
+}
+
 const struct column_pick *columns_find(const struct columns *columns, uint64_t column)
 {
     if (!columns->n_picks)
@@ -119,7 +139,7 @@ const struct column_pick *columns_find(const struct columns *columns, uint64_t c
 
     const struct column_pick *pick =
         bsearch(&(struct column_pick){ .column = column }, columns->picks, columns->n_picks,
-                sizeof *pick, pick_compare);
+                sizeof *pick, column_compare);
     while (pick && pick > columns->picks && pick[-1].column == column)
         pick--;
     return pick;

@@ -36,5 +36,8 @@ void columns_forget(struct columns *columns);
 void columns_offer(struct columns *columns, const char *name, uint64_t column);
 bool columns_resolve(struct columns *columns);
 
+/* For one list, resolved by two rows: whether each pick has the same column in both. */
+bool columns_agree(const struct columns *a, const struct columns *b);
+
 /* For resolved columns: the first pick of `column`, or NULL. */
 const struct column_pick *columns_find(const struct columns *columns, uint64_t column);

@@ -11,11 +11,12 @@ struct doubt {
 };
 
 struct table_doubts {
-    struct doubt missing;    /* Values that have become NaN. */
-    struct doubt empty_rows; /* Among the others, and left out. */
-    struct doubt quoted;     /* Cells whose quotes hold what look like rows. */
-    struct doubt comments;   /* Comments that look like rows with the label '#'. */
-    bool counts_on;          /* The second row goes on counting where the first has stopped. */
+    struct doubt missing;     /* Values that have become NaN. */
+    struct doubt empty_rows;  /* Among the others, and left out. */
+    struct doubt quoted;      /* Cells whose quotes hold what look like rows. */
+    struct doubt comments;    /* Comments that look like rows. */
+    uint64_t left_out_column; /* The first that was not found to be numeric, but mostly is; or 0. */
+    bool counts_on;           /* The second row goes on counting where the first has stopped. */
 };
 
 static inline void doubt_add(struct doubt *doubt, uint64_t line, uint64_t count)

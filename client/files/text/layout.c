@@ -1,10 +1,8 @@
 /*
  * Infers a table's layout from a sample, its first 256 KiB. The caller's thread.
  *
- * First each candidate
- * delimiter is scored by the rows of numbers that it yields. Then the first clean row of data is
- * found, and the rows above it are sorted into titles and a header. Last, the numbers settle the
- * decimal mark.
+ * Once the delimiter is known, the first clean row of data is found, and the rows above it are
+ * sorted into titles and a header. Last, the numbers settle the decimal mark.
  *
  * No row may be dropped silently. So a line that is neither clearly a title nor clearly data is
  * made the table's first line, where the reader will stop and say what is wrong with it.
@@ -15,9 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "files/text/delimiter.h"
 #include "files/text/missing.h"
 #include "files/text/sample.h"
-#include "wire/type.h"
 
 struct layout_finder {
     const struct input *in;
@@ -53,129 +51,6 @@ static gpuc_status take_sample(struct layout_finder *f, struct input *in)
     st = cells_pass_comments(&cells);
     f->layout->input_line = cells.line;
     return st == GPUC_OK ? input_peek(in, SAMPLE_BYTES, f->err) : st;
-}
-
-/* How well a delimiter splits the sample. Only rows of two cells or more count. */
-struct score {
-    uint64_t n_clean;   /* Rows of numbers alone. */
-    uint64_t n_numeric; /* Rows with a number. */
-    uint64_t n_mangled; /* Cells in those rows that have digits, but are not numbers. */
-};
-
-static struct score delimiter_score(const struct layout_finder *f, char delimiter)
-{
-    struct columns all = { .resolved = true };
-    struct score score = { 0 };
-    struct sample_walk walk;
-    struct row_summary row;
-
-    walk_start(&walk, f, delimiter);
-    while (row_next(&walk, &all, &row)) {
-        if (row.comment || row.n_cells < 2 || !row.n_numbers)
-            continue;
-        score.n_clean += row.n_numbers == row.n_filled;
-        score.n_numeric++;
-        score.n_mangled += row.n_mangled;
-    }
-    score.n_numeric += row.n_numbers > 0; /* A last row that failed, as by an open quote. */
-    return score;
-}
-
-static bool score_beats(struct score a, struct score b)
-{
-    if (a.n_clean != b.n_clean)
-        return a.n_clean > b.n_clean;
-    return a.n_numeric != b.n_numeric ? a.n_numeric > b.n_numeric : a.n_mangled < b.n_mangled;
-}
-
-/* If `text` has one comma and can be read as one number, the decimal mark for that; else 0. */
-static char lone_number_mark(const char *text, char decimal)
-{
-    struct number number;
-
-    if (!strchr(text, ',') || strchr(text, ',') != strrchr(text, ','))
-        return 0;
-    for (const char *mark = ",."; *mark; mark++)
-        if ((!decimal || decimal == *mark) && number_scan(&number, text, *mark) && number.marked)
-            return *mark;
-    return 0;
-}
-
-/*
- * Whether the row above `line` is a header of two names. "Price, net" with its space is one name,
- * except in a comment.
- */
-static bool has_two_names(const struct layout_finder *f, uint64_t line)
-{
-    struct columns all = { .resolved = true };
-    struct row_summary row, above = { 0 };
-    struct sample_walk walk;
-
-    walk_start(&walk, f, ',');
-    while (row_next(&walk, &all, &row) && row.line < line)
-        above = row;
-    return above.n_cells == 2 && above.n_filled == 2 && (above.comment || !above.padded);
-}
-
-/*
- * The comma has scored best, by splitting `n_split` rows. But if all of them are like "1,5", each
- * may be one and a half. The caller's options or a header must settle that, or the file is refused.
- */
-static gpuc_status check_comma(struct layout_finder *f, uint64_t n_split)
-{
-    const gpuc_file *file = f->file;
-    struct cell example = { 0 };
-    struct sample_walk walk;
-    uint64_t n_lone = 0;
-    bool hints_at_two =
-        (file->dtype && !dtype_is_float(file->dtype)) || (file->shape && file->ndim > 1);
-
-    if (hints_at_two && file->decimal != ',')
-        return GPUC_OK;
-    walk_start(&walk, f, CELLS_WHOLE_LINES);
-    while (cells_next(&walk.cells))
-        if (!walk.cells.cell.comment && lone_number_mark(walk.cells.cell.text, file->decimal) &&
-            n_lone++ == 0)
-            example = walk.cells.cell;
-    if (n_lone < n_split)
-        return GPUC_OK;
-    if (file->decimal)
-        f->layout->delimiter = CELLS_WHOLE_LINES;
-    if (file->decimal || has_two_names(f, example.line))
-        return GPUC_OK;
-
-    bool point = lone_number_mark(example.text, 0) == '.';
-    return error_set(f->err, GPUC_E_FORMAT,
-                     "line %" PRIu64 ": '%.40s' is ambiguous; give %s if it is one number, or %s "
-                     "if it is two",
-                     example.line, example.text,
-                     hint(file, point ? HINT_POINT_DECIMAL : HINT_COMMA_DECIMAL),
-                     hint(file, HINT_COMMA_DELIMITER));
-}
-
-static gpuc_status find_delimiter(struct layout_finder *f)
-{
-    struct score best = { 0 };
-
-    f->layout->delimiter = f->file->delimiter;
-    if (!f->file->delimiter && input_starts_with(f->in, "sep=", 4) && input_ahead(f->in) > 4 &&
-        strchr("\t;|,", input_bytes(f->in)[4])) /* Excel's first line, as in "sep=;". */
-        f->layout->delimiter = input_bytes(f->in)[4];
-    if (f->layout->delimiter)
-        return GPUC_OK;
-
-    f->layout->delimiter = CELLS_WHOLE_LINES;
-    for (const char *delimiter = "\t;|, "; *delimiter; delimiter++) {
-        if (*delimiter != ' ' && !memchr(input_bytes(f->in), *delimiter, input_ahead(f->in)))
-            continue;
-
-        struct score score = delimiter_score(f, *delimiter);
-        if (score_beats(score, best)) {
-            best = score;
-            f->layout->delimiter = *delimiter;
-        }
-    }
-    return f->layout->delimiter == ',' ? check_comma(f, best.n_numeric) : GPUC_OK;
 }
 
 /*
@@ -215,6 +90,43 @@ static gpuc_status find_names(struct layout_finder *f, struct sample_walk *walk,
     return GPUC_OK;
 }
 
+/* A title may be a comment, or have empty cells, where the header below it is or has none. */
+static bool row_outranks(const struct row_summary *row, const struct row_summary *above)
+{
+    if (row->comment != above->comment)
+        return above->comment;
+    return row->n_cells == above->n_cells && row->n_filled > above->n_filled;
+}
+
+/* A title may have the picked names too, so look for them in the rows below it. `other` is spare.
+ */
+static void reconsider_names(struct layout_finder *f, struct sample_walk *walk,
+                             struct row_summary *header, struct columns *other)
+{
+    struct columns *columns = &f->layout->columns;
+    struct sample_walk ahead;
+    struct row_summary row;
+
+    sample_walk_fork(&ahead, walk);
+    while (row_next(&ahead, other, &row) && (row.comment || !row.n_values)) {
+        if (!row.n_values && columns_resolve(other) && !other->repeated &&
+            !columns_agree(columns, other)) {
+            if (row_outranks(&row, header)) {
+                struct columns former = *columns;
+
+                *columns = *other;
+                *other = former;
+                *header = row;
+                sample_walk_fork(walk, &ahead);
+                f->layout->rival_header_line = 0;
+            } else if (row.n_filled == header->n_filled) {
+                f->layout->rival_header_line = row.line;
+            }
+        }
+        columns_forget(other);
+    }
+}
+
 /* Whether every wanted cell of the row is a number. A column that is picked twice counts once. */
 static bool row_is_data(const struct row_summary *row, const struct columns *columns,
                         bool may_lack_some)
@@ -231,7 +143,8 @@ static bool row_is_data(const struct row_summary *row, const struct columns *col
 
 static bool row_is_as_wide(const struct row_summary *row, const struct row_summary *data)
 {
-    return row->n_cells == data->n_cells || row->last == data->last;
+    return row->n_cells == data->n_cells || row->last == data->last ||
+           (data->is_cut && row->n_cells > data->n_cells);
 }
 
 /* A header has no values, and names every column of the data, or all but one. */
@@ -248,6 +161,25 @@ static bool row_is_suspect(const struct row_summary *row, const struct row_summa
                              row->starts_with_number || 2 * row->n_numbers > row->n_filled);
 }
 
+/* Whether a title may be a row whose picked cells are empty, stars or out of their places. */
+static bool row_may_lack_picks(const struct row_summary *row, const struct row_summary *data,
+                               const struct columns *columns)
+{
+    bool has_gaps = row->n_cells == data->n_cells && (row->n_picked_missing || row->n_stars);
+
+    return columns->n_picks && data->n_cells > 1 &&
+           (has_gaps || row->n_numbers >= columns->n_picks);
+}
+
+/* Keep the first line that is passed over in doubt. With the option, it is a row. */
+static void pass_in_doubt(struct layout_finder *f, uint64_t *first_passed, uint64_t line)
+{
+    if (!*first_passed)
+        *first_passed = line;
+    if (f->file->flags & GPUC_KEEP_EMPTY_ROWS)
+        f->layout->first_line = min_u64(f->layout->first_line, line);
+}
+
 /*
  * Go through the rows from the walk's position down to `data`, the first clean row. Titles are
  * passed over, a header is put in `header`, and a suspect row becomes the first line.
@@ -261,6 +193,8 @@ static void judge_preamble(struct layout_finder *f, struct sample_walk *walk,
     layout->first_line = data->line;
     while (row_next(walk, &layout->columns, &row) && row.line < data->line) {
         if (row.comment && row.n_cells == data->n_cells && !row.n_numbers) {
+            if (f->file->flags & GPUC_RECORDS && !header->line)
+                layout->rival_header_line = layout->names_line;
             layout->names_line = row.line;
             if (!row.padded && data->n_cells > 1 && !header->line) /* "#id,x" ends the titles. */
                 layout->first_line = data->line;
@@ -268,9 +202,7 @@ static void judge_preamble(struct layout_finder *f, struct sample_walk *walk,
         if (row.comment || (!row.n_filled && !row.n_values))
             continue;
         if (row.n_stars && row.n_stars == row.n_filled && row.n_cells == data->n_cells) {
-            layout->stars_line = layout->stars_line ? layout->stars_line : row.line;
-            if (f->file->flags & GPUC_KEEP_EMPTY_ROWS)
-                layout->first_line = min_u64(layout->first_line, row.line);
+            pass_in_doubt(f, &layout->stars_line, row.line);
             continue;
         }
         if (!row.n_values && row.n_cells + 1 == data->n_cells && data->starts_a_count)
@@ -284,11 +216,17 @@ static void judge_preamble(struct layout_finder *f, struct sample_walk *walk,
         /* In a lone column any word looks like a header, so this holds only for the next line. */
         below_header &= data->n_cells > 1 || (row.n_values && row.line == header->line + 1);
 
-        if (!below_header && row_is_header(&row, data)) {
+        if (!below_header && row_is_header(&row, data) &&
+            !(layout->columns.n_picks && row.n_stars)) {
+            if (f->file->flags & GPUC_RECORDS)
+                layout->rival_header_line = header->line;
             *header = row;
+            layout->title_line = 0;
             layout->first_line = data->line;
         } else if (below_header || row_is_suspect(&row, data)) {
             layout->first_line = min_u64(layout->first_line, row.line);
+        } else if (row_may_lack_picks(&row, data, &layout->columns)) {
+            pass_in_doubt(f, &layout->title_line, row.line);
         }
     }
 }
@@ -348,7 +286,12 @@ static gpuc_status find_first_line(struct layout_finder *f)
     struct sample_walk walk;
 
     walk_start(&walk, f, layout->delimiter);
+    struct columns other = { 0 };
     gpuc_status st = find_names(f, &walk, &header);
+    if (st == GPUC_OK && header.line &&
+        (st = columns_parse(&other, f->file->columns, f->err)) == GPUC_OK)
+        reconsider_names(f, &walk, &header, &other);
+    columns_deinit(&other);
     if (st != GPUC_OK)
         return st;
 
@@ -435,6 +378,11 @@ static gpuc_status pick_numeric_columns(struct layout_finder *f)
         if (tallies[i].n_numbers && tallies[i].n_numbers >= tallies[i].n_words)
             st = columns_add(&f->layout->columns, i + 1, f->err);
     free(tallies);
+    if (st == GPUC_OK && walk.ends_within_row && first_line == cell->line)
+        return error_set(
+            f->err, GPUC_E_LIMIT,
+            "line %" PRIu64 " is too long for %s, which looks at the first 256 KiB; give %s",
+            first_line, hint(f->file, HINT_NUMERIC_COLUMNS), hint(f->file, HINT_COLUMNS));
     if (st == GPUC_OK && !f->layout->columns.n_picks)
         return error_set(f->err, GPUC_E_FORMAT, "it has no column of numbers");
     return st;
@@ -468,7 +416,8 @@ gpuc_status layout_find(struct table_layout *layout, struct input *in, const gpu
     if (st == GPUC_OK)
         st = take_sample(&f, in);
     if (st == GPUC_OK)
-        st = find_delimiter(&f);
+        st = delimiter_find(&layout->delimiter, &layout->rival_delimiter, in, layout->input_line,
+                            file, err);
     if (st == GPUC_OK && file->flags & GPUC_NUMERIC_COLUMNS)
         st = file->columns ? error_set(err, GPUC_E_INVALID, "give %s or %s, not both",
                                        hint(file, HINT_COLUMNS), hint(file, HINT_NUMERIC_COLUMNS))

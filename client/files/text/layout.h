@@ -8,6 +8,7 @@
 
 struct table_layout {
     char delimiter;
+    char rival_delimiter; /* Another that gives as many rows of numbers, or 0. */
     struct notation notation;
     struct columns columns;
     uint64_t input_line; /* The line at which layout_find left the input. */
@@ -19,9 +20,10 @@ struct table_layout {
     /* Lines above the data, or 0 for none. */
     uint64_t header_line;
     uint64_t names_line; /* A comment that has a word for each column, as np.savetxt writes. */
-    uint64_t
-        short_header_line; /* Words that are one too few, above a column that may count rows. */
-    uint64_t stars_line;   /* Nothing but stars, as Fortran prints for numbers that do not fit. */
+    uint64_t short_header_line; /* Words that are one too few, above what may count the rows. */
+    uint64_t stars_line; /* Nothing but stars, as Fortran prints for numbers that do not fit. */
+    uint64_t title_line; /* A title that may be a row whose picked cells are damaged. */
+    uint64_t rival_header_line; /* It could be the header too, and would give another result. */
     bool may_start_with_header; /* The first row is 0, 1, 2 and so on, as pandas names columns. */
 };
 

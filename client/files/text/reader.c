@@ -25,12 +25,20 @@ enum { PROGRESS_CELLS = 1 << 16 };
 
 /*
  * Detects a spreadsheet's last row of totals. With its label in a column that was not picked, it
- * would pass for data. Such a row has a label like "Total", and a value within 1% of the sum above.
+ * would pass for data. Such a row has a label like "Total", and no value or one within 1% of the
+ * sum above.
  */
 struct totals_row {
-    double sum, latest;  /* In the first picked column: the sum above, and this row's value. */
+    double sum,
+        latest; /* In the first picked column: the sum above, and this row's value or NaN. */
     uint64_t label_line; /* The last line that had such a label. */
     uint64_t line;       /* The line of the last finished row if it is a row of totals, else 0. */
+};
+
+/* What this row has so far, if it is a comment. */
+struct comment_row {
+    bool may_be_row;
+    uint64_t n_numbers, n_errors; /* An error is a later cell such as "#NV". */
 };
 
 struct table_reader {
@@ -53,7 +61,8 @@ struct table_reader {
     uint64_t next_line;                 /* The line after the last row, or header. */
     bool has_text;                      /* This row has a filled cell so far. */
     struct doubt waiting;               /* Empty rows since the last filled one. */
-    uint64_t n_comment_numbers;         /* In this row, if it is a comment. */
+    struct comment_row comment;
+    int64_t *left_out; /* By column, if the numeric ones are picked: its numbers less its words. */
 };
 
 /* Report the current cell. `format` says what is wrong with it, as in "is not a number". */
@@ -61,14 +70,15 @@ PRINTF_LIKE(2, 3)
 static gpuc_status cell_failed(const struct table_reader *r, const char *format, ...)
 {
     const struct cell *cell = &r->cells.cell;
+    size_t n_shown = min_u64(strcspn(cell->text, "\n"), 40);
     char fault[128];
     va_list args;
 
     va_start(args, format);
     vsnprintf(fault, sizeof fault, format, args);
     va_end(args);
-    error_format(r->err, "line %" PRIu64 ", column %" PRIu64 ": '%.40s%s' %s", cell->line,
-                 cell->column, cell->text, cell->size > 40 ? "..." : "", fault);
+    error_format(r->err, "line %" PRIu64 ", column %" PRIu64 ": '%.*s%s' %s", cell->line,
+                 cell->column, (int)n_shown, cell->text, cell->size > n_shown ? "..." : "", fault);
     /* A word in the first row is more likely a header or a label than a damaged number. */
     if (!r->n_rows && !notation_fits_any(cell->text))
         error_format(r->err,
@@ -211,6 +221,14 @@ static gpuc_status take_gap(struct table_reader *r, uint64_t line, uint64_t from
     return st;
 }
 
+/* Whether a cell is a number, or one with a unit of money or "%". */
+static bool is_amount(const char *text)
+{
+    return notation_fits_any(text) ||
+           (strpbrk(text, "0123456789") &&
+            (strpbrk(text, "$%") || strstr(text, "\xe2\x82\xac") || strstr(text, "\xc2\xa3")));
+}
+
 /* Take a filled cell when columns are picked. The elements wait in `picked` for the row's end. */
 static gpuc_status take_picked(struct table_reader *r, const struct cell *cell)
 {
@@ -224,6 +242,8 @@ static gpuc_status take_picked(struct table_reader *r, const struct cell *cell)
     gpuc_status st = take_gap(r, cell->line, r->last_filled + 1, cell->column);
     if (st == GPUC_OK && pick)
         st = cell_value(r, pick->place, &element);
+    if (!pick && r->left_out && cell->column <= r->layout.n_cells && !cell_is_missing(cell))
+        r->left_out[cell->column - 1] += is_amount(cell->text) ? 1 : -1;
     for (size_t i = 0; !pick && i < ARRAY_LEN(labels); i++)
         if (ascii_equal(cell->text, strcspn(cell->text, ":"), labels[i]))
             r->totals.label_line = cell->line;
@@ -283,10 +303,11 @@ static gpuc_status end_picked_row(struct table_reader *r, const struct cell *cel
     }
 
     struct totals_row *totals = &r->totals;
-    bool adds_up = fabs(totals->latest - totals->sum) <= 0.01 * fabs(totals->sum);
+    bool has_value = isfinite(totals->latest);
+    bool adds_up = !has_value || fabs(totals->latest - totals->sum) <= 0.01 * fabs(totals->sum);
     totals->line = totals->label_line == cell->line && adds_up ? cell->line : 0;
-    totals->sum += totals->latest;
-    totals->latest = 0;
+    totals->sum += has_value ? totals->latest : 0;
+    totals->latest = NAN;
 
     r->n_columns = cell->column;
     gpuc_status st = take_gap(r, cell->line, r->last_filled + 1, UINT64_MAX);
@@ -340,20 +361,34 @@ static gpuc_status settle_empty_rows(struct table_reader *r, bool are_kept)
     return st;
 }
 
-/* A comment that holds just the picked numbers may be a row. So may those within a long quote. */
+/*
+ * A comment that has numbers after its first cell may be a row. That cell is then a label, or where
+ * all columns are wanted, a spreadsheet's error such as "#NV". A long quote may hold rows too.
+ */
 static void look_for_lost_rows(struct table_reader *r, const struct cell *cell)
 {
-    const struct columns *columns = &r->layout.columns;
-    char delimiter = r->layout.delimiter;
+    const struct table_layout *layout = &r->layout;
+    struct comment_row *row = &r->comment;
+    bool has_labels = r->file->columns || r->file->flags & GPUC_NUMERIC_COLUMNS;
 
-    if (cell->spans_lines && strchr(cell->text, delimiter) && strpbrk(cell->text, "0123456789"))
+    if (cell->spans_lines && strchr(cell->text, layout->delimiter) &&
+        strpbrk(cell->text, "0123456789"))
         doubt_add(&r->doubts.quoted, cell->line, 1);
-    if (!cell->comment || !columns->n_picks || columns->picks[0].column == 1)
+    if (!cell->comment || cell->line <= r->file->skip_lines)
         return;
-    r->n_comment_numbers =
-        (cell->column > 1 ? r->n_comment_numbers : 0) + notation_fits_any(cell->text);
-    if (cell->last && r->n_comment_numbers + 1 == r->layout.n_cells &&
-        cell->line > r->file->skip_lines)
+
+    bool is_number = notation_fits_any(cell->text);
+    if (cell->column == 1)
+        *row = (struct comment_row){ has_labels ? layout->columns.picks[0].column > 1
+                                                : cell->size && !cell->padded && !is_number };
+    row->n_numbers += is_number;
+    row->n_errors += cell->column > 1 && cell->text[0] == '#';
+
+    bool is_in_table =
+        cell->line > (layout->header_line ? layout->header_line : layout->first_line);
+    if (cell->last && row->may_be_row && (row->n_numbers || is_in_table) &&
+        row->n_numbers + row->n_errors + 1 == layout->n_cells &&
+        (has_labels || cell->column == layout->n_cells))
         doubt_add(&r->doubts.comments, cell->line, 1);
 }
 
@@ -391,12 +426,23 @@ static gpuc_status take_cell(struct table_reader *r, const struct cell *cell)
     return st;
 }
 
-/* Rows start below the header. In a lone column, a blank line is an empty row. */
+/* Where rows may start, empty ones too. Blank lines at the top of a lone column are no rows. */
+static uint64_t start_line(const struct table_reader *r)
+{
+    const struct table_layout *layout = &r->layout;
+
+    if (layout->header_line)
+        return layout->header_line + 1;
+    return layout->n_cells > 1 || r->file->skip_lines ? r->file->skip_lines + 1
+                                                      : layout->first_line;
+}
+
+/* In a lone column, a blank line is an empty row. */
 static gpuc_status take_cells(struct table_reader *r, struct input *in)
 {
     const struct table_layout *layout = &r->layout;
     const struct cell *cell = &r->cells.cell;
-    uint64_t start = layout->header_line ? layout->header_line + 1 : layout->first_line;
+    uint64_t start = start_line(r);
     gpuc_status st = GPUC_OK;
 
     cells_init(&r->cells, in, layout->delimiter, layout->input_line, r->file, r->err);
@@ -419,6 +465,11 @@ static gpuc_status take_cells(struct table_reader *r, struct input *in)
         if (n % PROGRESS_CELLS == 0 && r->file->progress && in->regular)
             r->file->progress(r->file->tag, in->size_bytes - input_left_bytes(in), in->size_bytes);
     }
+    if (st == GPUC_OK && r->file->flags & GPUC_KEEP_EMPTY_ROWS && layout->n_cells > 1)
+        st = settle_empty_rows(r, true);
+    for (uint64_t i = r->left_out ? layout->n_cells : 0; i > 0; i--)
+        if (r->left_out[i - 1] > 0)
+            r->doubts.left_out_column = i;
     return st == GPUC_OK ? r->cells.status : st;
 }
 
@@ -446,7 +497,11 @@ static gpuc_status reader_run(struct table_reader *r, struct input *in, const gp
         st = table_record_init(r->record, &r->layout, in, r->file, like, r->err);
     if (st == GPUC_OK)
         st = output_open_spool(&r->spool, r->err);
+    if (st == GPUC_OK && r->file->flags & GPUC_NUMERIC_COLUMNS &&
+        !(r->left_out = calloc(r->layout.n_cells + 1, sizeof *r->left_out)))
+        st = error_no_memory(r->err);
     if (st == GPUC_OK) {
+        r->totals.latest = NAN;
         r->picked = calloc(r->layout.columns.n_picks + 1, sizeof *r->picked);
         r->item = calloc(r->record ? r->record->record.item_bytes : 1, 1);
         st = r->picked && r->item ? take_cells(r, in) : error_no_memory(r->err);
@@ -471,6 +526,7 @@ static void reader_deinit(struct table_reader *r)
     output_close(&r->spool);
     free(r->picked);
     free(r->item);
+    free(r->left_out);
     columns_deinit(&r->layout.columns);
 }
 

@@ -65,8 +65,10 @@ gpuc_status table_record_init(struct table_record *record, struct table_layout *
     gpuc_status st = GPUC_OK;
 
     if (!layout->header_line && !layout->names_line)
-        return error_set(err, GPUC_E_FORMAT, "%s needs a header that names the columns",
-                         hint(file, HINT_RECORDS));
+        return error_set(
+            err, GPUC_E_FORMAT,
+            "%s needs a header that names the columns; one that looks like values needs %s1",
+            hint(file, HINT_RECORDS), hint(file, HINT_SKIP));
 
     uint64_t first = layout->first_column ? layout->first_column : 1;
     uint64_t last = columns->n_picks       ? 0

@@ -19,13 +19,21 @@ void sample_walk_start(struct sample_walk *walk, const struct input *in, char de
 
     while (size == SAMPLE_BYTES && whole > 0 && !strchr("\n\r", bytes[whole - 1]))
         whole--;
-    if (whole < size / 2)
+    walk->ends_within_row = whole < size / 2;
+    if (walk->ends_within_row)
         for (whole = size; whole > 0 && !strchr(" \t;|,", bytes[whole - 1]);)
             whole--;
     walk->in = *in;
     walk->in.end = walk->in.start + whole;
     walk->in.at_end = true;
     cells_init(&walk->cells, &walk->in, delimiter, line, file, &walk->ignored);
+}
+
+void sample_walk_fork(struct sample_walk *to, const struct sample_walk *from)
+{
+    *to = *from;
+    to->cells.in = &to->in;
+    to->cells.err = &to->ignored;
 }
 
 static bool has_letter(const char *text)
@@ -94,6 +102,7 @@ bool row_next(struct sample_walk *walk, struct columns *columns, struct row_summ
         row->n_values += cell_is_lone_gap(cell);
         if (!columns->resolved)
             columns_offer(columns, cell->text, cell->column);
+        row->is_cut = walk->ends_within_row && !input_ahead(&walk->in);
         if (cell->last)
             return true;
     }

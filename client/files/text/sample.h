@@ -13,6 +13,7 @@ enum { SAMPLE_BYTES = 256 << 10 };
 struct sample_walk {
     struct input in;
     struct cells cells;
+    bool ends_within_row;
     struct error ignored; /* The reader will meet the same fault, and report it. */
 };
 
@@ -20,6 +21,7 @@ struct sample_walk {
 struct row_summary {
     uint64_t line;
     bool comment;
+    bool is_cut;  /* It goes on past the sample. */
     bool padded;  /* Some cell has white space before it. */
     bool letters; /* Some cell has a letter. */
     bool starts_with_number;
@@ -37,6 +39,9 @@ struct row_summary {
 /* The input is at the start of line number `line`. */
 void sample_walk_start(struct sample_walk *walk, const struct input *in, char delimiter,
                        uint64_t line, const gpuc_file *file);
+
+/* Make `to` a walk of its own that goes on from where `from` is. */
+void sample_walk_fork(struct sample_walk *to, const struct sample_walk *from);
 
 /* Summarize the next row. Until the picked names are found, its cells are offered as those. */
 bool row_next(struct sample_walk *walk, struct columns *columns, struct row_summary *row);
