@@ -1,5 +1,7 @@
 """Tables with a header, from text, pandas and Arrow, as records and back."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -76,6 +78,18 @@ def test_a_data_frame_comes_back_equal(gpu):
     ]:
         with pytest.raises(gpuclient.TypeMismatchError, match=cause):
             gpuclient.to_records(bad)
+
+
+def test_a_column_of_integers_that_becomes_floats_is_told(gpu):
+    pandas, arrow = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    for column in (lambda items: pandas.Series(items, dtype="Int64"), arrow.array):
+        with pytest.warns(RuntimeWarning, match="missing values go up as floats"):
+            gpu.put("x", column([1, None]))
+        np.testing.assert_array_equal(gpu.get("x"), [1, np.nan])
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            gpu.put("x", column([ID, 2]))
+        assert gpu.get("x").tolist() == [ID, 2]
 
 
 def test_parquet_goes_through_arrow_and_comes_back_equal(gpu, tmp_path):

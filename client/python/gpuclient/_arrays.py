@@ -118,15 +118,28 @@ def warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
-def as_source(array: ArrayLike) -> Array:
-    """The array itself if it is in C order and this machine's byte order, else such a copy."""
-    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
-        array = _from_tensor(torch, array)
-    elif type(array).__module__.partition(".")[0] in _TABLE_PACKAGES and hasattr(array, "columns"):
+def _warn_of_losses(table: Any) -> None:
+    """For one of pandas' or Arrow's tables or columns, which NumPy converts without a word."""
+    if hasattr(table, "columns"):
         warn(
             "a table goes up as a matrix of one type, without its names, and large integers may be "
             "rounded; gpuclient.to_records(table) keeps both, and table.to_numpy() asks for this"
         )
+        return
+    kind = str(getattr(table, "dtype", None) or getattr(table, "type", "")).lower()
+    if kind.startswith(("int", "uint")) and np.asarray(table).dtype.kind == "f":
+        warn(
+            "integers with missing values go up as floats, and large ones may be rounded; "
+            "fill or drop those values, or convert the column first"
+        )
+
+
+def as_source(array: ArrayLike) -> Array:
+    """The array itself if it is in C order and this machine's byte order, else such a copy."""
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        array = _from_tensor(torch, array)
+    elif type(array).__module__.partition(".")[0] in _TABLE_PACKAGES:
+        _warn_of_losses(array)
     # The mask of records has their fields, so it is looked at as bytes.
     elif hasattr(array, "mask") and np.ascontiguousarray(np.ma.getmask(array)).view("u1").any():
         raise TypeMismatchError("a vector has no mask; fill the masked elements first")
