@@ -43,8 +43,7 @@ def check_answers(m):
 def stop_and_start(rig, index, *options):
     """As a reboot of its machine does. Whatever is not on disk is gone."""
     old = rig.daemons[index]
-    os.killpg(old.process.pid, signal.SIGKILL)
-    old.process.wait()
+    old.kill_with_keeper()
     rig.daemons[index] = Daemon(*options, path=old.path)
     rig.retired.append(old)
 

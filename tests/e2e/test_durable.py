@@ -6,7 +6,6 @@ import itertools
 import json
 import os
 import re
-import signal
 import subprocess
 
 import numpy as np
@@ -115,8 +114,7 @@ def test_they_are_written_in_the_background(boot):
     client = boot("--flush-delay", "10ms")
     put_all(client)
     eventually(lambda: disk(client)["behind_vectors"] == 0)
-    boot.daemon.process.kill()
-    boot.daemon.process.wait()
+    boot.daemon.kill_with_keeper()
     check_all(boot())
 
 
@@ -370,8 +368,7 @@ def test_a_stuck_disk_holds_up_only_the_sync_which_is_of_one_commit(start_hooked
         with refused("CANCELLED"):
             syncer.receive()
     eventually(lambda: disk(client)["checkpoints"] == 1)
-    os.killpg(daemon.process.pid, signal.SIGKILL)
-    daemon.process.wait()
+    daemon.kill_with_keeper()
     assert not boot().get("x").any()
 
 
@@ -409,8 +406,7 @@ def test_checkpoints_beside_busy_writers_are_each_of_one_instant(boot, limits):
         with concurrent.futures.ThreadPoolExecutor(4) as pool:
             writers = [pool.submit(write, own) for own in range(4)]
             eventually(lambda c=client: disk(c)["checkpoints"] > 12)
-            os.killpg(boot.daemon.process.pid, signal.SIGKILL)
-            boot.daemon.process.wait()
+            boot.daemon.kill_with_keeper()
         client = boot("--flush-delay", "0", *limits)
         for own, writer in enumerate(writers):
             n = int(client.get(f"{own}/n")[0])

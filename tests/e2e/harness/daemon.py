@@ -153,6 +153,13 @@ class Daemon:
         os.kill(pid, signal_number)
         self.await_restart(pid)
 
+    def kill_with_keeper(self):
+        """End all of its processes at once, as a reboot does."""
+        for group in {os.getpgid(self.main_pid), self.process.pid}:  # A wrapper may have its own.
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(group, signal.SIGKILL)
+        self.process.wait()
+
     def await_restart(self, old_pid):
         eventually(lambda: self.pid != old_pid)
         if self.restarts is not None:
