@@ -15,6 +15,7 @@
 enum {
     MAX_THREADS = 64,
     CHUNKS_PER_JOB = 16,
+    CHUNKS_PER_LONE_JOB = 64, /* With no next job to go on to, threads should end this together. */
     MIN_CHUNK_BYTES = 32 << 10,
     BYTES_PER_THREAD = 128 << 10, /* Less than this is copied before a thread can wake. */
     POLL_NS = 200 * 1000,         /* Long enough for a slot to come free, or for the next call. */
@@ -208,10 +209,10 @@ void stager_limit(struct stager *stager, unsigned n_threads)
         atomic_store(&stager->n_wanted, n_wanted);
 }
 
-void stager_give(struct stager *stager, struct stager_job *job)
+static void give_in_chunks(struct stager *stager, struct stager_job *job, size_t max_chunks)
 {
     size_t size = job->copy.size_bytes;
-    size_t step = round_up(size, (size_t)CHUNKS_PER_JOB * MIN_CHUNK_BYTES) / CHUNKS_PER_JOB;
+    size_t step = round_up(size, max_chunks * MIN_CHUNK_BYTES) / max_chunks;
     size_t first = atomic_load(&stager->n_given), n = 0;
 
     for (size_t at = 0; at < size; at += step)
@@ -222,11 +223,16 @@ void stager_give(struct stager *stager, struct stager_job *job)
     stager_wake(stager, 1);
 }
 
+void stager_give(struct stager *stager, struct stager_job *job)
+{
+    give_in_chunks(stager, job, CHUNKS_PER_JOB);
+}
+
 void stager_copy(struct stager *stager, struct copy copy)
 {
     struct stager_job job = { copy };
 
-    stager_give(stager, &job);
+    give_in_chunks(stager, &job, CHUNKS_PER_LONE_JOB);
     for (unsigned n_spins = 0; !stager_job_is_done(&job);) {
         if (stager_help(stager))
             continue;
