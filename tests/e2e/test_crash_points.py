@@ -61,7 +61,7 @@ def kill_at_each_step(daemon, hooks, scenario, sabotage=None):
 
 
 # A CUDA context for each of some hundred restarts takes minutes.
-QUICK_ON_A_GPU = {"put inline", "several in place"}
+QUICK_ON_A_GPU = {"put inline", "eval in place"}
 WRITES = [
     pytest.param(
         name, marks=[pytest.mark.large] * (BACKEND == "cuda" and name not in QUICK_ON_A_GPU)

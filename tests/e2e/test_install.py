@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, ROOT, tool
+from harness import BUILD, IS_BUILT_HERE, ROOT, tool
 
 pytestmark = pytest.mark.once
 
@@ -41,8 +41,7 @@ def run(name, *arguments, **env):
 
 @pytest.fixture(scope="module")
 def build():
-    cache = BUILD / "CMakeCache.txt"
-    if not cache.exists() or f"CMAKE_CACHEFILE_DIR:INTERNAL={BUILD}\n" not in cache.read_text():
+    if not IS_BUILT_HERE:
         pytest.skip("the programs were built elsewhere")
     return BUILD
 

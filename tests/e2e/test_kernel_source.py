@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, program
+from harness import BUILD, IS_BUILT_HERE, program
 
 pytestmark = [
     pytest.mark.once,
@@ -94,6 +94,8 @@ def test_a_card_older_than_all_that_nvrtc_knows_is_named(tmp_path):
 
 
 def test_nvrtc_compiles_where_the_loader_is_not_told_of_the_toolkit(tmp_path):
+    if not IS_BUILT_HERE:
+        pytest.skip("the programs were built elsewhere, with another toolkit's folder")
     loader = re.search(rb"/[\w/]*ld-linux[\w.-]*", program("compile_kernels").read_bytes())[0]
     compiled = compile_one(tmp_path, 80, loader, "--inhibit-cache", env={})
     assert compiled.stdout.startswith(b"\x7fELF"), compiled.stderr

@@ -3,13 +3,14 @@
 from .arrays import FP8, SCALARS, assert_same, from_wire, sample, to_wire
 from .client import Client, DaemonError, refused
 from .daemon import Daemon, eventually, in_parallel
-from .settings import BACKEND, BUILD, ROOT, SANITIZE, WRAPPER, program, tool
+from .settings import BACKEND, BUILD, IS_BUILT_HERE, ROOT, SANITIZE, WRAPPER, program, tool
 from .users import User
 
 __all__ = [
     "BACKEND",
     "BUILD",
     "FP8",
+    "IS_BUILT_HERE",
     "ROOT",
     "SANITIZE",
     "SCALARS",

@@ -31,13 +31,14 @@ RINGS = os.environ.get("GPUSTAGE_TEST_RINGS") == "1"
 DATA = Path(os.environ.get("GPUSTAGE_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
 
 
-def _sanitizers():
+def _cmake_setting(name):
     cache = BUILD / "CMakeCache.txt"
-    found = cache.exists() and re.search(r"^GPUSTAGE_SANITIZE:\w+=(.*)$", cache.read_text(), re.M)
+    found = cache.exists() and re.search(rf"^{name}:\w+=(.*)$", cache.read_text(), re.M)
     return found[1] if found else ""
 
 
-SANITIZE = _sanitizers()  # As -fsanitize took them; empty for a plain build.
+SANITIZE = _cmake_setting("GPUSTAGE_SANITIZE")  # As -fsanitize took them; empty for a plain build.
+IS_BUILT_HERE = _cmake_setting("CMAKE_CACHEFILE_DIR") == str(BUILD)
 
 
 def program(name):
