@@ -122,6 +122,7 @@ class Rig:
         return sum(int((thread / "schedstat").read_text().split()[0]) for thread in chosen) / 1e9
 
     def clear(self):
+        self.pid = self.gpu.stats()["pid"]  # A section may have restarted it.
         for vector in self.gpu.ls():
             self.gpu.rm(vector.name)
         drop_idle_memory(self.gpu)
