@@ -14,9 +14,12 @@
 #define EXPORT extern "C" __attribute__((visibility("default")))
 
 template <typename Work>
-static int time_rounds(double *seconds, int n_rounds, cudaStream_t stream, Work work)
+static int time_rounds(double *seconds, int n_rounds, cudaStream_t stream, Work work,
+                       size_t pause_us = 0)
 {
     for (int round = 0; round < n_rounds; round++) {
+        std::this_thread::sleep_for(std::chrono::microseconds(pause_us));
+
         auto start = std::chrono::steady_clock::now();
 
         work();
@@ -78,10 +81,11 @@ static __global__ void double_items(float *to, const float *from, size_t n)
 
 /*
  * One kernel on pinned memory, on a stream of the highest priority: the least that a small request
- * can cost. If `load_bytes` is not 0, another thread uploads that much over and over meanwhile.
+ * can cost after a sleep of `pause_us`. If `load_bytes` is not 0, another thread uploads that much
+ * over and over meanwhile.
  */
 EXPORT int ceiling_small(double *seconds, int n_rounds, float *to, const float *from, size_t n,
-                         void *load_to, const void *load_from, size_t load_bytes)
+                         void *load_to, const void *load_from, size_t load_bytes, size_t pause_us)
 {
     cudaStream_t small, bulk;
     int lowest, highest;
@@ -97,8 +101,9 @@ EXPORT int ceiling_small(double *seconds, int n_rounds, float *to, const float *
         }
     });
 
-    int error = time_rounds(seconds, n_rounds, small,
-                            [&] { double_items<<<1, 1024, 0, small>>>(to, from, n); });
+    int error = time_rounds(
+        seconds, n_rounds, small, [&] { double_items<<<1, 1024, 0, small>>>(to, from, n); },
+        pause_us);
     done = true;
     load.join();
     cudaStreamDestroy(small);

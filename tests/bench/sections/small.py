@@ -40,12 +40,13 @@ def ours(rig, n_processes=1):
     return [rig.finish(client) for client in clients]
 
 
-def bare(rig, load_bytes=0):
+def bare(rig, load_bytes=0, pause=0, rounds=10_000):
     x = torch.from_numpy(SMALL).pin_memory()
     doubled = torch.zeros_like(x).pin_memory()
     host = torch.empty(load_bytes, dtype=torch.uint8, pin_memory=True)
     device = torch.empty_like(host, device="cuda")
-    times = rig.ceiling_times("small", 10_000, doubled, x, len(x), device, host, load_bytes)
+    load = (device, host, load_bytes)
+    times = rig.ceiling_times("small", rounds, doubled, x, len(x), *load, int(pause * 1e6))
     require(torch.equal(doubled, x * 2), "the bare small request")
     return times
 
@@ -97,8 +98,10 @@ def paced(rig, name, pause, spread, rounds):
     heading(f"one process, {name}")
     peer = in_process(doubler.with_torch(), SMALL, pause, spread, rounds)
     figure("PyTorch", duration(peer))
+    if not spread:
+        floor = np.median(bare(rig, pause=pause, rounds=rounds))
+        figure("bare CUDA, one kernel on pinned memory", duration(floor))
     if not pause:
-        figure("bare CUDA, one kernel on pinned memory", duration(np.median(bare(rig))))
         seconds = in_process(lambda x: (cupy.asarray(x) * 2).get(), SMALL, 0, 0, rounds)
         figure("CuPy", duration(seconds))
 
