@@ -154,14 +154,6 @@ def test_a_restart_while_a_huge_vector_is_read_ahead(pair):
     assert has_huge(there) and source.stats()["restarts"] == 2
 
 
-def test_a_copy_leaves_the_results_of_submitted_requests(pair):
-    _, target, here, there = pair
-    put_huge(here)
-    pending = here.submit(gpuclient.request.eval("huge[7]"))
-    here.cp(["huge"], to=target.path)
-    assert has_huge(there) and pending.result() == 7
-
-
 def test_a_refusal_names_its_cause_and_changes_nothing(pair, tmp_path):
     source, target, here, there = pair
     here.put("a", [1])

@@ -67,6 +67,12 @@ def test_each_kind_of_io_wraps_around_a_small_staging_buffer(start_daemon):
     finish(start("every_kind_of_io_round_trips_on_staging_threads", daemon))
 
 
+def test_a_copy_that_could_read_ahead_leaves_a_submitted_request_its_result(start_daemon):
+    source, target = start_daemon(), start_daemon()
+    finish(start("run_copy_behind_a_submitted_request", source, TARGET=str(target.path)))
+    assert target.connect().eval("all(huge == arange(2**24))")
+
+
 def test_32_processes_get_exact_results_and_map_no_libcuda(daemon):
     finish(*[start("run_worker", daemon) for _ in range(32)])
 

@@ -1,5 +1,6 @@
 /* Reading a pipeline's values in order, and withdrawing one request. */
 #include "case.h"
+#include "gpuclient_files.h"
 
 #define SUBMIT(...) OK(gpuc_submit(conn, &GPUC_REQUEST(__VA_ARGS__)))
 
@@ -64,4 +65,14 @@ CASE(a_request_is_withdrawn_at_any_stage_and_the_others_go_on)
     OK(gpuc_read(conn, held->values[0], 0, bytes, MIB));
     gpuc_result_free(held);
     free(bytes);
+}
+
+CASE(run_copy_behind_a_submitted_request)
+{
+    const char *names[] = { "huge" };
+
+    OK(gpuc_eval(conn, "huge = arange(2**24)", NULL, 0, NULL));
+    OK(gpuc_submit(conn, &GPUC_REQUEST(GPUC_STAT, .name = "absent")));
+    OK(gpuc_copy(conn, names, 1, &GPUC_FILE(.path = getenv("TARGET"))));
+    next_is(conn, GPUC_E_NOT_FOUND);
 }
