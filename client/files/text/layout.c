@@ -90,7 +90,7 @@ static gpuc_status find_names(struct layout_finder *f, struct sample_walk *walk,
     return GPUC_OK;
 }
 
-/* A title may be a comment, or have empty cells, where the header below it is or has none. */
+/* A title shows by being a comment above a row that is none, or by having more empty cells. */
 static bool row_outranks(const struct row_summary *row, const struct row_summary *above)
 {
     if (row->comment != above->comment)
@@ -98,8 +98,7 @@ static bool row_outranks(const struct row_summary *row, const struct row_summary
     return row->n_cells == above->n_cells && row->n_filled > above->n_filled;
 }
 
-/* A title may have the picked names too, so look for them in the rows below it. `other` is spare.
- */
+/* A title may have the picked names too, so try the rows below it, on the copy `other`. */
 static void reconsider_names(struct layout_finder *f, struct sample_walk *walk,
                              struct row_summary *header, struct columns *other)
 {

@@ -29,16 +29,10 @@ enum { PROGRESS_CELLS = 1 << 16 };
  * sum above.
  */
 struct totals_row {
-    double sum,
-        latest; /* In the first picked column: the sum above, and this row's value or NaN. */
+    double sum;          /* Of the first picked column, above this row. */
+    double latest;       /* Its value in this row, or NaN. */
     uint64_t label_line; /* The last line that had such a label. */
     uint64_t line;       /* The line of the last finished row if it is a row of totals, else 0. */
-};
-
-/* What this row has so far, if it is a comment. */
-struct comment_row {
-    bool may_be_row;
-    uint64_t n_numbers, n_errors; /* An error is a later cell such as "#NV". */
 };
 
 struct table_reader {
@@ -61,8 +55,6 @@ struct table_reader {
     uint64_t next_line;                 /* The line after the last row, or header. */
     bool has_text;                      /* This row has a filled cell so far. */
     struct doubt waiting;               /* Empty rows since the last filled one. */
-    struct comment_row comment;
-    int64_t *left_out; /* By column, if the numeric ones are picked: its numbers less its words. */
 };
 
 /* Report the current cell. `format` says what is wrong with it, as in "is not a number". */
@@ -221,14 +213,6 @@ static gpuc_status take_gap(struct table_reader *r, uint64_t line, uint64_t from
     return st;
 }
 
-/* Whether a cell is a number, or one with a unit of money or "%". */
-static bool is_amount(const char *text)
-{
-    return notation_fits_any(text) ||
-           (strpbrk(text, "0123456789") &&
-            (strpbrk(text, "$%") || strstr(text, "\xe2\x82\xac") || strstr(text, "\xc2\xa3")));
-}
-
 /* Take a filled cell when columns are picked. The elements wait in `picked` for the row's end. */
 static gpuc_status take_picked(struct table_reader *r, const struct cell *cell)
 {
@@ -242,8 +226,8 @@ static gpuc_status take_picked(struct table_reader *r, const struct cell *cell)
     gpuc_status st = take_gap(r, cell->line, r->last_filled + 1, cell->column);
     if (st == GPUC_OK && pick)
         st = cell_value(r, pick->place, &element);
-    if (!pick && r->left_out && cell->column <= r->layout.n_cells && !cell_is_missing(cell))
-        r->left_out[cell->column - 1] += is_amount(cell->text) ? 1 : -1;
+    if (!pick)
+        doubts_see_left_out(&r->doubts, cell);
     for (size_t i = 0; !pick && i < ARRAY_LEN(labels); i++)
         if (ascii_equal(cell->text, strcspn(cell->text, ":"), labels[i]))
             r->totals.label_line = cell->line;
@@ -361,37 +345,6 @@ static gpuc_status settle_empty_rows(struct table_reader *r, bool are_kept)
     return st;
 }
 
-/*
- * A comment that has numbers after its first cell may be a row. That cell is then a label, or where
- * all columns are wanted, a spreadsheet's error such as "#NV". A long quote may hold rows too.
- */
-static void look_for_lost_rows(struct table_reader *r, const struct cell *cell)
-{
-    const struct table_layout *layout = &r->layout;
-    struct comment_row *row = &r->comment;
-    bool has_labels = r->file->columns || r->file->flags & GPUC_NUMERIC_COLUMNS;
-
-    if (cell->spans_lines && strchr(cell->text, layout->delimiter) &&
-        strpbrk(cell->text, "0123456789"))
-        doubt_add(&r->doubts.quoted, cell->line, 1);
-    if (!cell->comment || cell->line <= r->file->skip_lines)
-        return;
-
-    bool is_number = notation_fits_any(cell->text);
-    if (cell->column == 1)
-        *row = (struct comment_row){ has_labels ? layout->columns.picks[0].column > 1
-                                                : cell->size && !cell->padded && !is_number };
-    row->n_numbers += is_number;
-    row->n_errors += cell->column > 1 && cell->text[0] == '#';
-
-    bool is_in_table =
-        cell->line > (layout->header_line ? layout->header_line : layout->first_line);
-    if (cell->last && row->may_be_row && (row->n_numbers || is_in_table) &&
-        row->n_numbers + row->n_errors + 1 == layout->n_cells &&
-        (has_labels || cell->column == layout->n_cells))
-        doubt_add(&r->doubts.comments, cell->line, 1);
-}
-
 static gpuc_status take_cell(struct table_reader *r, const struct cell *cell)
 {
     bool picking = r->layout.columns.n_picks > 0, keeps = r->file->flags & GPUC_KEEP_EMPTY_ROWS;
@@ -451,7 +404,7 @@ static gpuc_status take_cells(struct table_reader *r, struct input *in)
         uint64_t after_last = max_u64(r->next_line, start);
 
         if (cell->line != layout->header_line)
-            look_for_lost_rows(r, cell);
+            doubts_see_cell(&r->doubts, cell);
         if (cell->column == 1 && layout->n_cells == 1 && cell->line > after_last)
             doubt_add(&r->waiting, after_last, cell->line - after_last);
         if (is_row)
@@ -467,9 +420,6 @@ static gpuc_status take_cells(struct table_reader *r, struct input *in)
     }
     if (st == GPUC_OK && r->file->flags & GPUC_KEEP_EMPTY_ROWS && layout->n_cells > 1)
         st = settle_empty_rows(r, true);
-    for (uint64_t i = r->left_out ? layout->n_cells : 0; i > 0; i--)
-        if (r->left_out[i - 1] > 0)
-            r->doubts.left_out_column = i;
     return st == GPUC_OK ? r->cells.status : st;
 }
 
@@ -497,9 +447,8 @@ static gpuc_status reader_run(struct table_reader *r, struct input *in, const gp
         st = table_record_init(r->record, &r->layout, in, r->file, like, r->err);
     if (st == GPUC_OK)
         st = output_open_spool(&r->spool, r->err);
-    if (st == GPUC_OK && r->file->flags & GPUC_NUMERIC_COLUMNS &&
-        !(r->left_out = calloc(r->layout.n_cells + 1, sizeof *r->left_out)))
-        st = error_no_memory(r->err);
+    if (st == GPUC_OK)
+        st = doubts_init(&r->doubts, &r->layout, r->file, r->err);
     if (st == GPUC_OK) {
         r->totals.latest = NAN;
         r->picked = calloc(r->layout.columns.n_picks + 1, sizeof *r->picked);
@@ -517,7 +466,7 @@ static gpuc_status reader_run(struct table_reader *r, struct input *in, const gp
                        "line %" PRIu64 " is the total of the lines above; take it out",
                        r->totals.line);
     if (st == GPUC_OK && (st = input_switch(in, &r->spool, r->err)) == GPUC_OK)
-        doubts_report(&r->doubts, &r->layout, r->file);
+        doubts_report(&r->doubts);
     return st;
 }
 
@@ -526,7 +475,7 @@ static void reader_deinit(struct table_reader *r)
     output_close(&r->spool);
     free(r->picked);
     free(r->item);
-    free(r->left_out);
+    doubts_deinit(&r->doubts);
     columns_deinit(&r->layout.columns);
 }
 
