@@ -81,6 +81,7 @@ CASES = {
     "first row empty": (",\n1.5,2\n3,4\n", "", [[1.5, 2], [3, 4]], f"line 1 is empty.*{KEEP}"),
     "outer rows kept": (",\n1.5,2\n,\n", KEEP, [[NAN, NAN], [1.5, 2], [NAN, NAN]], "4 missing"),
     "empty after a skip": ("x\n\n1.5\n3.5\n", f"--skip 1 {KEEP}", [NAN, 1.5, 3.5], "1 missing"),
+    "a label like a total's": ("n,v\na,1\nsum,nan\n", "--columns 2", [1, NAN], None),
     "prices": ("id,price\n7,$12.5\n8,$3\n", NUMERIC, [7, 8], "column 2 is left out.*--columns"),
 }
 

@@ -29,8 +29,9 @@ enum { PROGRESS_CELLS = 1 << 16 };
  * sum above.
  */
 struct totals_row {
-    double sum;          /* Of the first picked column, above this row. */
-    double latest;       /* Its value in this row, or NaN. */
+    double sum;    /* Of the first picked column, above this row. */
+    double latest; /* Its value in this row, if `has_value`. */
+    bool has_value;
     uint64_t label_line; /* The last line that had such a label. */
     uint64_t line;       /* The line of the last finished row if it is a row of totals, else 0. */
 };
@@ -184,8 +185,10 @@ static gpuc_status cell_value(struct table_reader *r, size_t place, uint64_t *el
         return cell_failed(r, "does not fit the file's decimal %s",
                            r->layout.notation.decimal == ',' ? "comma" : "point");
     }
-    if (r->layout.columns.n_picks && cell->column == r->layout.columns.picks[0].column)
+    if (r->layout.columns.n_picks && cell->column == r->layout.columns.picks[0].column) {
         number_store(&number, GPUC_F64, &r->totals.latest);
+        r->totals.has_value = true;
+    }
     if (r->is_inferring)
         return store_inferred(r, &number, place, element);
 
@@ -287,11 +290,12 @@ static gpuc_status end_picked_row(struct table_reader *r, const struct cell *cel
     }
 
     struct totals_row *totals = &r->totals;
-    bool has_value = isfinite(totals->latest);
-    bool adds_up = !has_value || fabs(totals->latest - totals->sum) <= 0.01 * fabs(totals->sum);
+    bool adds_up =
+        !totals->has_value || fabs(totals->latest - totals->sum) <= 0.01 * fabs(totals->sum);
     totals->line = totals->label_line == cell->line && adds_up ? cell->line : 0;
-    totals->sum += has_value ? totals->latest : 0;
-    totals->latest = NAN;
+    totals->sum += isfinite(totals->latest) ? totals->latest : 0;
+    totals->latest = 0;
+    totals->has_value = false;
 
     r->n_columns = cell->column;
     gpuc_status st = take_gap(r, cell->line, r->last_filled + 1, UINT64_MAX);
@@ -450,7 +454,6 @@ static gpuc_status reader_run(struct table_reader *r, struct input *in, const gp
     if (st == GPUC_OK)
         st = doubts_init(&r->doubts, &r->layout, r->file, r->err);
     if (st == GPUC_OK) {
-        r->totals.latest = NAN;
         r->picked = calloc(r->layout.columns.n_picks + 1, sizeof *r->picked);
         r->item = calloc(r->record ? r->record->record.item_bytes : 1, 1);
         st = r->picked && r->item ? take_cells(r, in) : error_no_memory(r->err);
