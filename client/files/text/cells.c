@@ -116,7 +116,7 @@ static bool take_comment_mark(struct cells *cells, bool starts_row)
     int after = look(cells, n);
     bool is_plain = starts_row && mark == '#' &&
                     (after == ' ' || after == '\n' || after == '\r' || after == END);
-    bool has_labels = cells->file->columns || cells->file->flags & GPUC_NUMERIC_COLUMNS;
+    bool has_labels = rows_may_have_labels(cells->file);
     if (!is_plain && (has_labels || (mark == '#' && at_spreadsheet_error(cells, n))))
         return false;
     cells->in->start += n;

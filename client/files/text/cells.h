@@ -28,6 +28,12 @@ static inline bool cell_is_lone_gap(const struct cell *cell)
     return !cell->size && cell->quoted && cell->last && cell->column == 1;
 }
 
+/* Whether the options pick columns, so that a cell which is no number may be a row's label. */
+static inline bool rows_may_have_labels(const gpuc_file *file)
+{
+    return file->columns || file->flags & GPUC_NUMERIC_COLUMNS;
+}
+
 struct cells {
     struct input *in;
     char delimiter; /* ' ' stands for any run of spaces and tabs. */

@@ -19,6 +19,12 @@ static void walk_start(struct sample_walk *walk, const struct delimiter_finder *
     sample_walk_start(walk, f->in, delimiter, f->line, f->file);
 }
 
+/* In a row split at commas, "Price, net" with its space is one name, except in a comment. */
+static bool commas_separate_names(const struct row_summary *row)
+{
+    return row->comment || !row->padded;
+}
+
 /* How well a delimiter splits the sample. Only rows of two cells or more count. */
 struct score {
     uint64_t n_clean;     /* Rows of numbers alone. */
@@ -41,9 +47,8 @@ static struct score delimiter_score(const struct delimiter_finder *f, char delim
         if (row.comment || row.n_cells < 2 || !row.n_numbers)
             continue;
 
-        /* "Results, May" with its space is a title. */
         if (!score.n_numeric && above.n_cells == row.n_cells && !above.n_values &&
-            (delimiter != ',' || above.comment || !above.padded))
+            (delimiter != ',' || commas_separate_names(&above)))
             score.header_line = above.line;
         score.n_titles += row.line < best.header_line;
         score.n_clean += row.n_numbers == row.n_filled;
@@ -81,10 +86,7 @@ static char lone_number_mark(const char *text, char decimal)
     return 0;
 }
 
-/*
- * Whether the row above `line` is a header of two names. "Price, net" with its space is one name,
- * except in a comment.
- */
+/* Whether the row above `line` is a header of two names. */
 static bool has_two_names(const struct delimiter_finder *f, uint64_t line)
 {
     struct columns all = { .resolved = true };
@@ -94,7 +96,7 @@ static bool has_two_names(const struct delimiter_finder *f, uint64_t line)
     walk_start(&walk, f, ',');
     while (row_next(&walk, &all, &row) && row.line < line)
         above = row;
-    return above.n_cells == 2 && above.n_filled == 2 && (above.comment || !above.padded);
+    return above.n_cells == 2 && above.n_filled == 2 && commas_separate_names(&above);
 }
 
 /*

@@ -32,7 +32,7 @@ void doubts_see_cell(struct table_doubts *doubts, const struct cell *cell)
 {
     const struct table_layout *layout = doubts->layout;
     struct comment_row *row = &doubts->comment;
-    bool has_labels = doubts->file->columns || doubts->file->flags & GPUC_NUMERIC_COLUMNS;
+    bool has_labels = rows_may_have_labels(doubts->file);
 
     if (cell->spans_lines && strchr(cell->text, layout->delimiter) &&
         strpbrk(cell->text, "0123456789"))
@@ -95,7 +95,7 @@ void doubts_report(const struct table_doubts *doubts)
     const char *keep = hint(file, HINT_KEEP_EMPTY_ROWS), *literal = hint(file, HINT_LITERAL);
 
     if (layout->rival_delimiter)
-        hint_note(file, "its columns are split at %s; if %s part them, give %s",
+        hint_note(file, "its columns are split at %s; if %s separate them, give %s",
                   delimiter_name(layout->delimiter), delimiter_name(layout->rival_delimiter),
                   hint(file, HINT_DELIMITER));
     if (layout->rival_header_line)

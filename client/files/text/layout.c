@@ -90,7 +90,7 @@ static gpuc_status find_names(struct layout_finder *f, struct sample_walk *walk,
     return GPUC_OK;
 }
 
-/* A title shows by being a comment above a row that is none, or by having more empty cells. */
+/* Whether `above` is only a title: it alone is a comment, or it has more empty cells than `row`. */
 static bool row_outranks(const struct row_summary *row, const struct row_summary *above)
 {
     if (row->comment != above->comment)

@@ -42,8 +42,7 @@ static inline bool stager_job_is_done(struct stager_job *job)
 /* Copy one chunk on this thread. False if none is left to take. */
 bool stager_help(struct stager *stager);
 
-/* Copy within memory, with the threads' help, and return when that is done. No job may be in hand.
- */
+/* Copy within memory, with the threads' help, and wait for that. No other job may be in hand. */
 void stager_copy(struct stager *stager, struct copy copy);
 
 /* The first failure. Later chunks are skipped, so ask this before trusting a job that is done. */

@@ -118,20 +118,22 @@ def warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
-def _warn_of_losses(table: Any) -> None:
-    """For one of pandas' or Arrow's tables or columns, which NumPy converts without a word."""
+def _from_table(table: Any) -> Array:
+    """One of pandas' or Arrow's tables or columns, with a warning of what NumPy loses of it."""
     if hasattr(table, "columns"):
         warn(
             "a table goes up as a matrix of one type, without its names, and large integers may be "
             "rounded; gpuclient.to_records(table) keeps both, and table.to_numpy() asks for this"
         )
-        return
+        return np.asarray(table)
+    array = np.asarray(table)
     kind = str(getattr(table, "dtype", None) or getattr(table, "type", "")).lower()
-    if kind.startswith(("int", "uint")) and np.asarray(table).dtype.kind == "f":
+    if kind.startswith(("int", "uint")) and array.dtype.kind == "f":
         warn(
             "integers with missing values go up as floats, and large ones may be rounded; "
             "fill or drop those values, or convert the column first"
         )
+    return array
 
 
 def as_source(array: ArrayLike) -> Array:
@@ -139,7 +141,7 @@ def as_source(array: ArrayLike) -> Array:
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         array = _from_tensor(torch, array)
     elif type(array).__module__.partition(".")[0] in _TABLE_PACKAGES:
-        _warn_of_losses(array)
+        array = _from_table(array)
     # The mask of records has their fields, so it is looked at as bytes.
     elif hasattr(array, "mask") and np.ascontiguousarray(np.ma.getmask(array)).view("u1").any():
         raise TypeMismatchError("a vector has no mask; fill the masked elements first")
