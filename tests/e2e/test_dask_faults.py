@@ -181,20 +181,24 @@ def test_writes_and_queries_go_on_through_many_kills(rig):
             outages.append(time.monotonic() - start)
 
     def work():
+        for turn in itertools.count():
+            n = 100 + turn % 3 * 300
+            x = sharded.store(rig.client, "x", da.from_array(M[:n], chunks=(40, -1)))
+            sharded.append(rig.client, "x", M[n : n + 50])
+            x.transform("x * 2", to="x")
+            assert_same(x.sum(axis=0), 2 * M[: n + 50].sum(axis=0))
+            if done.is_set() or (turn >= 2 and len(outages) >= 3):
+                return
+
+    def end_both_with(job):
         try:
-            for turn in itertools.count():
-                n = 100 + turn % 3 * 300
-                x = sharded.store(rig.client, "x", da.from_array(M[:n], chunks=(40, -1)))
-                sharded.append(rig.client, "x", M[n : n + 50])
-                x.transform("x * 2", to="x")
-                assert_same(x.sum(axis=0), 2 * M[: n + 50].sum(axis=0))
-                if turn >= 2 and len(outages) >= 3:
-                    return
+            job()
         finally:
             done.set()
 
     with dask.config.set({"gpustage.patience": "60s"}):
-        in_parallel(lambda job: job(), [kill, work])
+        in_parallel(end_both_with, [kill, work])
+    assert len(outages) >= 3
 
 
 def test_a_daemon_that_hangs_is_named(rig):

@@ -72,7 +72,7 @@ CASE(run_copy_behind_a_submitted_request)
     const char *names[] = { "huge" };
 
     OK(gpuc_eval(conn, "huge = arange(2**24)", NULL, 0, NULL));
-    OK(gpuc_submit(conn, &GPUC_REQUEST(GPUC_STAT, .name = "absent")));
+    SUBMIT(GPUC_STAT, .name = "absent");
     OK(gpuc_copy(conn, names, 1, &GPUC_FILE(.path = getenv("TARGET"))));
     next_is(conn, GPUC_E_NOT_FOUND);
 }
