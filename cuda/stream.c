@@ -22,6 +22,9 @@ CUresult stream_init(struct stream *stream, struct driver *cu, enum lane lane)
 
     for (unsigned i = 0; i < STREAM_DEPTH && !result; i++)
         result = cu->cuEventCreate(&stream->issued[i].done, CU_EVENT_DISABLE_TIMING);
+    if (!result && lane == LANE_EXPRESS)
+        result = cu->cuMemHostAlloc((void **)&stream->end_flags,
+                                    STREAM_DEPTH * sizeof *stream->end_flags, 0);
     if (!result)
         result = cu->cuMemAlloc(&stream->workspace, WORKSPACE_BYTES);
     if (!result)
@@ -38,6 +41,8 @@ void stream_deinit(struct stream *stream)
     driver_note(cu, cu->cuStreamSynchronize(stream->handle));
     if (stream->workspace)
         driver_note(cu, cu->cuMemFree(stream->workspace));
+    if (stream->end_flags)
+        driver_note(cu, cu->cuMemFreeHost(stream->end_flags));
     for (unsigned i = 0; i < STREAM_DEPTH && stream->issued[i].done; i++)
         driver_note(cu, cu->cuEventDestroy(stream->issued[i].done));
     driver_note(cu, cu->cuStreamDestroy(stream->handle));
@@ -50,10 +55,11 @@ void stream_add(struct stream *stream, struct job *job)
     stream->waiting_end = &job->next;
 }
 
-static CUresult stream_queue_work(struct stream *stream, struct job *job)
+static CUresult stream_queue_work(struct stream *stream, struct job *job, uint64_t end_flag)
 {
     if (job->kind == JOB_RUN)
-        return launch_stage((struct launch){ stream->cu, stream->handle, stream->workspace, job });
+        return launch_stage(
+            (struct launch){ stream->cu, stream->handle, stream->workspace, job, end_flag });
     if (job->kind == JOB_ZERO)
         return stream->cu->cuMemsetD8Async(job->to, 0, job->size_bytes, stream->handle);
     if (job->kind == JOB_GATHER || job->kind == JOB_SCATTER)
@@ -95,10 +101,13 @@ static void stream_issue(struct stream *stream)
 {
     unsigned slot = (stream->oldest + stream->n_issued++) % STREAM_DEPTH;
     struct job *jobs = stream->issued[slot].jobs = stream_take_waiting(stream);
+    _Atomic uint32_t *end_flag = stream->end_flags ? &stream->end_flags[slot] : NULL;
     CUresult result;
 
+    if (end_flag)
+        *end_flag = 0;
     for (struct job *job = jobs; job; job = job->next) {
-        result = stream_queue_work(stream, job);
+        result = stream_queue_work(stream, job, job->next ? 0 : (uintptr_t)end_flag);
         job->status = driver_check(stream->cu, result, "start work on the GPU", job->err);
         job->started = !result || job->kind == JOB_RUN;
         job->fatal = false;
@@ -111,7 +120,9 @@ static void stream_issue(struct stream *stream)
 static bool stream_finish_oldest(struct stream *stream)
 {
     struct job *jobs = stream->issued[stream->oldest].jobs;
-    CUresult result = stream->cu->cuEventQuery(stream->issued[stream->oldest].done);
+    bool has_ended = stream->end_flags && stream->end_flags[stream->oldest];
+    CUresult result =
+        has_ended ? CUDA_SUCCESS : stream->cu->cuEventQuery(stream->issued[stream->oldest].done);
 
     if (result == CUDA_ERROR_NOT_READY)
         return false;

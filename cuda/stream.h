@@ -1,8 +1,11 @@
 /*
  * One lane: its CUDA stream, the jobs that have been issued on it, and those that wait for room. An
  * event follows each job on the stream, and shows when that job is done. Express jobs that are
- * issued together share one event, since each event costs a call to record and more to poll. Device
- * thread.
+ * issued together share one event, since each event costs a call to record and more to poll.
+ *
+ * An event comes microseconds after a tiny kernel's last write. So each event of the express lane
+ * also has an end flag in pinned memory, which the last kernel before it may set. The event is
+ * still needed: most kernels set no flag, and only the event tells of a fault. Device thread.
  */
 #pragma once
 
@@ -23,6 +26,8 @@ struct stream {
         CUevent done;
     } issued[STREAM_DEPTH]; /* A circular queue, of `n_issued` from `oldest` on. */
     unsigned oldest, n_issued;
+    _Atomic uint32_t
+        *end_flags; /* By place in `issued`. The device has them at the same address. */
 };
 
 /* The stream needs stream_deinit even if it fails. */

@@ -33,7 +33,9 @@
     X(cuMemCreate)                    \
     X(cuMemExportToShareableHandle)   \
     X(cuMemFree)                      \
+    X(cuMemFreeHost)                  \
     X(cuMemGetAllocationGranularity)  \
+    X(cuMemHostAlloc)                 \
     X(cuMemHostGetDevicePointer)      \
     X(cuMemHostRegister)              \
     X(cuMemHostUnregister)            \

@@ -1,4 +1,5 @@
 /* Elementwise work, in which each thread does one batch. The generated source defines store(). */
+#include "kernels/end_flag.cuh"
 #include "kernels/merged.cuh"
 #include "kernels/walk.cuh"
 
@@ -11,4 +12,5 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     if (first < p.plan.n_packs)
         walk_batch(p, pack_place{}, first, BLOCK_THREADS,
                    [&](const pack_place &where, const outputs &out) { store(p, where, out); });
+    announce_end(p.plan);
 }

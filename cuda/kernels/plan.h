@@ -46,6 +46,7 @@ struct bins_plan {
  */
 struct tree_plan {
     uint64_t report;      /* The address of the stage's report. */
+    uint64_t end_flag;    /* The address of a u32 for announce_end, or 0. */
     uint64_t n_packs;     /* In all, or for each output of a reduction. */
     uint64_t last_length; /* The length of the last axis, in elements. */
     uint64_t aligned;     /* Every whole pack that is dense can be loaded in one piece. */

@@ -7,6 +7,7 @@
  * block, each writes its totals to the workspace and takes a ticket, and the block that takes the
  * last ticket joins them all.
  */
+#include "kernels/end_flag.cuh"
 #include "kernels/merged.cuh"
 #include "kernels/walk.cuh"
 
@@ -136,4 +137,5 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
     }
     if (live && lane == 0)
         store(p, origin, reducer::result(value, fold));
+    announce_end(p.plan);
 }

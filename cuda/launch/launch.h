@@ -28,6 +28,7 @@ struct launch {
     CUstream stream;
     uint64_t workspace;
     const struct job *job;       /* It has the buffers, and scratch that each step uses in turn. */
+    uint64_t end_flag;           /* See stream.h. It is 0 if more work comes before the event. */
     const struct module *module; /* The step's generated kernels, if it has any. */
     const struct blas *blas;
     struct merging *merging;

@@ -101,6 +101,7 @@ uint64_t stage_cache_scratch_bytes(const struct stage_cache *cache, const struct
 CUresult launch_stage(struct launch launch)
 {
     const struct job *first = launch.job;
+    uint64_t end_flag = first->merged ? 0 : launch.end_flag;
     struct merging merging; /* It is large, so it is not cleared. */
     CUresult result = CUDA_SUCCESS;
 
@@ -112,6 +113,7 @@ CUresult launch_stage(struct launch launch)
 
     for (size_t i = first->first_step; i < first->end_step && !result; i++) {
         launch.module = first->kernels->modules[i];
+        launch.end_flag = i + 1 == first->end_step ? end_flag : 0;
         merging.job_number = 0;
         for (launch.job = first; launch.job && !result; launch.job = launch.job->merged) {
             const struct ir_step *step = &launch.job->stage->steps[i];

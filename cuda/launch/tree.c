@@ -157,13 +157,21 @@ static void fold_choose_lanes(struct fold_plan *fold, const struct form *form,
     }
 }
 
+/* For a step that is one kernel, and may be merged. */
+static CUresult launch_tree(const struct launch *launch, struct launch_grid grid,
+                            enum merge_layout layout, struct packed_params *params)
+{
+    if (grid.n_columns == 1 && grid.n_rows == 1)
+        params->plan.end_flag = launch->end_flag;
+    return launch_merged(launch, 0, grid, layout, params, form_params_bytes(&launch->module->form));
+}
+
 static CUresult launch_map(const struct launch *launch, const struct ir_step *step)
 {
     struct packed_params params;
     struct launch_grid grid = grid_of_threads(params_init(&params, launch, &step->tree));
 
-    return launch_merged(launch, 0, grid, MERGE_IN_LAYERS, &params,
-                         form_params_bytes(&launch->module->form));
+    return launch_tree(launch, grid, MERGE_IN_LAYERS, &params);
 }
 
 static CUresult launch_reduce(const struct launch *launch, const struct ir_step *step)
@@ -207,7 +215,7 @@ static CUresult launch_reduce(const struct launch *launch, const struct ir_step 
         fold->tickets += merging->job_number * n_tickets * sizeof(uint32_t);
         fold->partials += merging->job_number * n_partials * PARTIAL_BYTES;
     }
-    return launch_merged(launch, 0, grid, layout, &params, form_params_bytes(form));
+    return launch_tree(launch, grid, layout, &params);
 }
 
 static CUresult launch_bincount(const struct launch *launch, const struct ir_step *step)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness import SCALARS, assert_same, refused, sample
+from harness import SCALARS, WRAPPER, assert_same, in_parallel, refused, sample
 
 pytestmark = pytest.mark.gpu
 
@@ -214,6 +214,26 @@ def test_the_end_of_a_short_pack_raises_no_fault(client):
     assert_same(client.eval("x[arange(5)]"), np.arange(5, dtype=np.float32))
     with refused("RANGE"):
         client.eval("x[arange(6)]")
+
+
+@pytest.mark.parametrize("n_clients", [1, 6])
+def test_a_tiny_program_is_answered_only_once_its_last_write_has_landed(daemon, n_clients):
+    """A kernel of one block says so itself. Each round's data differ from what its memory held."""
+
+    def ask(seed):
+        client, random = daemon.connect(), np.random.default_rng(seed)
+        for _ in range((60 if WRAPPER else 600) // n_clients):
+            x = random.integers(1000, size=random.choice([1, 1000, 2048, 2049, 8000]), dtype="i4")
+            assert_same(client.eval("x * 2", x=x), x * 2)
+            assert client.eval("sum(x)", x=x) == x.sum()
+            assert_same(client.eval("x - max(x)", x=x), x - x.max())
+            assert_same(client.eval("cumsum(x * x)", x=x), np.cumsum(x * x))
+            i = np.zeros_like(x)
+            i[-1] = len(x)
+            with refused("RANGE"):
+                client.eval("x[i]", x=x, i=i)
+
+    in_parallel(ask, range(n_clients))
 
 
 def test_small_copies_at_any_alignment(client):
