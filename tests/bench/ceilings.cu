@@ -80,9 +80,9 @@ static __global__ void double_items(float *to, const float *from, size_t n)
 }
 
 /*
- * One kernel on pinned memory, on a stream of the highest priority: the least that a small request
- * can cost after a sleep of `pause_us`. If `load_bytes` is not 0, another thread uploads that much
- * over and over meanwhile.
+ * A bare small request, after a sleep of `pause_us`: one kernel on pinned memory, on a stream of
+ * the highest priority. If `load_bytes` is not 0, another thread uploads that much over and over
+ * meanwhile.
  */
 EXPORT int ceiling_small(double *seconds, int n_rounds, float *to, const float *from, size_t n,
                          void *load_to, const void *load_from, size_t load_bytes, size_t pause_us)

@@ -22,16 +22,18 @@ from rig import MIB, require
 SECONDS = 0.5
 LEAD_NS = 150_000_000  # For clients to start and warm up.
 LOAD_BYTES = 256 * MIB
-# Each is a pause in seconds, how far it varies either way as a share of that, and a count.
+TURNS = 5
+# Each is a pause in seconds, how far it varies either way as a share of that, and a turn's count.
 PACES = {
-    "back to back": (0, 0, 3000),
-    "1 ms apart": (0.001, 0, 300),
-    "20 ms apart": (0.02, 0, 40),
-    "10 to 30 ms apart, at random": (0.02, 0.5, 25),
+    "back to back": (0, 0, 2000),
+    "1 ms apart": (0.001, 0, 150),
+    "20 ms apart": (0.02, 0, 20),
+    "10 to 30 ms apart, at random": (0.02, 0.5, 15),
 }
 SIZES_KIB = (16, 64, 256, 1024, 4000)
 WARM_ROUNDS = 5
 MPS_CONTROL = "nvidia-cuda-mps-control"
+FROM_C, FROM_PYTHON = "gpustage, from C", "gpustage, from Python"
 
 
 def ours(rig, n_processes=1):
@@ -94,27 +96,35 @@ def doublers_rate(rig, processes):
     return sum(rig.finish(process) for process in processes) / SECONDS
 
 
-def paced(rig, name, pause, spread, rounds):
-    heading(f"one process, {name}")
-    peer = in_process(doubler.with_torch(), SMALL, pause, spread, rounds)
-    figure("PyTorch", duration(peer))
+def paced_turn(rig, pause, spread, rounds):
+    """The median time of each contender, and the daemon's share of a core while it serves C."""
+    turn = {"PyTorch": in_process(doubler.with_torch(), SMALL, pause, spread, rounds)}
     if not spread:
-        floor = np.median(bare(rig, pause=pause, rounds=rounds))
-        figure("bare CUDA, one kernel on pinned memory", duration(floor))
+        turn["bare CUDA, one kernel on pinned memory"] = np.median(bare(rig, 0, pause, rounds))
     if not pause:
-        seconds = in_process(lambda x: (cupy.asarray(x) * 2).get(), SMALL, 0, 0, rounds)
-        figure("CuPy", duration(seconds))
+        turn["CuPy"] = in_process(lambda x: (cupy.asarray(x) * 2).get(), SMALL, 0, 0, rounds)
 
     cpu_before, before = rig.daemon_cpu_seconds(), time.perf_counter()
-    times = rig.client("uneven" if spread else "paced", int(pause * 1e9), rounds)
+    turn[FROM_C] = rig.client("uneven" if spread else "paced", int(pause * 1e9), rounds)["median"]
     cores = (rig.daemon_cpu_seconds() - cpu_before) / (time.perf_counter() - before)
-    figure("gpustage, from C", duration(times["median"]))
-    ratio("of PyTorch's time", times["median"] / peer, at_most=None if spread else 0.5)
-    ratio("percent of a core, in the daemon", 100 * cores, at_most=10 if pause >= 0.02 else None)
+    turn[FROM_PYTHON] = in_process(
+        lambda x: rig.gpu.eval("x * 2", x=x), SMALL, pause, spread, rounds
+    )
+    return turn, cores
 
-    seconds = in_process(lambda x: rig.gpu.eval("x * 2", x=x), SMALL, pause, spread, rounds)
-    figure("gpustage, from Python", duration(seconds))
-    ratio("of PyTorch's time", seconds / peer, at_most=None if spread else 0.75)
+
+def paced(rig, name, pause, spread, rounds):
+    """What a sleep costs drifts with the host's other work, so the contenders take turns."""
+    heading(f"one process, {name}")
+    turns, cores = zip(*(paced_turn(rig, pause, spread, rounds) for _ in range(TURNS)), strict=True)
+    goals = {FROM_C: 0.5, FROM_PYTHON: 0.75}
+    for who in turns[0]:
+        figure(who, duration(statistics.median(turn[who] for turn in turns)))
+        if who in goals:
+            share = statistics.median(turn[who] / turn["PyTorch"] for turn in turns)
+            ratio("of PyTorch's time", share, at_most=None if spread else goals[who])
+    percent = 100 * statistics.median(cores)
+    ratio("percent of a core, in the daemon", percent, at_most=10 if pause >= 0.02 else None)
 
 
 def larger(rig):
