@@ -4,8 +4,9 @@
  * issued together share one event, since each event costs a call to record and more to poll.
  *
  * An event comes microseconds after a tiny kernel's last write. So each event of the express lane
- * also has an end flag in pinned memory, which the last kernel before it may set. The event is
- * still needed: most kernels set no flag, and only the event tells of a fault. Device thread.
+ * also has an end flag in pinned memory. The last kernel before it may set that once all its writes
+ * have landed, and then the event is not asked. Most kernels set no flag, and one that a fault has
+ * stopped never gets that far, so the event is still needed. Device thread.
  */
 #pragma once
 
@@ -26,8 +27,7 @@ struct stream {
         CUevent done;
     } issued[STREAM_DEPTH]; /* A circular queue, of `n_issued` from `oldest` on. */
     unsigned oldest, n_issued;
-    _Atomic uint32_t
-        *end_flags; /* By place in `issued`. The device has them at the same address. */
+    _Atomic uint32_t *end_flags; /* By place in `issued`, and at this address on the device too. */
 };
 
 /* The stream needs stream_deinit even if it fails. */
