@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -159,6 +160,13 @@ class Daemon:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(group, signal.SIGKILL)
         self.process.wait()
+        # The serving process is no child of this one, and may still be in a write to the disk.
+        eventually(self._has_let_go_of_its_socket)
+
+    def _has_let_go_of_its_socket(self):
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            return probe.connect_ex(str(self.path)) == errno.ECONNREFUSED
 
     def await_restart(self, old_pid):
         eventually(lambda: self.pid != old_pid)
