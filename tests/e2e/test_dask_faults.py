@@ -246,6 +246,25 @@ def test_durable_shards_outlive_every_machine_and_others_are_reported_lost(own_r
     assert m.sum("m[:, 0] - first") == 0 and rig.uploaded_bytes() < M.nbytes / 50
 
 
+@pytest.mark.parametrize("work", ["transform", "append"])
+def test_no_thread_of_a_worker_holds_on_to_a_stopped_daemons_store(own_rig, tmp_path, work):
+    rig, n_threads = own_rig, 8
+    rig.dask.kill_worker(rig.dask.workers[1])
+    eventually(lambda: len(rig.client.nthreads()) == len(rig.dask.workers))
+    rig.dask.add_worker(rig.daemons[1], n_threads)
+    rig.dask.await_workers(rig.client)
+    for _ in range(n_threads):  # So that each thread has written and read.
+        m = sharded.store(rig.client, "m", M, durable=True)
+        check_answers(m)
+
+    stop_and_start(rig, 1, "--state-dir", tmp_path / "state-1")
+    if work == "transform":
+        assert m.transform("m * 2", to="twice").sum() == 2 * M.sum()
+    else:
+        m = sharded.append(rig.client, "m", np.zeros_like(M))
+    assert_same(m.to_dask_array()[: len(M)].compute(scheduler=rig.client), M)
+
+
 def test_a_vector_is_replaced_or_removed_while_a_daemon_is_out_of_reach(own_rig):
     rig = own_rig
     for name in ("m", "other"):

@@ -103,12 +103,12 @@ class Dask:
 
         self.address = eventually(read_address)
 
-    def add_worker(self, daemon):
+    def add_worker(self, daemon, n_threads=2):
         """It is told only its daemon's socket."""
         namespace, host = self._network.add_host() if self._network else (None, LOOPBACK)
         worker = self._start(
             namespace,
-            *("worker", self.address, "--host", host, "--no-nanny", "--nthreads", 2),
+            *("worker", self.address, "--host", host, "--no-nanny", "--nthreads", n_threads),
             *("--no-dashboard", "--dashboard-address", f"{host}:0"),
             GPUSTAGE_SOCKET=str(daemon.path),
         )

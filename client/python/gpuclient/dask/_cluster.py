@@ -148,10 +148,11 @@ class Cluster:
     def _submit(self, jobs: Sequence[Job], patience_s: float) -> list[Outcome]:
         futures, graphs = {}, {}
         for index, job in enumerate(jobs):
+            store = job.daemon.store
             # Dask looks into a task's arguments, but not into a partial.
-            call = functools.partial(_worker.perform, patience_s, job.task, *job.arguments)
+            call = functools.partial(_worker.perform, patience_s, store, job.task, *job.arguments)
             key = f"gpustage-{job.task.__name__.strip('_')}-{uuid.uuid4().hex}"
-            resources = {_worker.resource_name(job.daemon.store): 1}
+            resources = {_worker.resource_name(store): 1}
             if job.block is None:
                 futures[index] = self.client.submit(call, key=key, resources=resources)
                 continue

@@ -68,7 +68,7 @@ def _read_chunk(located: Located, patience_s: float, start: int, stop: int) -> A
     except ValueError:  # One of Dask's local schedulers runs the graph.
         return read_through(distributed.get_client())
     with contextlib.suppress(StaleError, AbsentError):
-        return perform(0, read_rows, *_place(layout, start, stop)[1])
+        return perform(0, None, read_rows, *_place(layout, start, stop)[1])
     with distributed.worker_client() as client:
         return read_through(client)
 

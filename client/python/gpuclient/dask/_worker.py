@@ -33,8 +33,18 @@ class StaleError(errors.ChangedError):
     """The shards are not as the client last saw them, so it should look again."""
 
 
-def perform(patience_s: float, task: Callable[..., T], /, *arguments: Any) -> T:
-    """Run `task(connection, *arguments)`.
+def _connection_for(store: str | None) -> Connection:
+    """This thread's. One that has known an earlier store would refuse versions and a sync."""
+    if hasattr(_thread, "gpu") and store not in (None, _thread.store):
+        vars(_thread).pop("gpu").close()
+    if not hasattr(_thread, "gpu"):
+        _thread.gpu, _thread.store = connect(reconnect=_RECONNECT_S), store
+    gpu: Connection = _thread.gpu
+    return gpu
+
+
+def perform(patience_s: float, store: str | None, task: Callable[..., T], /, *arguments: Any) -> T:
+    """Run `task(connection, *arguments)`, which is meant for that store, or for any if None.
 
     Every task may be run twice, as Dask does when a worker dies. So it is also run again if the
     daemon goes away meanwhile, and is back within `patience_s`.
@@ -42,9 +52,7 @@ def perform(patience_s: float, task: Callable[..., T], /, *arguments: Any) -> T:
     deadline = None
     while True:
         try:
-            if not hasattr(_thread, "gpu"):
-                _thread.gpu = connect(reconnect=_RECONNECT_S)
-            return task(_thread.gpu, *arguments)
+            return task(_connection_for(store), *arguments)
         except (errors.DisconnectedError, errors.OutcomeUnknownError) as error:
             deadline = deadline or time.monotonic() + patience_s
             if time.monotonic() >= deadline:
