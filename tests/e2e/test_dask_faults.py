@@ -28,6 +28,7 @@ BEST = np.argsort(-M @ QUERY, stable=True)[:10]
 @pytest.fixture
 def own_rig(tmp_path):
     with open_rig(tmp_path, lambda index: ("--state-dir", tmp_path / f"state-{index}")) as rig:
+        sharded.ls(rig.client)  # A worker is slow at its first task, which an impatient test minds.
         yield rig
 
 
