@@ -32,8 +32,9 @@ def is_closed(client):
     return client.rings.is_closed
 
 
-def n_rings(pid="self"):
-    return Path(f"/proc/{pid}/maps").read_text().count("gpustage-rings")
+def mapped_rings(pid="self"):
+    lines = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return {line for line in lines if "gpustage-rings" in line}
 
 
 def test_messages_of_every_size_wrap_around_both_rings(own_daemon):
@@ -138,9 +139,9 @@ def test_half_a_message_and_unread_replies_hold_up_nobody_and_cost_no_cpu_time(s
 
     half.rings.send(put[4000:])
     assert half.receive_message()[:3] == [1, 9, None]
-    assert n_rings(pid) == 3
+    assert len(mapped_rings(pid)) == 3
     half.close(), deaf.close()
-    eventually(lambda: n_rings(pid) == 1)
+    eventually(lambda: len(mapped_rings(pid)) == 1)
 
 
 def test_clients_are_told_how_many_are_busy(start_daemon):
@@ -158,16 +159,16 @@ def test_clients_are_told_how_many_are_busy(start_daemon):
 
 
 def test_the_library_uses_rings_unless_told_not_to_and_a_child_lets_go_of_them(daemon):
-    before = n_rings()
+    others = mapped_rings()  # Of earlier tests' clients, until the garbage is collected.
     with gpuclient.connect(inline_only=True):
-        assert n_rings() == before
+        assert mapped_rings() <= others
     with gpuclient.connect() as gpu:
-        assert n_rings() == before + 1
+        (own,) = mapped_rings() - others
         if not (child := os.fork()):
-            os._exit(n_rings())
+            os._exit(own in mapped_rings())
         assert os.waitpid(child, 0)[1] == 0
         assert gpu.eval("1 + 1") == 2
-    assert n_rings() == before
+    assert mapped_rings() <= others
 
 
 def test_a_write_after_the_death_of_a_polling_daemon_is_known_to_be_unsent(start_daemon):
