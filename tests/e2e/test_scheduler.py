@@ -95,14 +95,8 @@ def test_a_user_with_one_connection_gets_as_many_turns_as_one_with_many(start_da
         finally:
             done.set()
 
-    def alices_turns():
-        done.clear()
-        n_alices.clear()
-        return in_parallel(work, [bob, *alices])[0]
-
-    # In the order of arrival, Alice would get 72 every time. Shares go by measured time, so other
-    # programs on the card can spoil one try.
-    assert any(alices_turns() <= 30 for _ in range(3))
+    # In the order of arrival, Alice would get 72.
+    assert in_parallel(work, [bob, *alices])[0] <= 30
 
 
 def test_queued_work_goes_when_its_client_does(start_hooked):
