@@ -109,6 +109,14 @@ def client(daemon):
 
 
 @pytest.fixture
+def gpu(daemon):
+    from binding import gpuclient  # It skips where Python cannot load the library.
+
+    with gpuclient.connect() as connection:
+        yield connection
+
+
+@pytest.fixture
 def gpuctl(daemon):
     return daemon.gpuctl
 

@@ -13,12 +13,6 @@ ID = 2**53 + 1
 TABLE = f'id,"price, net",sold\n{ID},2,true\n8,1.5,false\n'
 
 
-@pytest.fixture
-def gpu(daemon):
-    with gpuclient.connect() as gpu:
-        yield gpu
-
-
 def fields(records):
     return [(name, records.dtype[name].name) for name in records.dtype.names]
 

@@ -27,12 +27,6 @@ PARTICLE = np.dtype([("pos", "f4", 3), ("fit", "f8"), ("alive", "?")], align=Tru
 MIB = 1 << 20
 
 
-@pytest.fixture
-def gpu(daemon):
-    with gpuclient.connect() as connection:
-        yield connection
-
-
 @pytest.mark.parametrize("dtype", [*SCALARS, PARTICLE], ids=[*SCALARS, "record"])
 def test_each_type_and_shape_goes_up_and_comes_back(gpu, client, dtype):
     for shape in [(), (0,), (3, 0), (5,), (2,) * 8, (70_000, 3)]:

@@ -14,12 +14,6 @@ from harness import assert_same
 pytestmark = pytest.mark.once
 
 
-@pytest.fixture
-def gpu(daemon):
-    with gpuclient.connect() as connection:
-        yield connection
-
-
 @pytest.mark.parametrize("mode", ["wb", "wt"])
 @pytest.mark.parametrize("codec", [gzip, lzma])
 def test_a_compressed_file_is_refused_and_left_whole(gpu, tmp_path, codec, mode):

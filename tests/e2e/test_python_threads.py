@@ -23,12 +23,6 @@ MIB = 1 << 20
 
 
 @pytest.fixture
-def gpu(daemon):
-    with gpuclient.connect() as connection:
-        yield connection
-
-
-@pytest.fixture
 def waiting(gpu, client):
     """The future of another thread's wait for "awaited", on the same connection."""
     with concurrent.futures.ThreadPoolExecutor(1) as pool:

@@ -12,12 +12,6 @@ MATRIX = sample((10, 3), "f32")
 SLICES = [(2, 5), (None, 4), (7, None), (-3, -1), (0, 0), (5, 2), (8, 99), (-99, 2), (99, None)]
 
 
-@pytest.fixture
-def gpu(daemon):
-    with gpuclient.connect() as connection:
-        yield connection
-
-
 def test_a_get_takes_rows_as_a_slice_does(client, gpu, gpuctl):
     client.put("m", MATRIX)
     for start, stop in SLICES:
